@@ -54,6 +54,11 @@ def stamps_of(versions: Iterable[str | bytes]) -> Array:
     return np.frombuffer(b"".join(digests), "<u8")
 
 
+def fingerprints(keys: Array, stamps: Array) -> Array:
+    """One number that changes with an item's id or with its content."""
+    return keys * np.uint64(0x9E3779B97F4A7C15) + stamps
+
+
 @dataclass(frozen=True)
 class Lookup:
     """Finds the row of a key."""

@@ -64,6 +64,12 @@ def index(source, store, **options):
     return build_index(source, store, **({} if "client" in options else {"workers": 0}) | options)
 
 
+def at(stage, action):
+    """A progress callback that acts once, as a stage begins."""
+    pending = [action]
+    return lambda name, *_: name == stage and pending and pending.pop()()
+
+
 def stored(store, spec=schema.EMBEDDINGS, generation=None):
     folder = Store.open(store).generation(generation)
     return dict(zip(folder[schema.IDS][:].tolist(), folder[spec][:], strict=True))

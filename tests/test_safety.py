@@ -18,6 +18,7 @@ from lsml_dask.storage.store import Store
 from lsml_dask.storage.verify import verify
 from tests.support import (
     add_photos,
+    at,
     index,
     is_gone,
     matrix,
@@ -30,12 +31,6 @@ from tests.support import (
     with_hostile_decoder,
     write_pairs,
 )
-
-
-def at(stage, action):
-    """A progress callback that acts once, as a stage begins."""
-    pending = [action]
-    return lambda name, *_: name == stage and pending and pending.pop()()
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=lambda number: number.name)

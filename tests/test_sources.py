@@ -8,11 +8,11 @@ import pyarrow.parquet as pq
 import pytest
 import zarr
 
-from lsml_dask import open_index
+from lsml_dask import LsmlError, open_index
 from lsml_dask.sources.shards import Shard
 from lsml_dask.storage import schema
 from lsml_dask.storage.files import open_files
-from tests.support import add_photos, blobs, index, matrix, name_of, picture, stored
+from tests.support import add_photos, at, blobs, index, matrix, name_of, picture, stored
 
 POINTS = blobs(50)[0].astype(np.float16)
 
@@ -46,6 +46,14 @@ def test_a_stack_of_images_answers_a_query_by_file(tmp_path, store, options):
     picture(4, (9, 6)).save(tmp_path / "query.png")
     index(tmp_path / "x.npz", store, **options)
     assert open_index(store).query(tmp_path / "query.png")[0] == ("n4", pytest.approx(0, abs=1e-4))
+
+
+@pytest.mark.parametrize("change", [{"X": -POINTS}, {"ids": np.arange(50)[::-1]}], ids=["values", "ids"])
+def test_an_array_that_changes_during_a_run_is_not_indexed(tmp_path, store, change):
+    path, arrays = tmp_path / "x.npz", {"X": POINTS, "ids": np.arange(50)}
+    np.savez(path, **arrays)
+    with pytest.raises(LsmlError, match="changed while"):
+        index(path, store, progress=at("ingest", lambda: np.savez(path, **arrays | change)))
 
 
 def test_a_rewritten_array_is_compared_row_by_row(tmp_path, store):

@@ -11,7 +11,7 @@ from lsml_dask.errors import InputError
 from lsml_dask.settings import Request
 
 if TYPE_CHECKING:
-    from lsml_dask.search.searcher import Result, Searcher
+    from lsml_dask.search.searcher import Result
 
 
 @with_flags(COLUMNS)
@@ -42,7 +42,9 @@ def query(
             yield from zip(map(escape, images), searcher.search(features, k), strict=True)
         yield from zip(searcher.ids(rows), (searcher.by_row(row, k) for row in rows), strict=True)
         if vectors:
-            yield from _by_vectors(searcher, vectors, k, Request.of(options))
+            from lsml_dask.pipeline import bulk
+
+            yield from bulk.answers(searcher, vectors, Request.of(options), k)
 
     for name, results in answers():
         if as_json:
@@ -50,16 +52,6 @@ def query(
         else:
             print(printable(name))
             print_table([f"{rank:4}", f"{found.distance:.4g}", found.id] for rank, found in enumerate(results, 1))
-
-
-def _by_vectors(searcher: "Searcher", source: str, k: int, request: Request) -> Iterator[tuple[str, list["Result"]]]:
-    from lsml_dask.pipeline.bulk import new_items
-    from lsml_dask.pipeline.workspace import Workspace
-    from lsml_dask.tables import spans
-
-    for items in new_items(Workspace(), searcher.folder, source, request):
-        for span in spans(len(items.ids), 1024):
-            yield from zip(items.ids[span], searcher.search(items.features[span], k), strict=True)
 
 
 def evaluate(

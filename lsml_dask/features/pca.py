@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import scipy.linalg
 
+from lsml_dask.errors import check_limit
 from lsml_dask.features.projection import Projection
 from lsml_dask.tables import Array
 
@@ -55,6 +56,10 @@ def principal_axes(covariance: Array, count: int) -> tuple[Array, Array]:
     axes = np.zeros((len(covariance), len(kept)))
     axes[varying] = vectors[:, kept]
     return variances[kept], axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(kept))])
+
+
+def check_pca(width: int) -> None:
+    check_limit(width, MAX_WIDTH, "dimensions for PCA", "Reduce them first, or use --dim 0.")
 
 
 def pca(moments: Moments, dim: int) -> Projection:

@@ -1,8 +1,9 @@
 """Jobs over a published generation that are large enough for workers: the neighbours table, and new items."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,17 +15,21 @@ from lsml_dask.pipeline.cluster import open_executor
 from lsml_dask.pipeline.workspace import Progress, Workspace
 from lsml_dask.search.export import Items
 from lsml_dask.search.generation import StoredSpace
-from lsml_dask.search.searcher import Searcher
+from lsml_dask.search.searcher import Result, Searcher
 from lsml_dask.settings import DEFAULT_DECODE_TIMEOUT, Request
 from lsml_dask.sources.listing import Batch, Skip
 from lsml_dask.sources.survey import list_source
 from lsml_dask.storage.files import absolute
 from lsml_dask.storage.folders import MANIFEST, Folder
-from lsml_dask.tables import block_rows, spans
+from lsml_dask.tables import Array, block_rows, spans
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+Finish = Callable[[Searcher, list[str], Array], T]  # what a task makes of its ids and features
+
 _RESULTS_A_TASK = 700_000
+_QUERIES_TOGETHER = 1024
 
 
 @contextmanager
@@ -61,25 +66,43 @@ def _neighbor_table(part: slice, generation: Folder, k: int) -> pa.Table:
 
 def new_items(workspace: Workspace, generation: Folder, source: str, request: Request) -> Iterator[Items]:
     """The items of another source, described and placed as the index's own were."""
+    return _described(workspace, generation, source, request, _placed)
+
+
+def _placed(searcher: Searcher, ids: list[str], features: Array) -> Items:
+    return Items(ids, features, searcher.model.embed(features))
+
+
+def answers(searcher: Searcher, source: str, request: Request, k: int) -> Iterator[tuple[str, list[Result]]]:
+    """The results of each item of another source."""
+    for ids, features in _described(Workspace(), searcher.folder, source, request, lambda _, *found: found):
+        for span in spans(len(ids), _QUERIES_TOGETHER):
+            yield from zip(ids[span], searcher.search(features[span], k), strict=True)
+
+
+def _described(
+    workspace: Workspace, generation: Folder, source: str, request: Request, finish: Finish[T]
+) -> Iterator[T]:
     listing = list_source(absolute(source), request.settings, generation.files.url, workspace.map)
     listing.lookup()
     extractor = None if len(listing.item_shape or ()) == 1 else Searcher(generation).extractor
     batches = [batch for _, batch in listing.batches(np.flatnonzero(listing.stamps), listing.batch_rows(extractor))]
-    skips, count = list(listing.skips), 0
-    for items, skipped in workspace.map("transform", _transform, batches, generation, extractor):
+    skips, found = list(listing.skips), False
+    for result, skipped in workspace.map("transform", _transform, batches, generation, extractor, finish):
         skips += skipped
-        if items:
-            count += len(items.ids)
-            yield items
+        if result:
+            found = True
+            yield result
     for skip in skips:
         log.warning("Skipped %r: %s.", skip.id, skip.reason)
-    if not count:
+    if not found:
         raise InputError(f"There is no readable image in {source}.")
 
 
-def _transform(batch: Batch, generation: Folder, extractor: Extractor | None) -> tuple[Items | None, list[Skip]]:
+def _transform(
+    batch: Batch, generation: Folder, extractor: Extractor | None, finish: Finish[T]
+) -> tuple[T | None, list[Skip]]:
     described, searcher = batch.describe(extractor, DEFAULT_DECODE_TIMEOUT), Searcher(generation)
     if not described.ids:
         return None, described.skips
-    features = searcher.features(described.descriptors)
-    return Items(described.ids, features, searcher.model.embed(features)), described.skips
+    return finish(searcher, described.ids, searcher.features(described.descriptors)), described.skips

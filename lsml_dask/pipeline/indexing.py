@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from lsml_dask.errors import CommitConflict, check_limit
+from lsml_dask.errors import CommitConflict
 from lsml_dask.features.extractor import Extractor
-from lsml_dask.features.pca import MAX_WIDTH
 from lsml_dask.features.projection import Projection
 from lsml_dask.feedback.reading import describe
 from lsml_dask.pipeline import auto
@@ -147,7 +146,6 @@ def _features(run: Run, collection: Collection, extractor: Extractor | None) -> 
         assert run.previous is not None
         reduction = StoredModel(run.previous).reduction
     else:
-        check_limit(descriptors.shape[1] if run.dim else 0, MAX_WIDTH, "dimensions for PCA", "Use --dim 0.")
         reduction = fit_reduction(run.workspace, descriptors, run.dim)
     grid = extractor.grid if extractor and not run.dim else None
     return reduction, Space(run.workspace, project(run.workspace, descriptors, reduction), grid)

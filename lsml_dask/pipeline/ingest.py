@@ -7,7 +7,7 @@ import numpy as np
 from lsml_dask.errors import DamagedStore
 from lsml_dask.features.extractor import Extractor
 from lsml_dask.features.registry import Recipe
-from lsml_dask.ids import Lookup, keys_of
+from lsml_dask.ids import Lookup, fingerprints, keys_of
 from lsml_dask.learn.side import Side
 from lsml_dask.pipeline.run import Run
 from lsml_dask.pipeline.survey import Survey, check_survivors
@@ -35,10 +35,6 @@ class Collection:
     side: Side
     old_rows: Array  # in the previous generation; -1 for an item that is new or has changed
     counts: dict[str, int]
-
-
-def fingerprints(keys: Array, stamps: Array) -> Array:
-    return keys * np.uint64(0x9E3779B97F4A7C15) + stamps
 
 
 class _Plan:
@@ -156,7 +152,7 @@ def _ingest(
     items = batch.describe(extractor, timeout)
     if not items.ids:
         return None, items.kept, items.skips
-    columns = items.ids, keys_of(items.ids), items.stamps, items.locations, items.pixels, items.descriptors
+    columns = items.ids, items.keys, items.stamps, items.locations, items.pixels, items.descriptors
     present = {spec: data for spec, data in zip(schema.SEGMENT, columns, strict=True) if data is not None}
     return write_segment(store, recipe, present), items.kept, items.skips
 

@@ -135,12 +135,16 @@ def _smooth(space: Space, table: Table, dissimilar: Array, strength: float) -> T
     workspace, moved = space.workspace, space if table is space.table else Space(space.workspace, table)
     edges = moved.edges(sweep.SMOOTHING_NEIGHBORS, dissimilar)
     if not isinstance(table, Columns):
-        table = _columns(space, table.shape[1], table.dtype)
-        workspace.run("columns", _patch, space.parts, space.table, None, None, table)
+        rows, table = table, _columns(space, table.shape[1], table.dtype)
+        workspace.run("columns", _copy, space.parts, rows, table)
     out, by_row = _columns(space, table.shape[1], table.dtype), workspace.share(moved.positions[space.twins])
     jobs = list(zip(table.tables, out.tables, strict=True))
     workspace.run("smoothing", _smooth_columns, jobs, space.parts, moved.order, edges, strength, by_row)
     return out
+
+
+def _copy(part: slice, table: Table, out: WritableTable) -> None:
+    out[part] = table[part]
 
 
 def _smooth_columns(
@@ -167,10 +171,8 @@ def _separate(space: Space, table: Table, dissimilar: Array) -> Table:
     return out
 
 
-def _patch(part: slice, table: Table, slots: Table | None, points: Table | None, out: WritableTable) -> None:
+def _patch(part: slice, table: Table, slots: Table, points: Table, out: WritableTable) -> None:
     """Copy a part, putting `points[slot]` in place of each row that has a slot."""
-    block = np.array(table[part])
-    if slots is not None and points is not None:
-        slot = slots[part]
-        block[slot >= 0] = points[slot[slot >= 0]]
+    block, slot = np.array(table[part]), slots[part]
+    block[slot >= 0] = points[slot[slot >= 0]]
     out[part] = block

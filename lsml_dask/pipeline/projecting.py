@@ -7,7 +7,7 @@ from operator import add
 import numpy as np
 from numpy.typing import DTypeLike
 
-from lsml_dask.features.pca import Moments, pca, recentring
+from lsml_dask.features.pca import Moments, check_pca, pca, recentring
 from lsml_dask.features.projection import Projection
 from lsml_dask.pipeline.workspace import Workspace
 from lsml_dask.tables import Array, Table, WritableTable, blocks, spans
@@ -21,7 +21,10 @@ def moments(workspace: Workspace, table: Table, *, full: bool = True) -> Moments
 
 def fit_reduction(workspace: Workspace, table: Table, dim: int) -> Projection:
     """PCA to `dim` axes; with 0, only what float32 needs."""
-    return pca(moments(workspace, table), dim) if dim else recentring(moments(workspace, table, full=False))
+    if not dim:
+        return recentring(moments(workspace, table, full=False))
+    check_pca(table.shape[1])
+    return pca(moments(workspace, table), dim)
 
 
 def project(workspace: Workspace, table: Table, projection: Projection, dtype: DTypeLike = np.float32) -> Table:

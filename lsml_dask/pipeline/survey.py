@@ -7,7 +7,7 @@ import numpy as np
 
 from lsml_dask.errors import InputError, check_limit
 from lsml_dask.features.extractor import Extractor
-from lsml_dask.features.pca import MAX_WIDTH
+from lsml_dask.features.pca import check_pca
 from lsml_dask.features.registry import Recipe, parse_extractor, recipe_of
 from lsml_dask.feedback.reading import Feedback, Matcher, file_digest
 from lsml_dask.ids import Lookup
@@ -86,7 +86,7 @@ def _check_limits(
     """As far as the width is known before an image has been described. Each method checks again when it runs."""
     width = math.prod((extractor.grid if extractor else shape) or [run.dim or 1])
     if run.dim:
-        check_limit(width if extractor is None else 0, MAX_WIDTH, "dimensions for PCA", "Reduce them, or use --dim 0.")
+        check_pca(width)
     for link in run.chain or []:
         link.check(length, min(width, run.dim or width), side)
 

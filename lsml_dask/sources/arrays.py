@@ -13,7 +13,7 @@ from lsml_dask.errors import InputError, LsmlError
 from lsml_dask.features.extractor import Extractor
 from lsml_dask.features.pixels import preview
 from lsml_dask.feedback.sheets import cell_text
-from lsml_dask.ids import check_id, escape, keys_of, stamps_of
+from lsml_dask.ids import check_id, escape, fingerprints, keys_of, stamps_of
 from lsml_dask.images.find import is_excluded
 from lsml_dask.settings import Settings
 from lsml_dask.sources.listing import Batch, Described, Listing, Mapper
@@ -32,10 +32,10 @@ class ArrayBatch:
     shard: Shard
     prefix: str  # of the ids of a shard that has none of its own
     rows: Array | slice
-    stamps: Array | None = None  # what the survey saw
+    surveyed: int | None = None  # the digest of the rows as the survey saw them
 
-    def read(self) -> tuple[list[str], Array, Array]:
-        """Ids, rows and stamps. A row's stamp is a hash of its values."""
+    def read(self) -> tuple[list[str], Array]:
+        """Ids and rows."""
         numbers = np.arange(self.rows.start, self.rows.stop) if isinstance(self.rows, slice) else self.rows
         span, location = slice(int(numbers[0]), int(numbers[-1]) + 1), self.shard.location
         with self.shard.open() as contents:
@@ -49,18 +49,19 @@ class ArrayBatch:
             ids = [check_id(escape(cell_text(given[n - span.start])), f"{location} row {n}") for n in numbers.tolist()]
         else:
             ids = [f"{self.prefix}{number}" for number in numbers.tolist()]
-        return ids, block, stamps_of(row.tobytes() for row in block)
+        return ids, block
 
     def describe(self, extractor: Extractor | None, timeout: float) -> Described:
-        ids, block, stamps = self.read()
-        if self.stamps is not None and not np.array_equal(stamps, self.stamps):
+        ids, block = self.read()
+        keys, stamps = _hashes(ids, block)
+        if _digest(keys, stamps) != self.surveyed:
             raise LsmlError(f"{self.shard.location} changed while it was being read. Run again.")
         if extractor is None:
             descriptors, pixels = block.astype(np.result_type(block.dtype, np.float16), copy=False), None
         else:
             images = list(block[..., 0] if block.shape[3:] == (1,) else block)
             descriptors, pixels = extractor.describe(images), np.array([preview(image) for image in images])
-        return Described(np.arange(len(ids)), ids, [""] * len(ids), stamps, descriptors, pixels)
+        return Described(np.arange(len(ids)), ids, keys, [""] * len(ids), stamps, descriptors, pixels)
 
 
 @dataclass(kw_only=True)
@@ -85,7 +86,9 @@ class ArrayListing(Listing):
             within = (rows[members] - self.starts[part]).astype(np.int32)
             for _, run in groups(within // size):
                 own = rows[members[run]]
-                found.append((own, ArrayBatch(*self.parts[part], within[run], self.stamps[own])))
+                found.append(
+                    (own, ArrayBatch(*self.parts[part], within[run], _digest(self.keys[own], self.stamps[own])))
+                )
         return found
 
     def batch_rows(self, extractor: Extractor | None) -> int:
@@ -135,8 +138,16 @@ def _item_shape(location: str, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _survey(batch: ArrayBatch) -> tuple[Array, Array]:
-    ids, _, stamps = batch.read()
-    return keys_of(ids), stamps
+    return _hashes(*batch.read())
+
+
+def _hashes(ids: list[str], block: Array) -> tuple[Array, Array]:
+    """Keys and stamps. A row's stamp is a hash of its values."""
+    return keys_of(ids), stamps_of(row.tobytes() for row in block)
+
+
+def _digest(keys: Array, stamps: Array) -> int:
+    return int(stamps_of([fingerprints(keys, stamps).tobytes()])[0])
 
 
 def list_arrays(source: str, settings: Settings, mapper: Mapper, previous: Folder | None) -> ArrayListing:

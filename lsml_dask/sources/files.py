@@ -51,6 +51,7 @@ def fetch(address: str) -> str | bytes | Failure:
 class FileBatch:
     root: str
     ids: Array
+    keys: Array
     locations: Array
     stamps: Array
 
@@ -72,7 +73,7 @@ class FileBatch:
                 descriptors.append(extractor.describe(images))
         rows, described = np.array(kept, int), np.concatenate(descriptors or [np.empty((0, 0), np.float32)])
         ids, locations = self.ids[rows].tolist(), self.locations[rows].tolist()
-        return Described(rows, ids, locations, self.stamps[rows], described, pixels[rows], skips)
+        return Described(rows, ids, self.keys[rows], locations, self.stamps[rows], described, pixels[rows], skips)
 
     def _decoded(self, short_side: int, timeout: float) -> Iterator[Array | Failure]:
         addresses = [resolve(self.root, location) for location in self.locations]
@@ -125,8 +126,11 @@ class FileListing(Listing):
         return f"{self.origin} row {self.lines[row]}"
 
     def batches(self, rows: Array, size: int) -> list[tuple[Array, Batch]]:
-        runs = [rows[span] for span in spans(len(rows), size)]
-        return [(run, FileBatch(self.root, self.names[run], self.locations[run], self.stamps[run])) for run in runs]
+        runs, columns = (
+            [rows[span] for span in spans(len(rows), size)],
+            (self.names, self.keys, self.locations, self.stamps),
+        )
+        return [(run, FileBatch(self.root, *(column[run] for column in columns))) for run in runs]
 
     def batch_rows(self, extractor: Extractor | None) -> int:
         assert extractor is not None

@@ -26,6 +26,7 @@ class Described:
 
     kept: Array  # their places in the batch
     ids: list[str]
+    keys: Array
     locations: list[str]
     stamps: Array
     descriptors: Array
