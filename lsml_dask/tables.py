@@ -50,9 +50,14 @@ def row_numbers(rows: Rows, length: int) -> Array:
     return np.arange(*rows.indices(length)) if isinstance(rows, slice) else np.asarray(rows)
 
 
+def stable_order(keys: Array) -> Array:
+    """The stable argsort of keys from 0 up. NumPy sorts narrow integers by radix, several times faster."""
+    return np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
+
+
 def groups(keys: Array) -> Iterator[tuple[int, Array]]:
-    """Each distinct key in ascending order, with the positions that hold it."""
-    order = np.argsort(keys, kind="stable")
+    """Each distinct key, from 0 up, with the positions that hold it."""
+    order = stable_order(keys)
     ordered = keys[order]
     bounds = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist(), len(keys)] if len(keys) else [0]
     for start, stop in pairwise(bounds):

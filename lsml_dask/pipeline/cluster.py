@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import operator
 import sys
 import time
 import uuid
@@ -18,7 +19,7 @@ from lsml_dask.storage.files import is_url, locate, open_files
 from lsml_dask.version import __version__
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Future
 
 T = TypeVar("T")
 
@@ -50,17 +51,24 @@ class Cluster:
     def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
         from distributed import KilledWorker
 
-        # Inside a partial, dask neither hashes the arguments nor searches them for futures.
         name = function.__name__.strip("_")
-        futures = (
-            self.client.submit(partial(function, job, *shared), key=f"{name}-{uuid.uuid4().hex}") for job in jobs
-        )
+
+        def submit(batch: Sequence[Any]) -> list["Future"]:
+            # Inside a partial, dask neither hashes the arguments nor searches them for futures.
+            calls = [partial(function, job, *shared) for job in batch]
+            return self.client.map(operator.call, calls, key=[f"{name}-{uuid.uuid4().hex}" for _ in calls])
+
         try:
-            yield from windowed(futures, 8 + 4 * sum(self.client.nthreads().values()))
+            yield from windowed(submit, _result, jobs, 4 + 2 * sum(self.client.nthreads().values()))
         except KilledWorker:
             raise LsmlError(
                 f"Every worker that tried a {name} task died, most likely for lack of memory. Raise --memory-limit."
             ) from None
+
+
+def _result(future: "Future") -> Any:
+    """Most tasks write a table and return nothing. Fetching that would double what it costs to schedule them."""
+    return None if future.exception() is None and future.type is type(None) else future.result()
 
 
 class LocalWorkers:

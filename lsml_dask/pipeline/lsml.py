@@ -14,7 +14,7 @@ from lsml_dask.learn.targets import averaged_targets, group_targets
 from lsml_dask.pipeline.learned import Learned, placement
 from lsml_dask.pipeline.solves import Problem, Rule, pose, solve_part
 from lsml_dask.pipeline.space import Space
-from lsml_dask.tables import Array, Columns, Table, WritableTable, spans
+from lsml_dask.tables import Array, Columns, Table, WritableTable, spans, stable_order
 
 MAX_ANCHOR_VALUES = 32_000_000  # anchors × dimensions: their targets are computed in one place
 MAX_PAPER_ANCHORS, MAX_PAPER_WIDTH = 10_000, 256
@@ -90,7 +90,7 @@ def _propagate(
     frontier = workspace.call("frontiers", _frontiers, space.parts, workspace.share(propagation), in_turn)
     del in_turn
     # Within a frontier the order is free. By position, consecutive items read nearly the same rows.
-    schedule = np.argsort(frontier, kind="stable").astype(np.int32)
+    schedule = stable_order(frontier).astype(np.int32)
     steps = workspace.share(schedule), *(workspace.permute(t, schedule, space.part_rows) for t in (links, shares))
     swept, by_row = _columns(space, targets.shape[1], dtype), workspace.share(space.positions[space.twins])
     workspace.run("sweep", _sweep, list(zip(base.tables, swept.tables, strict=True)), space.parts, *steps, by_row)

@@ -14,7 +14,7 @@ from lsml_dask.graph.nearest import Neighbors, exact_nearest
 from lsml_dask.ids import Lookup
 from lsml_dask.learn.metric import Grid
 from lsml_dask.pipeline.workspace import Workspace
-from lsml_dask.tables import Array, Table, WritableTable, inverse, sample_rows
+from lsml_dask.tables import Array, Table, WritableTable, inverse, sample_rows, stable_order
 
 _ROUGH_FROM = 100_000
 _SAMPLE_PER_CELL = 32
@@ -69,7 +69,7 @@ class Space:
         for part, (assigned, near) in zip(self.parts, results, strict=True):
             cell[part], truth = assigned, truth.merged(near)
         ranks = probe_ranks(centroids, queries, cell[truth.rows[:, 1:]])
-        order = np.argsort(cell, kind="stable").astype(np.int32)
+        order = stable_order(cell).astype(np.int32)
         starts = np.append(0, np.cumsum(np.bincount(cell, minlength=len(centroids))))
         vectors = workspace.permute(self.table, order, self.part_rows)
         probes = probes_for_recall(ranks[:, :CALIBRATED_K], options.recall)

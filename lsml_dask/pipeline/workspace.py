@@ -2,12 +2,12 @@
 
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import islice
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from threadpoolctl import ThreadpoolController
 
 from lsml_dask.learn.options import GraphOptions
-from lsml_dask.tables import BLOCK_BYTES, Array, Table, WritableTable, inverse, spans
+from lsml_dask.tables import BLOCK_BYTES, Array, Table, WritableTable, inverse, spans, stable_order
 
 if TYPE_CHECKING:
     from lsml_dask.storage.scratch import Scratch
@@ -33,15 +33,18 @@ class Executor(Protocol):
         """`function(job, *shared)` for each job, in order."""
 
 
-def windowed(futures: Iterable[Any], size: int) -> Iterator[Any]:
-    """Results in order, with at most `size` tasks submitted ahead, so that results never pile up."""
-    futures = iter(futures)
-    pending = list(islice(futures, size))
+def windowed(
+    submit: Callable[[Sequence[Any]], list[Any]], result: Callable[[Any], T], jobs: Sequence[Any], size: int
+) -> Iterator[T]:
+    """Results in order. Jobs are submitted `size` at a time and at most two such batches ahead, so none pile up."""
+    pending: deque[Any] = deque()
     try:
-        while pending:
-            result = pending[0].result()
-            pending = [*pending[1:], *islice(futures, 1)]
-            yield result
+        for batch in spans(len(jobs), size):
+            pending += submit(jobs[batch])
+            while len(pending) > (size if batch.stop < len(jobs) else 0):
+                value = result(pending[0])
+                pending.popleft()
+                yield value
     finally:
         for future in pending:
             future.cancel()
@@ -70,7 +73,12 @@ class Threads:
     def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
         # One BLAS thread a task, as on a dask worker: the cores are not oversubscribed, and sums round alike.
         with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(self.count) as pool:
-            yield from windowed((pool.submit(function, job, *shared) for job in jobs), 4 * self.count)
+            yield from windowed(
+                lambda batch: [pool.submit(function, job, *shared) for job in batch],
+                Future.result,
+                jobs,
+                2 * self.count,
+            )
 
 
 @dataclass
@@ -136,8 +144,7 @@ class Workspace:
             return table[order]
         parts, passes = spans(len(order), part_rows), [order]
         if len(parts) > _DIRECT_PARTS:
-            destination = inverse(order)
-            staging = np.concatenate([part.start + np.argsort(destination[part]).astype(np.int32) for part in parts])
+            staging = order[stable_order(order // part_rows)]
             passes = [staging, inverse(staging)[order]]
         for rows in passes:
             moved = self.table(table.shape, table.dtype, part_rows)
