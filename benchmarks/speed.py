@@ -40,13 +40,19 @@ def one_core():
         os.sched_setaffinity(0, cores)
 
 
+def decode_each(paths):
+    for path in paths:
+        with Image.open(path) as image:
+            image.load()
+
+
 def ingest_and_decode_seconds(source):
     """The best of three each, taken in turn, so that a slow spell of the machine falls on both."""
     times = []
     for _ in range(3):
         with tempfile.TemporaryDirectory() as store:
             ours = build_index(source, store, method="none", workers=0).seconds["ingest"]
-        times.append([ours, best_seconds(lambda: [Image.open(path).load() for path in Path(source).rglob("*.jpg")], 1)])
+        times.append([ours, best_seconds(lambda: decode_each(Path(source).rglob("*.jpg")), 1)])
     return np.min(times, axis=0)
 
 
@@ -61,7 +67,7 @@ def copies(paths, folder, times):
 
 def ccv_ingest(arguments):
     with tempfile.TemporaryDirectory() as folder, one_core():
-        paths = copies(datasets.corel_files(arguments.data)[0], folder, 4)
+        paths = copies(datasets.corel_files(arguments.data)[0], folder, 10)
         ours, peer = ingest_and_decode_seconds(folder)
     rates = (f"{len(paths) / seconds:,.0f} images/s" for seconds in (ours, peer))
     yield "CCV ingest of Corel, one core", "Pillow decoding alone", *rates, f"{peer / ours:.0%}", "50%, 85%"
@@ -102,11 +108,11 @@ def large_jpegs(arguments):
         np.random.default_rng(0),
     )
     with tempfile.TemporaryDirectory() as folder, one_core():
-        for number in range(24):
+        for number in range(100):
             rows = [np.hstack([tiles[i] for i in rng.integers(len(tiles), size=8)]) for _ in range(8)]
             Image.fromarray(np.vstack(rows)).save(Path(folder, f"{number}.jpg"), quality=arguments.quality)
         ours, peer = ingest_and_decode_seconds(folder)
-    rates = (f"{24 / seconds:.1f} images/s" for seconds in (ours, peer))
+    rates = (f"{100 / seconds:.1f} images/s" for seconds in (ours, peer))
     yield (
         f"Ingest of 12-megapixel JPEGs, quality {arguments.quality}, one core",
         "decoding at full size",

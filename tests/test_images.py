@@ -11,10 +11,12 @@ import zlib
 import numpy as np
 import psutil
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageOps
 
 from lsml_dask import open_index
-from lsml_dask.images.decode import Undecodable, decode
+from lsml_dask.images.decode import Undecodable, decode, shrink
 from lsml_dask.storage import schema
 from tests.support import add_photos, encoded, index, picture, snapshot, start, stored, with_hostile_decoder
 
@@ -43,6 +45,23 @@ def difference(a, b):
 def test_every_format_gives_its_first_frame(kind, mode, options):
     image = picture(0).convert(mode)
     assert difference(decode(encoded(image, kind, **options), 128), image.convert("RGB")) < 6
+
+
+@given(st.integers(1, 300), st.integers(1, 300), st.sampled_from(["RGB", "L"]), st.integers(0, 2), st.booleans())
+def test_a_jpeg_gives_exactly_the_pixels_that_pillow_does(width, height, mode, subsampling, progressive):
+    noise = Image.fromarray(np.random.default_rng(width).integers(256, size=(height, width, 3), dtype=np.uint8))
+    data = encoded(noise.convert(mode), "JPEG", subsampling=subsampling, progressive=progressive)
+    pixels, drafted = decode(data, 24), Image.open(io.BytesIO(data))
+    drafted.draft(None, pixels.shape[1::-1])
+    np.testing.assert_array_equal(pixels, shrink(drafted, 24))
+
+
+def test_a_jpeg_with_stray_bytes_is_read_and_one_cut_short_is_not():
+    data = encoded(picture(0), "JPEG")
+    for odd in (data + bytes(1000), data.replace(b"\xff\xda", b"junk\xff\xda", 1)):
+        np.testing.assert_array_equal(decode(odd, 128), decode(data, 128))
+    with pytest.raises(Undecodable, match="truncated"):
+        decode(data[:-100], 128)
 
 
 def test_the_awkward_files_are_indexed_or_listed(data, store, lsml):

@@ -69,6 +69,7 @@ def quantise(image: Array) -> Array:
 
 @kernel()
 def _root(parent: Array, run: np.uint32) -> np.uint32:
+    run = parent[parent[run]]  # nearly always far enough, which makes the loop predictable
     while parent[run] != run:
         parent[run] = parent[parent[run]]
         run = parent[run]
@@ -107,8 +108,9 @@ def coherence(bins: Array, tau: float) -> Array:
             contacts[found, 0], contacts[found, 1] = run, run_of[other]
             found += np.uint64(flat[other] == flat[at])
         for contact in range(found):
-            a, b = _root(parent, contacts[contact, 0]), _root(parent, contacts[contact, 1])
-            parent[max(a, b)] = min(a, b)
+            left, right = contacts[contact, 0], contacts[contact, 1]
+            a, b = _root(parent, left), _root(parent, right)
+            parent[a] = parent[b] = parent[left] = parent[right] = min(a, b)
     starts[count] = flat.size
     area, pixels = np.zeros(count, np.uint32), np.zeros(2 * BINS, np.uint32)
     for run in range(count):  # a parent precedes its children, so one pass flattens the trees

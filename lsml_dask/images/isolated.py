@@ -4,15 +4,18 @@ Each thread keeps one child, and a dask worker cannot have `multiprocessing` chi
 """
 
 import os
+import pickle
 import signal
 import socket
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
+from typing import Any
 
 from lsml_dask.errors import LsmlError
 from lsml_dask.images.decode import Undecodable, decode
@@ -20,12 +23,36 @@ from lsml_dask.tables import Array
 
 _START_SECONDS = 120
 _SOCKET_BYTES = 4 << 20  # lets the child run many images ahead
+# Waking the parent for each small image would cost a tenth of the ingest, so the child holds results back this far.
+_HELD_BYTES, _HELD_SECONDS = 1 << 20, 0.02
+_CUT_OFF = EOFError, OSError, pickle.UnpicklingError
 
 
 @dataclass(frozen=True)
 class Failure:
     reason: str
     lasting: bool  # whether it will happen again until the file changes
+
+
+class _Channel:
+    """Objects over a socket, with fewer copies of their pixels than `multiprocessing` makes."""
+
+    def __init__(self, end: socket.socket) -> None:
+        self._end, self._incoming, self._outgoing = end, end.makefile("rb"), end.makefile("wb", _HELD_BYTES)
+
+    def send(self, message: Any, *, hold: bool = False) -> None:
+        pickle.dump(message, self._outgoing, pickle.HIGHEST_PROTOCOL)
+        if not hold:
+            self._outgoing.flush()
+
+    def receive(self, timeout: float | None = None) -> Any:
+        self._end.settimeout(timeout)
+        return pickle.load(self._incoming)
+
+    def close(self) -> None:
+        for part in (self._outgoing, self._incoming, self._end):
+            with suppress(OSError):  # a message that the other side did not live to take
+                part.close()
 
 
 class _Child:
@@ -41,22 +68,18 @@ class _Child:
                 pass_fds=[theirs.fileno()],
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
             )
-        self.connection = Connection(ours.detach())
-        self.stop = weakref.finalize(self, _stop, self._process)
+        self.channel = _Channel(ours)
+        self.stop = weakref.finalize(self, _stop, self._process, self.channel)
         try:
-            self.receive(_START_SECONDS)
-        except (EOFError, OSError):
+            self.channel.receive(_START_SECONDS)
+        except _CUT_OFF:
             raise LsmlError(f"The image decoder did not start. Try: {sys.executable} -c 'import {__name__}'") from None
 
-    def receive(self, timeout: float) -> Array | Failure:
-        if not self.connection.poll(timeout):
-            raise TimeoutError
-        return self.connection.recv()
 
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
+def _stop(process: subprocess.Popen[bytes], channel: _Channel) -> None:
     process.kill()
     process.wait()
+    channel.close()
 
 
 _idle = threading.local()
@@ -64,24 +87,25 @@ _idle = threading.local()
 
 def decode_all(sources: Sequence[str | bytes], short_side: int, timeout: float) -> Iterator[Array | Failure]:
     """The pixels of each file, or why there are none."""
-    done, suspect = 0, -1
+    done, suspect, hold = 0, -1, True
     while done < len(sources):
         child = vars(_idle).pop("child", None) or _Child()
         try:
-            child.connection.send((sources[done:], short_side))
+            child.channel.send((sources[done:], short_side, hold))
             while done < len(sources):
-                result = child.receive(timeout)
+                result = child.channel.receive(timeout)
                 done += 1
                 if done == len(sources):
                     _idle.child = child
                 yield result
-        except TimeoutError:
+        except _CUT_OFF as error:
             child.stop()
-            done += 1
-            yield Failure(f"the decoder did not finish in {timeout:g} s", lasting=True)
-        except (EOFError, OSError):
-            child.stop()
-            if suspect == done:  # once may be bad luck, such as a shortage of memory
+            if hold:  # results were lost with the child, so only another try can tell which file is at fault
+                hold = False
+            elif isinstance(error, TimeoutError):
+                done += 1
+                yield Failure(f"the decoder did not finish in {timeout:g} s", lasting=True)
+            elif suspect == done:  # once may be bad luck, such as a shortage of memory
                 done += 1
                 yield Failure("the decoder crashed", lasting=True)
             else:
@@ -97,7 +121,7 @@ def _attempt(source: str | bytes, short_side: int) -> Array | Failure:
         return Failure(f"cannot be read: {error.strerror or error}", lasting=False)
 
 
-def _serve(connection: Connection) -> None:
+def _serve(channel: _Channel) -> None:
     def follow_parent(parent: int) -> None:
         while os.getppid() == parent:
             threading.Event().wait(1)
@@ -105,14 +129,18 @@ def _serve(connection: Connection) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=follow_parent, args=[os.getppid()], daemon=True).start()
-    connection.send(None)
+    channel.send(None)
     while True:
-        sources, short_side = connection.recv()
-        for source in sources:
-            connection.send(_attempt(source, short_side))
+        sources, short_side, hold = channel.receive()
+        sent = time.monotonic()
+        for done, source in enumerate(sources, 1):
+            result = _attempt(source, short_side)
+            held = hold and done < len(sources) and time.monotonic() < sent + _HELD_SECONDS
+            channel.send(result, hold=held)
+            sent = sent if held else time.monotonic()
 
 
 if __name__ == "__main__":
     from lsml_dask.images import isolated  # under its own name, so that the parent can unpickle `Failure`
 
-    isolated._serve(Connection(int(sys.argv[1])))
+    isolated._serve(isolated._Channel(socket.socket(fileno=int(sys.argv[1]))))
