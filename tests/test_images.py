@@ -16,9 +16,12 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageOps
 
 from lsml_dask import open_index
+from lsml_dask.images import jpeg
 from lsml_dask.images.decode import Undecodable, decode, shrink
 from lsml_dask.storage import schema
 from tests.support import add_photos, encoded, index, picture, snapshot, start, stored, with_hostile_decoder
+
+SIDES = st.integers(1, 300)
 
 
 def difference(a, b):
@@ -47,13 +50,12 @@ def test_every_format_gives_its_first_frame(kind, mode, options):
     assert difference(decode(encoded(image, kind, **options), 128), image.convert("RGB")) < 6
 
 
-@given(st.integers(1, 300), st.integers(1, 300), st.sampled_from(["RGB", "L"]), st.integers(0, 2), st.booleans())
+@given(SIDES, SIDES, st.sampled_from(["RGB", "L", "CMYK"]), st.integers(0, 2), st.booleans())
 def test_a_jpeg_gives_exactly_the_pixels_that_pillow_does(width, height, mode, subsampling, progressive):
     noise = Image.fromarray(np.random.default_rng(width).integers(256, size=(height, width, 3), dtype=np.uint8))
     data = encoded(noise.convert(mode), "JPEG", subsampling=subsampling, progressive=progressive)
-    pixels, drafted = decode(data, 24), Image.open(io.BytesIO(data))
-    drafted.draft(None, pixels.shape[1::-1])
-    np.testing.assert_array_equal(pixels, shrink(drafted, 24))
+    np.testing.assert_array_equal(decode(data, 24), shrink(Image.open(io.BytesIO(data)), 24, draft=True))
+    assert (jpeg.read_plain(io.BytesIO(data), 24) is None) == (mode == "CMYK")
 
 
 def test_a_jpeg_with_stray_bytes_is_read_and_one_cut_short_is_not():

@@ -4,13 +4,12 @@ import io
 import math
 import warnings
 from contextlib import suppress
-from typing import BinaryIO
 
 import numpy as np
 import pillow_heif
-import simplejpeg
 from PIL import ExifTags, Image
 
+from lsml_dask.images import jpeg
 from lsml_dask.tables import Array
 
 MAX_PIXELS = 256_000_000
@@ -18,7 +17,6 @@ MAX_ASPECT = 16  # a longer strip is squeezed, so that its short side alone boun
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")  # none runs another program
 
 _STRIP_PIXELS = 4_000_000
-_PLAIN_JPEG_BYTES = 32 << 20
 _DEEP_MODES = ("I", "F", "I;16", "I;16B", "I;16L", "I;16N")
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -43,11 +41,13 @@ def decode(source: str | bytes, short_side: int) -> Array:
     """The first frame of a file, as uint8 (height, width, 3) with a short side of at most `short_side`."""
     with open(source, "rb") if isinstance(source, str) else io.BytesIO(source) as file:
         try:
-            image = Image.open(file, formats=FORMATS)
-            _check_size(image)
-            image.draft(None, _fitted(image.size, short_side))  # a JPEG decoder scales by up to 8 at almost no cost
-            pixels = _plain_jpeg(image, file)
-            return shrink(image, short_side) if pixels is None else _finished(pixels, _orientation(image), short_side)
+            if plain := jpeg.read_plain(file, short_side):
+                pixels, has_metadata = plain
+                orientation = _orientation(Image.open(file, formats=FORMATS)) if has_metadata else None
+                if orientation is None and _fitted(size := pixels.shape[1::-1], short_side) == size:
+                    return pixels
+                return _finished(Image.fromarray(pixels), orientation, short_side)
+            return shrink(Image.open(file, formats=FORMATS), short_side, draft=True)
         except Image.UnidentifiedImageError:
             raise Undecodable("not an image in a known format" if file.seek(0, 2) else "empty file") from None
         except Image.DecompressionBombError:
@@ -58,29 +58,14 @@ def decode(source: str | bytes, short_side: int) -> Array:
             raise Undecodable(str(error).strip() or type(error).__name__) from None
 
 
-def shrink(image: Image.Image, short_side: int) -> Array:
-    _check_size(image)
+def shrink(image: Image.Image, short_side: int, *, draft: bool = False) -> Array:
+    width, height = image.size
+    if width * height > MAX_PIXELS:
+        raise Undecodable(f"{width}×{height} is more than the limit of {MAX_PIXELS:,} pixels")
+    if draft:  # a JPEG decoder then scales by up to 8 at almost no cost
+        image.draft(None, (short_side, short_side))
     image.load()
     return _finished(_flatten(image, short_side), _orientation(image), short_side)
-
-
-def _check_size(image: Image.Image) -> None:
-    if image.width * image.height > MAX_PIXELS:
-        raise Undecodable(f"{image.width}×{image.height} is more than the limit of {MAX_PIXELS:,} pixels")
-
-
-def _plain_jpeg(image: Image.Image, file: BinaryIO) -> Array | None:
-    """Exactly Pillow's pixels for the drafted `image`, but sooner. None for a file that is odd, damaged or huge."""
-    if image.format != "JPEG" or image.mode == "CMYK":
-        return None
-    if image.width * image.height > _STRIP_PIXELS or file.seek(0, io.SEEK_END) > _PLAIN_JPEG_BYTES:
-        return None
-    file.seek(0)
-    try:
-        pixels = simplejpeg.decode_jpeg(file.read(), min_width=image.width, min_height=image.height, min_factor=2)
-    except ValueError:
-        return None
-    return pixels if pixels.shape[:2] == (image.height, image.width) else None
 
 
 def _orientation(image: Image.Image) -> Image.Transpose | None:
@@ -89,12 +74,7 @@ def _orientation(image: Image.Image) -> Image.Transpose | None:
     return None
 
 
-def _finished(image: Image.Image | Array, orientation: Image.Transpose | None, short_side: int) -> Array:
-    """Upright, and of its final size."""
-    if isinstance(image, np.ndarray):
-        if orientation is None and _fitted(image.shape[1::-1], short_side) == image.shape[1::-1]:
-            return image
-        image = Image.fromarray(image)
+def _finished(image: Image.Image, orientation: Image.Transpose | None, short_side: int) -> Array:
     if orientation is not None:
         image = image.transpose(orientation)
     size = _fitted(image.size, short_side)

@@ -13,7 +13,6 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,8 +22,7 @@ from lsml_dask.tables import Array
 
 _START_SECONDS = 120
 _SOCKET_BYTES = 4 << 20  # lets the child run many images ahead
-# Waking the parent for each small image would cost a tenth of the ingest, so the child holds results back this far.
-_HELD_BYTES, _HELD_SECONDS = 1 << 20, 0.02
+_HOLD_SECONDS = 0.005  # waking the parent for each small image would cost a tenth of the ingest
 _CUT_OFF = EOFError, OSError, pickle.UnpicklingError
 
 
@@ -38,21 +36,18 @@ class _Channel:
     """Objects over a socket, with fewer copies of their pixels than `multiprocessing` makes."""
 
     def __init__(self, end: socket.socket) -> None:
-        self._end, self._incoming, self._outgoing = end, end.makefile("rb"), end.makefile("wb", _HELD_BYTES)
+        self._end, self._incoming = end, end.makefile("rb")
 
-    def send(self, message: Any, *, hold: bool = False) -> None:
-        pickle.dump(message, self._outgoing, pickle.HIGHEST_PROTOCOL)
-        if not hold:
-            self._outgoing.flush()
+    def send(self, message: Any) -> None:
+        self._end.sendall(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
 
     def receive(self, timeout: float | None = None) -> Any:
         self._end.settimeout(timeout)
         return pickle.load(self._incoming)
 
     def close(self) -> None:
-        for part in (self._outgoing, self._incoming, self._end):
-            with suppress(OSError):  # a message that the other side did not live to take
-                part.close()
+        self._incoming.close()
+        self._end.close()
 
 
 class _Child:
@@ -87,21 +82,21 @@ _idle = threading.local()
 
 def decode_all(sources: Sequence[str | bytes], short_side: int, timeout: float) -> Iterator[Array | Failure]:
     """The pixels of each file, or why there are none."""
-    done, suspect, hold = 0, -1, True
+    done, suspect, hold = 0, -1, _HOLD_SECONDS
     while done < len(sources):
         child = vars(_idle).pop("child", None) or _Child()
         try:
             child.channel.send((sources[done:], short_side, hold))
             while done < len(sources):
-                result = child.channel.receive(timeout)
-                done += 1
+                results = child.channel.receive(timeout)
+                done += len(results)
                 if done == len(sources):
                     _idle.child = child
-                yield result
+                yield from results
         except _CUT_OFF as error:
             child.stop()
             if hold:  # results were lost with the child, so only another try can tell which file is at fault
-                hold = False
+                hold = 0
             elif isinstance(error, TimeoutError):
                 done += 1
                 yield Failure(f"the decoder did not finish in {timeout:g} s", lasting=True)
@@ -132,12 +127,12 @@ def _serve(channel: _Channel) -> None:
     channel.send(None)
     while True:
         sources, short_side, hold = channel.receive()
-        sent = time.monotonic()
+        results, due = [], time.monotonic() + hold
         for done, source in enumerate(sources, 1):
-            result = _attempt(source, short_side)
-            held = hold and done < len(sources) and time.monotonic() < sent + _HELD_SECONDS
-            channel.send(result, hold=held)
-            sent = sent if held else time.monotonic()
+            results.append(_attempt(source, short_side))
+            if time.monotonic() >= due or done == len(sources):
+                channel.send(results)
+                results, due = [], time.monotonic() + hold
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from lsml_dask.tables import Array, Table, WritableTable, blocks, spans
 
 def moments(workspace: Workspace, table: Table, *, full: bool = True) -> Moments:
     # A task returns a d×d matrix, so it takes enough rows to be worth that.
-    parts = spans(table.shape[0], max(workspace.part_rows(table.shape), 4 * table.shape[1]))
+    parts = spans(table.shape[0], max(workspace.part_rows(table.shape), 16 * table.shape[1]))
     return reduce(add, workspace.map("moments", _moments, parts, table, full))
 
 
