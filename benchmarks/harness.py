@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 import psutil
+from threadpoolctl import threadpool_limits
 
 from lsml_dask.evaluate.scores import retrieval
 from lsml_dask.learn.options import GraphOptions
@@ -25,6 +27,7 @@ from lsml_dask.pipeline.workspace import Workspace
 
 LSML = [sys.executable, "-m", "lsml_dask"]
 CAPPED = "--workers", 2, "--memory-limit", "1.5GiB"
+RATIOS = "Work", "Peer", "Ours", "Peer's", "Ratio", "Must, aim"
 NO_PAIRS = np.empty((0, 2), int)
 
 
@@ -52,6 +55,18 @@ def print_row(cells):
     print(
         "| " + " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
     )
+
+
+@contextmanager
+def one_core():
+    """Child processes inherit it, so a decoder cannot borrow a second core."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def best_seconds(work, repeats=3):

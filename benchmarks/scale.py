@@ -70,16 +70,22 @@ def growth(arguments):
         yield "`verify` on the 4,000,000", f"{run.seconds:.0f} s", run.peak, ""
 
 
+def working_seconds(run):
+    return sum(run.json["seconds"].values()) - run.json["seconds"]["startup"]
+
+
 def workers(arguments):
+    """The median of five runs each, taken in turn."""
     with tempfile.TemporaryDirectory() as folder:
-        command, times = vectors(folder, 400_000)[1], []
-        for count in (1, 2):
+        command, runs = vectors(folder, 400_000)[1], {1: [], 2: []}
+        for count in 5 * [1, 2]:
             shutil.rmtree(Path(folder, "store"), ignore_errors=True)
-            run = watched(*command, "--workers", count)
-            times.append([sum(run.json["seconds"].values()) - run.json["seconds"]["startup"], run.seconds])
-            yield f"400,000 vectors, {count} worker(s)", f"{run.seconds:.0f} s", run.peak, stages(run)
-        working, whole = np.divide(*times)
-        yield "Two workers against one", f"{working:.2f}×", "", f"start-up aside; {whole:.2f}× for the whole command"
+            runs[count].append(watched(*command, "--workers", count))
+    one, two = (sorted(own, key=working_seconds)[2] for own in runs.values())
+    for name, run in (("one worker", one), ("two workers", two)):
+        yield f"400,000 vectors, {name}", f"{run.seconds:.0f} s", run.peak, stages(run)
+    ratio, whole = working_seconds(one) / working_seconds(two), one.seconds / two.seconds
+    yield "Two workers against one", f"{ratio:.2f}×", "", f"start-up aside; {whole:.2f}× for the whole command"
 
 
 def labels(arguments):

@@ -1,21 +1,16 @@
-"""Each stage beside its peer, in the same run and on the same cores."""
+"""Each stage after ingest beside its peer, in the same run and on the same cores."""
 
-import os
-import shutil
 import tempfile
 import time
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import faiss
 import numpy as np
-from PIL import Image, ImageFilter
-from threadpoolctl import threadpool_limits
 
 from benchmarks import datasets
-from benchmarks.harness import CAPPED, best_seconds, main, page, side, watched, write_rows
-from lsml_dask import LSML, build_index, open_index
+from benchmarks.harness import CAPPED, RATIOS, best_seconds, main, one_core, page, side, watched, write_rows
+from lsml_dask import LSML, open_index
 from lsml_dask.evaluate import sample_labels, sample_pairs
 from lsml_dask.learn import local
 from lsml_dask.learn.targets import averaged_targets
@@ -24,102 +19,10 @@ from lsml_dask.pipeline.space import Space
 from lsml_dask.pipeline.workspace import Workspace
 from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
+from lsml_dask.tables import inverse
 
 MILLION = 1_000_000
-
-
-@contextmanager
-def one_core():
-    """Child processes inherit it, so a decoder cannot borrow a second core."""
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(cores)})
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        os.sched_setaffinity(0, cores)
-
-
-def decode_each(paths):
-    for path in paths:
-        with Image.open(path) as image:
-            image.load()
-
-
-def ingest_and_decode_seconds(source):
-    """The best of three each, taken in turn, so that a slow spell of the machine falls on both."""
-    times = []
-    for _ in range(3):
-        with tempfile.TemporaryDirectory() as store:
-            ours = build_index(source, store, method="none", workers=0).seconds["ingest"]
-        times.append([ours, best_seconds(lambda: decode_each(Path(source).rglob("*.jpg")), 1)])
-    return np.min(times, axis=0)
-
-
-def copies(paths, folder, times):
-    for copy in range(times):
-        for path in paths:
-            target = Path(folder, str(copy), path.parent.name, path.name)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, target)
-    return sorted(Path(folder).rglob("*.jpg"))
-
-
-def ccv_ingest(arguments):
-    with tempfile.TemporaryDirectory() as folder, one_core():
-        paths = copies(datasets.corel_files(arguments.data)[0], folder, 10)
-        ours, peer = ingest_and_decode_seconds(folder)
-    rates = (f"{len(paths) / seconds:,.0f} images/s" for seconds in (ours, peer))
-    yield "CCV ingest of Corel, one core", "Pillow decoding alone", *rates, f"{peer / ours:.0%}", "50%, 85%"
-
-
-def recipe_ccv(path, short_side):
-    from skimage.measure import label
-
-    image = Image.open(path).convert("RGB")
-    if short_side:
-        image = image.resize([round(side * short_side / min(image.size)) for side in image.size])
-    hsv = np.asarray(image.filter(ImageFilter.BoxBlur(1)).convert("HSV")) // 32
-    bins = hsv.astype(int) @ [64, 8, 1]
-    regions = label(bins + 1, connectivity=2)
-    small = np.bincount(regions.ravel())[regions] < 0.01 * bins.size
-    return np.sqrt(np.bincount((2 * bins + small).ravel(), minlength=1024) / bins.size)
-
-
-def whole_run(arguments):
-    originals, labels = datasets.corel_files(arguments.data)
-    with tempfile.TemporaryDirectory() as folder, one_core():
-        paths = copies(originals, Path(folder, "photos"), 10)
-        names = np.array([f"0/{path.parent.name}/{path.name}" for path in originals])
-        pairs = write_rows(Path(folder, "pairs.csv"), "a,b", names[sample_pairs(labels, 150)])
-        options = "--pairs", pairs, "--method", "lsml", "--workers", 1, "--json"
-        seconds = watched("index", Path(folder, "photos"), "--store", Path(folder, "store"), *options).json["seconds"]
-        ours = sum(seconds.values()) - seconds["startup"]
-        for name, short_side in (("in a loop", None), ("after resizing to our 128 px", 128)):
-            peer = 10 * best_seconds(lambda size=short_side: [recipe_ccv(path, size) for path in paths[:1000]], 1)
-            work, times = "A whole run on 10,000 such files, one worker, one core", (f"{ours:.1f} s", f"{peer:.1f} s")
-            yield work, f"blur, HSV and scikit-image labelling, {name}", *times, f"{peer / ours:.1f}×", "6×, 10×"
-
-
-def large_jpegs(arguments):
-    """Mosaics of Corel pictures, which hold as much detail a pixel as a photograph does."""
-    tiles, rng = (
-        [np.asarray(Image.open(path).resize((500, 375))) for path in datasets.corel_files(arguments.data)[0][::5]],
-        np.random.default_rng(0),
-    )
-    with tempfile.TemporaryDirectory() as folder, one_core():
-        for number in range(100):
-            rows = [np.hstack([tiles[i] for i in rng.integers(len(tiles), size=8)]) for _ in range(8)]
-            Image.fromarray(np.vstack(rows)).save(Path(folder, f"{number}.jpg"), quality=arguments.quality)
-        ours, peer = ingest_and_decode_seconds(folder)
-    rates = (f"{100 / seconds:.1f} images/s" for seconds in (ours, peer))
-    yield (
-        f"Ingest of 12-megapixel JPEGs, quality {arguments.quality}, one core",
-        "decoding at full size",
-        *rates,
-        f"{peer / ours:.1f}×",
-        "2×, 5×",
-    )
+FAISS_SETTINGS = "IVF1024,Flat", "IVF2048,Flat", "IVF4096_HNSW32,Flat", "IVF1024,PQ30x4fsr,RFlat"
 
 
 def pinv_loop(points, pool, members, weights):
@@ -204,25 +107,28 @@ def graph(arguments):
         space = Space(Workspace(), vectors)
         return space.cells.order[space.graph(30).neighbors[space.positions[sample]]]
 
-    def by_faiss():
-        """The quickest IVF-Flat setting that reaches the recall, found on the sample and not charged for."""
-        settings = []
-        for lists in (1024, 2048):
-            began, index = time.perf_counter(), faiss.index_factory(60, f"IVF{lists},Flat")
-            index.cp.max_points_per_centroid = 40
-            index.train(vectors)
-            index.add(vectors)
-            built = time.perf_counter() - began
-            while recall(index.search(vectors[sample], 31)[1], truth) < 0.95:
-                index.nprobe += 1
-            settings.append((built + 50 * best_seconds(lambda i=index: i.search(vectors[::50], 31), 1), built, index))
-        _, built, index = min(settings, key=lambda setting: setting[0])
-        seconds, found = timed(lambda: index.search(vectors, 31)[1][sample])
-        return f"faiss IVF{index.nlist}, {index.nprobe} probes", built + seconds, found
+    def tuned(setting):
+        """With the fewest probes that reach the recall, and the queries sorted by list, which suits the cache."""
+        began, index = time.perf_counter(), faiss.index_factory(60, setting)
+        lists = faiss.extract_index_ivf(index)
+        lists.cp.max_points_per_centroid = 40
+        if isinstance(index, faiss.IndexRefine):
+            index.k_factor = 4
+        index.train(vectors[::6])
+        index.add(vectors)
+        built = time.perf_counter() - began
+        while recall(index.search(vectors[sample], 31)[1], truth) < 0.95:
+            lists.nprobe += 1
+        order = np.argsort(lists.quantizer.assign(vectors, 1)[:, 0])
+        seconds, found = timed(lambda: index.search(vectors[order], 31)[1][inverse(order)[sample]])
+        return f"faiss {setting}, {lists.nprobe} probes", built + seconds, found
 
     ours, reached = timed(by_cells)
     NNDescent(vectors[:5000], n_neighbors=31)  # compiles
-    peers = [by_faiss(), ("pynndescent", *timed(lambda: NNDescent(vectors, n_neighbors=31).neighbor_graph[0][sample]))]
+    peers = [
+        min(map(tuned, FAISS_SETTINGS), key=lambda peer: peer[1]),
+        ("pynndescent", *timed(lambda: NNDescent(vectors, n_neighbors=31).neighbor_graph[0][sample])),
+    ]
     for name, seconds, found in peers:
         times = f"{ours:.1f} s, recall {reached:.3f}", f"{seconds:.1f} s, recall {found:.3f}"
         yield "30-neighbour graph, 1M items", name, *times, f"{seconds / ours:.1f}×", "1×"
@@ -283,6 +189,4 @@ def query(arguments):
 
 
 if __name__ == "__main__":
-    cases = [ccv_ingest, whole_run, large_jpegs, local_solves, fit_transform, laplacian_product, graph, outputs, query]
-    header = "Work", "Peer", "Ours", "Peer's", "Ratio", "Must, aim"
-    main(__doc__, cases, header, lambda parser: parser.add_argument("--quality", type=int, default=85))
+    main(__doc__, [local_solves, fit_transform, laplacian_product, graph, outputs, query], RATIOS)
