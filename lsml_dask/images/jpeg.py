@@ -11,6 +11,7 @@ from lsml_dask.tables import Array
 
 _MAX_BYTES, _MAX_PIXELS = 32 << 20, 64_000_000
 _METADATA = re.compile(b"\xff\xe1")  # the marker of EXIF and of XMP. Compressed pixels never hold these two bytes.
+_SEARCHED_BYTES = 256 << 10  # beyond that, Pillow reads the header sooner than we search the file
 
 
 def read_plain(file: BinaryIO, short_side: int) -> tuple[Array, bool] | None:
@@ -28,4 +29,4 @@ def read_plain(file: BinaryIO, short_side: int) -> tuple[Array, bool] | None:
         pixels = simplejpeg.decode_jpeg(data, min_height=height, min_width=width, min_factor=2)
     except (ValueError, KeyError):  # damage, or a rare subsampling
         return None
-    return pixels, bool(_METADATA.search(data))
+    return pixels, len(data) > _SEARCHED_BYTES or bool(_METADATA.search(data))
