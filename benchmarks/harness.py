@@ -78,6 +78,11 @@ def best_seconds(work, repeats=3):
     return min(times)
 
 
+def best_in_turn(*works, repeats=5):
+    """The best time of each. They take turns, so that a slow spell of the machine falls on all."""
+    return np.min([[best_seconds(work, 1) for work in works] for _ in range(repeats)], axis=0)
+
+
 def side(labels=None, similar=NO_PAIRS, dissimilar=NO_PAIRS):
     labels = np.empty(0, int) if labels is None else labels
     return Side.of(np.flatnonzero(labels >= 0), labels[labels >= 0], similar, dissimilar)

@@ -9,7 +9,18 @@ import faiss
 import numpy as np
 
 from benchmarks import datasets
-from benchmarks.harness import CAPPED, RATIOS, best_seconds, main, one_core, page, side, watched, write_rows
+from benchmarks.harness import (
+    CAPPED,
+    RATIOS,
+    best_in_turn,
+    best_seconds,
+    main,
+    one_core,
+    page,
+    side,
+    watched,
+    write_rows,
+)
 from lsml_dask import LSML, open_index
 from lsml_dask.evaluate import sample_labels, sample_pairs
 from lsml_dask.learn import local
@@ -45,10 +56,8 @@ def local_solves(arguments):
     few = np.arange(0, 60_000, 30)
     sample = support.points[few], support.pool, support.members[few], support.weights[few]
     with one_core():
-        ours, peer = (
-            best_seconds(lambda: local.ridge_coefficients(*block)) / 60_000,
-            best_seconds(lambda: pinv_loop(*sample)) / len(few),
-        )
+        seconds = best_in_turn(lambda: local.ridge_coefficients(*block), lambda: pinv_loop(*sample))
+    ours, peer = seconds / (60_000, len(few))
     assert np.median(np.abs(local.ridge_coefficients(*block)[few] - pinv_loop(*sample)).max(axis=1)) < 1e-3
     yield (
         "Local solves, d = 60, one core",
@@ -76,7 +85,7 @@ def laplacian_product(arguments):
     space = Space(Workspace(), images)
     edges, double = space.edges(6, side().dissimilar), images.astype(np.float64)
     other = double[::-1].copy()
-    ours, peer = best_seconds(lambda: scatters.graph_scatter(space, edges)), best_seconds(lambda: double.T @ other)
+    ours, peer = best_in_turn(lambda: scatters.graph_scatter(space, edges), lambda: double.T @ other)
     name = "X L Xᵀ, 40,000×1,024, 6-neighbour graph"
     yield name, "one float64 BLAS product", f"{ours:.2f} s", f"{peer:.2f} s", f"{ours / peer:.2f} of its time", "2, 1"
 
