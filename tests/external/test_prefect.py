@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 
 import httpx
 import numpy as np
@@ -31,10 +32,22 @@ from tests.support import (
 pytestmark = pytest.mark.external
 
 
+class Patient(httpx.HTTPTransport):
+    """A server whose database is busy answers 503, and Prefect's own clients then ask again."""
+
+    def handle_request(self, request):
+        for _ in range(20):
+            if (response := super().handle_request(request)).status_code != 503:
+                break
+            response.read()
+            time.sleep(0.5)
+        return response
+
+
 class Server:
     def __init__(self, folder, port, environment):
         self.folder, self.environment = folder, environment | {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
-        self.http = httpx.Client(base_url=self.environment["PREFECT_API_URL"], timeout=60, trust_env=False)
+        self.http = httpx.Client(base_url=self.environment["PREFECT_API_URL"], timeout=60, transport=Patient())
 
     def post(self, path, **body):
         return self.http.post(path, json=body).raise_for_status().json()
