@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 
 import httpx
 import numpy as np
@@ -36,18 +35,22 @@ class Patient(httpx.HTTPTransport):
     """A server whose database is busy answers 503, and Prefect's own clients then ask again."""
 
     def handle_request(self, request):
-        for _ in range(20):
-            if (response := super().handle_request(request)).status_code != 503:
-                break
+        send = super().handle_request
+
+        def answer():
+            response = send(request)
             response.read()
-            time.sleep(0.5)
-        return response
+            return response.status_code != 503 and response
+
+        return wait_until(answer, 10, 0.5)
 
 
 class Server:
     def __init__(self, folder, port, environment):
         self.folder, self.environment = folder, environment | {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
-        self.http = httpx.Client(base_url=self.environment["PREFECT_API_URL"], timeout=60, transport=Patient())
+        self.http = httpx.Client(
+            base_url=self.environment["PREFECT_API_URL"], timeout=60, trust_env=False, transport=Patient()
+        )
 
     def post(self, path, **body):
         return self.http.post(path, json=body).raise_for_status().json()
