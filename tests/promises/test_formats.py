@@ -1,0 +1,126 @@
+"""A store of each format is kept as a fixture. It must open in every later release, so never make it again."""
+
+import json
+import os
+import shutil
+import zlib
+
+import numpy as np
+import pytest
+import zarr
+
+from lsml_dask import open_index
+from lsml_dask.storage.store import Store
+from tests.support import ROOT, index, matrix, picture, stored
+
+FIXTURES = ROOT / "tests/fixtures"
+
+
+def fixture_photos(folder, numbers):
+    """The fixture's source, with the same sizes and times wherever it is made."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in numbers:
+        picture(number, (12, 8)).save(path := folder / f"{number}é.bmp")
+        os.utime(path, (10**9, 10**9))
+    return folder
+
+
+@pytest.fixture
+def old(tmp_path):
+    return shutil.copytree(FIXTURES / "format-1", tmp_path / "old")
+
+
+def test_format_1_opens_whole_and_answers_as_it_did(old, lsml):
+    assert lsml("verify", old, "--json").json == {"ok": True, "generations": [1, 2], "problems": []}
+    assert [entry["action"] for entry in lsml("history", old, "--json").json] == [
+        "index",
+        "index",
+        "rollback",
+        "rollback",
+    ]
+    assert lsml("skipped", old, "--json").json == [{"id": "empty.jpg", "reason": "empty file"}]
+    for generation, answers in json.loads((FIXTURES / "format-1.json").read_text()).items():
+        opened = open_index(old, int(generation))
+        for found, expected in zip(
+            (opened.query(id="3é.bmp", k=5), opened.query(picture(99, (12, 8)), 5)), answers, strict=True
+        ):
+            assert found == [(name, pytest.approx(distance, rel=1e-3)) for name, distance in expected]
+    np.testing.assert_array_equal(
+        zarr.open(old / Store.open(old).generation().path, mode="r")["embeddings"][:], matrix(old)
+    )
+
+
+def test_format_1_goes_on_with_its_segments_settings_and_clicks(old, tmp_path, lsml):
+    outcome = index(fixture_photos(tmp_path / "photos", range(15)), old)
+    assert (outcome.generation, outcome.added, outcome.decoded, outcome.method) == (3, 1, 1, "lsml,kernel-rca")
+    assert lsml("info", old, "--json").json["taught"] == {"labels": 0, "similar": 3, "dissimilar": 1}
+
+
+def test_a_newer_format_is_refused_by_name(old, photos, lsml):
+    (old / "zarr.json").write_text((old / "zarr.json").read_text().replace('"lsml_format": 1', '"lsml_format": 2'))
+    for command in (["info", old], ["gc", old], ["index", photos, "--store", old]):
+        assert "has format 2" in lsml(*command).refusal
+
+
+def fixture_shards(folder, numbers):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in numbers:
+        rows = (np.arange(40 * number, 40 * number + 40)[:, None] * [37, 91, 53, 17, 71] + [0, 1, 2, 3, 4]) % 211
+        np.save(folder / f"{number}.npy", (rows / 16).astype(np.float16))
+    return folder / "*.npy"
+
+
+# Of each fixture: an indexed item on which no feedback was given, and an item that is not indexed.
+QUERIES = {
+    "format-1-shards": ("1.npy:30", np.array([3.0, 9, 1, 4, 7])),
+    "format-1-no-refit": ("9é.bmp", picture(99, (12, 8))),
+}
+
+
+def answers(store, generation, name, item):
+    opened = open_index(store, generation)
+    found = [opened.query(**query, k=5, learned=on) for query in ({"id": name}, {"item": item}) for on in (False, True)]
+    return {
+        "ids": [[result.id for result in results] for results in found],
+        "distances": [result.distance for results in found for result in results],
+        "placed": opened.transform([item])[0].tolist(),
+    }
+
+
+@pytest.mark.parametrize("fixture", QUERIES)
+def test_every_generation_answers_and_exports_as_it_did(fixture, tmp_path, lsml):
+    old = shutil.copytree(FIXTURES / fixture, tmp_path / "old")
+    recorded = json.loads((FIXTURES / f"{fixture}.json").read_text())
+    assert lsml("verify", old, "--json").json["generations"] == list(map(int, recorded))
+    for generation, expected in recorded.items():
+        found = answers(old, int(generation), *QUERIES[fixture])
+        assert found["ids"] == expected["ids"]
+        for key in ("distances", "placed"):
+            assert found[key] == pytest.approx(expected[key], rel=1e-3, abs=1e-5)
+        lsml("export", old, tmp_path / "out.npz", "--generation", generation)
+        with np.load(tmp_path / "out.npz") as exported:
+            assert {key: zlib.crc32(array.tobytes()) for key, array in exported.items()} == expected["export"]
+
+
+def test_format_1_places_a_new_shard_with_its_kernel_chain_and_then_learns_from_its_clicks(tmp_path, lsml):
+    old = shutil.copytree(FIXTURES / "format-1-shards", tmp_path / "old")
+    before, source = stored(old), fixture_shards(tmp_path / "shards", [1, 2, 3, 4])
+    expected = open_index(old).transform(np.load(source.with_name("4.npy")))
+    outcome = index(source, old, no_refit=True, unset="labels")
+    assert (outcome.added, outcome.changed, outcome.removed, outcome.method) == (40, 0, 0, "kernel-rca,lsml")
+    after = stored(old)
+    assert all(after[name].tobytes() == row.tobytes() for name, row in before.items())
+    np.testing.assert_allclose([after[f"4.npy:{row}"] for row in range(40)], expected, atol=1e-6)
+    assert index(source, old).committed
+    assert lsml("info", old, "--json").json["taught"].items() >= {"labels": 0, "similar": 2, "dissimilar": 1}.items()
+    assert lsml("verify", old).status == 0
+
+
+def test_format_1_keeps_the_model_of_a_collected_generation_through_another_night(tmp_path, lsml):
+    old = shutil.copytree(FIXTURES / "format-1-no-refit", tmp_path / "old")
+    expected = open_index(old).transform(picture(14, (12, 8)))[0]
+    outcome = index(fixture_photos(tmp_path / "photos", range(1, 15)), old, no_refit=True)
+    assert (outcome.added, outcome.decoded) == (1, 1)
+    lsml("gc", old, "--keep", 1, "--grace-hours", 0)
+    np.testing.assert_allclose(stored(old)["14é.bmp"], expected, atol=1e-6)
+    assert lsml("verify", old).status == 0 and open_index(old).query(picture(14, (12, 8)))[0].id == "14é.bmp"
