@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Importing the pipeline compiles its kernels.
-COMPILE := $(BIN)/python -c "import lsml_dask.pipeline.indexing"
+COMPILE := $(BIN)/python -c "import lsml_dask.stages.job"
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin:$(CURDIR)/.tools/node_modules/.bin
 
 .PHONY: demo install lint test test-all test-external

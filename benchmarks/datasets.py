@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from lsml_dask.arrays import spans
 from lsml_dask.features.pca import Moments, pca
-from lsml_dask.tables import spans
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
 
 
 def reduced(vectors, dim=60):
-    return pca(Moments.of(vectors), dim)(vectors)
+    return pca(Moments.of(vectors), dim).apply(vectors).astype(np.float32)
 
 
 @cache
@@ -46,7 +46,7 @@ def corel_files(folder):
 @cache
 def corel_descriptors(folder):
     from lsml_dask.features.ccv import Ccv
-    from lsml_dask.images.decode import decode
+    from lsml_dask.sources.images.decode import decode
 
     paths, labels = corel_files(folder)
     extractor = Ccv()
@@ -67,8 +67,8 @@ def low_digits(folder, seed):
 
 def mixed_fashion(path, count):
     """Write `count` vectors, each a random mix of a Fashion-MNIST row and two of its neighbours. Returns the labels."""
-    from lsml_dask.pipeline.space import Space
-    from lsml_dask.pipeline.workspace import Workspace
+    from lsml_dask.compute.workspace import Workspace
+    from lsml_dask.neighbors.space import Space
 
     vectors, labels = fashion()
     near = Space(Workspace(), vectors).cells.nearest_rows(vectors, 11).rows

@@ -17,13 +17,13 @@ import numpy as np
 import psutil
 from threadpoolctl import threadpool_limits
 
+from lsml_dask.compute.workspace import Workspace
 from lsml_dask.evaluate.scores import retrieval
-from lsml_dask.learn.options import GraphOptions
-from lsml_dask.learn.side import Side
-from lsml_dask.pipeline import auto
-from lsml_dask.pipeline.methods import chain_name, learn_chain, parse_chain
-from lsml_dask.pipeline.space import Space
-from lsml_dask.pipeline.workspace import Workspace
+from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.methods.auto.choice import choose
+from lsml_dask.methods.chains import chain_name, fit_chain, parse_chain
+from lsml_dask.neighbors.space import Space
+from lsml_dask.settings import GraphOptions
 
 LSML = [sys.executable, "-m", "lsml_dask"]
 CAPPED = "--workers", 2, "--memory-limit", "1.5GiB"
@@ -83,17 +83,17 @@ def best_in_turn(*works, repeats=5):
     return np.min([[best_seconds(work, 1) for work in works] for _ in range(repeats)], axis=0)
 
 
-def side(labels=None, similar=NO_PAIRS, dissimilar=NO_PAIRS):
+def taught_with(labels=None, similar=NO_PAIRS, dissimilar=NO_PAIRS):
     labels = np.empty(0, int) if labels is None else labels
-    return Side.of(np.flatnonzero(labels >= 0), labels[labels >= 0], similar, dissimilar)
+    return Feedback.of(np.flatnonzero(labels >= 0), labels[labels >= 0], similar, dissimilar)
 
 
 def learn(vectors, taught, method, graph=None, grid=None):
     """The embedding that `lsml index --method METHOD` would publish for these features, and the method used."""
     space = Space(Workspace(graph=graph or GraphOptions()), vectors.astype(np.float32), grid)
     chain = parse_chain(method, {})
-    chain = auto.choose(space, taught, {}).chain if chain is None else chain
-    return learn_chain(space, taught, chain).spaces[-1].table[:], chain_name(chain)
+    chain = choose(space, taught, {}).chain if chain is None else chain
+    return fit_chain(space, taught, chain).spaces[-1].table[:], chain_name(chain)
 
 
 def scores(embedding, labels, taught, among=None, most=2000):

@@ -7,12 +7,12 @@ from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.semi_supervised import LabelSpreading
 
 from benchmarks import datasets
-from benchmarks.harness import learn, main, side
+from benchmarks.harness import learn, main, taught_with
 from benchmarks.pages import DOCS, publish, timed
 from lsml_dask import LLMA, LMNN, LSML, RCA, DistBoost
 from lsml_dask.evaluate import knn_accuracy, purity_curve, rand_index, sample_labels, sample_pairs
 
-# Each takes the vectors and the side information, as keywords of `fit`.
+# Each takes the vectors and the feedback, as keywords of `fit`.
 EMBEDDERS = {
     "Euclidean": lambda X, **_: X,
     "Smoothing, no feedback": lambda X, **_: LSML().fit_transform(X),
@@ -25,7 +25,7 @@ EMBEDDERS = {
     "LSML, paper mode": LSML(mode="paper").fit_transform,
     "LSML, default": LSML().fit_transform,
     "RCA, then LSML": lambda X, **taught: LSML().fit_transform(RCA().fit_transform(X, **taught), **taught),
-    "auto": lambda X, y=None, **pairs: learn(X, side(y, **pairs), "auto")[0],
+    "auto": lambda X, y=None, **pairs: learn(X, taught_with(y, **pairs), "auto")[0],
 }
 SPREADING = "Label spreading (scikit-learn)"
 CLASSIFIERS = [*(name for name in EMBEDDERS if name not in ("RCA", "LLMA")), SPREADING]

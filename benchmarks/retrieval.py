@@ -1,4 +1,4 @@
-"""Retrieval quality with default settings, as means over draws of the side information."""
+"""Retrieval quality with default settings, as means over draws of the feedback."""
 
 import io
 import tempfile
@@ -9,11 +9,11 @@ import numpy as np
 from PIL import Image
 
 from benchmarks import datasets
-from benchmarks.harness import learn, main, scores, side, write_rows
+from benchmarks.harness import learn, main, scores, taught_with, write_rows
 from lsml_dask import build_index, open_index
 from lsml_dask.evaluate import knn_accuracy, sample_labels, sample_pairs
-from lsml_dask.learn.options import GraphOptions
-from lsml_dask.pipeline.methods import METHODS
+from lsml_dask.methods.registry import METHODS
+from lsml_dask.settings import GraphOptions
 
 SMALL_CELLS = {"exact_below": 1, "cell_rows": 32, "part_rows": 256}
 
@@ -34,7 +34,7 @@ def tally(methods):
 def row(arguments, name, goal, data, draw, method="lsml", among=None, control=True):
     vectors, labels = data
     layout = graph(arguments, len(labels))
-    smoothed = learn(vectors, side(), "lsml", layout)[0] if control else None
+    smoothed = learn(vectors, taught_with(), "lsml", layout)[0] if control else None
     results, methods = [], []
     for seed in range(arguments.draws):
         taught = draw(labels, seed)
@@ -46,23 +46,25 @@ def row(arguments, name, goal, data, draw, method="lsml", among=None, control=Tr
 
 
 def pairs(count):
-    return lambda labels, seed: side(similar=sample_pairs(labels, count, seed))
+    return lambda labels, seed: taught_with(similar=sample_pairs(labels, count, seed))
 
 
 def labelled(per_class):
-    return lambda labels, seed: side(sample_labels(labels, per_class, seed))
+    return lambda labels, seed: taught_with(sample_labels(labels, per_class, seed))
 
 
 def even_classes(labels, seed):
-    return side(np.where(labels % 2 == 0, sample_labels(labels, 20, seed), -1))
+    return taught_with(np.where(labels % 2 == 0, sample_labels(labels, 20, seed), -1))
 
 
 def with_wrong_pairs(labels, seed):
-    return side(similar=np.vstack([sample_pairs(labels, 1470, seed), sample_pairs(labels, 30, seed, similar=False)]))
+    return taught_with(
+        similar=np.vstack([sample_pairs(labels, 1470, seed), sample_pairs(labels, 30, seed, similar=False)])
+    )
 
 
 def any_pairs(labels, seed):
-    return side(similar=sample_pairs(np.zeros(len(labels)), 300, seed))
+    return taught_with(similar=sample_pairs(np.zeros(len(labels)), 300, seed))
 
 
 def principal(arguments, name, dim=60):
@@ -147,7 +149,7 @@ def classification(arguments):
         results, methods = [], []
         for seed in range(arguments.draws):
             vectors, labels = data(seed)
-            taught = side(sample_labels(labels, 0.1, seed))
+            taught = taught_with(sample_labels(labels, 0.1, seed))
             embedding, used = learn(vectors, taught, "auto", graph(arguments, len(labels)))
             results.append([knn_accuracy(e, labels, taught.labelled) for e in (vectors, embedding)])
             methods.append(used)
@@ -164,7 +166,7 @@ def every_method(arguments):
             continue
         vectors, grid, results = pixels if entry.needs_grid else datasets.reduced(pixels), (32, 32), []
         for seed in range(arguments.draws):
-            taught = side(sample_labels(labels, 15, seed))
+            taught = taught_with(sample_labels(labels, 15, seed))
             embedding = learn(
                 vectors, taught, method, graph(arguments, len(labels)), grid if entry.needs_grid else None
             )[0]

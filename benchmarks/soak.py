@@ -42,7 +42,7 @@ def act(action, source, location, receipt):
 
 def soak(rounds, folder, location):
     context, rng, source = multiprocessing.get_context("forkserver"), random.Random(0), folder / "photos"
-    context.set_forkserver_preload(["lsml_dask.pipeline.indexing"])
+    context.set_forkserver_preload(["lsml_dask.stages.job"])
     source.mkdir()
     tally, seen, commits, duration = Counter(), {}, [], 1.0
 
@@ -80,7 +80,7 @@ def soak(rounds, folder, location):
         for receipt in folder.glob("receipt*"):
             receipt.unlink()
         for kept in store.head().kept:
-            embeddings = store.folder(kept.path)[schema.EMBEDDINGS][:].tobytes()
+            embeddings = store.generation(kept.generation)[schema.EMBEDDINGS][:].tobytes()
             assert seen.setdefault(kept.generation, embeddings) == embeddings
         assert len(open_index(location).query(next(source.iterdir()), 5)) == 5
 

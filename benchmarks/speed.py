@@ -17,20 +17,20 @@ from benchmarks.harness import (
     main,
     one_core,
     page,
-    side,
+    taught_with,
     watched,
     write_rows,
 )
 from lsml_dask import LSML, open_index
+from lsml_dask.arrays import inverse
+from lsml_dask.compute.workspace import Workspace
 from lsml_dask.evaluate import sample_labels, sample_pairs
-from lsml_dask.learn import local
-from lsml_dask.learn.targets import averaged_targets
-from lsml_dask.pipeline import scatters, solves
-from lsml_dask.pipeline.space import Space
-from lsml_dask.pipeline.workspace import Workspace
+from lsml_dask.methods.lsml import local, solves
+from lsml_dask.methods.lsml.targets import averaged_targets
+from lsml_dask.methods.smooth2d.terms import graph_scatter
+from lsml_dask.neighbors.space import Space
 from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
-from lsml_dask.tables import inverse
 
 MILLION = 1_000_000
 FAISS_SETTINGS = "IVF1024,Flat", "IVF2048,Flat", "IVF4096_HNSW32,Flat", "IVF1024,PQ30x4fsr,RFlat"
@@ -49,7 +49,7 @@ def pinv_loop(points, pool, members, weights):
 
 def local_solves(arguments):
     vectors, labels = datasets.fashion()
-    space, taught = Space(Workspace(), vectors), side(similar=sample_pairs(labels, 1500))
+    space, taught = Space(Workspace(), vectors), taught_with(similar=sample_pairs(labels, 1500))
     targets, rule = averaged_targets(vectors[taught.anchors], taught), solves.Rule(1.0, False, True)
     support = solves.pose(space, taught.anchors, targets, taught.dissimilar, rule, 30, 32)[0].support(slice(0, 60_000))
     block = support.points, support.pool, support.members, support.weights.astype(np.float32)
@@ -83,9 +83,9 @@ def fit_transform(arguments):
 def laplacian_product(arguments):
     images = datasets.shifted_fashion(40_000).reshape(40_000, -1) / np.float32(256)
     space = Space(Workspace(), images)
-    edges, double = space.edges(6, side().dissimilar), images.astype(np.float64)
+    edges, double = space.edges(6, taught_with().dissimilar), images.astype(np.float64)
     other = double[::-1].copy()
-    ours, peer = best_in_turn(lambda: scatters.graph_scatter(space, edges), lambda: double.T @ other)
+    ours, peer = best_in_turn(lambda: graph_scatter(space, edges), lambda: double.T @ other)
     name = "X L Xᵀ, 40,000×1,024, 6-neighbour graph"
     yield name, "one float64 BLAS product", f"{ours:.2f} s", f"{peer:.2f} s", f"{ours / peer:.2f} of its time", "2, 1"
 

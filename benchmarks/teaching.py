@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import datasets
-from benchmarks.harness import learn, main, page, scores, side
+from benchmarks.harness import learn, main, page, scores, taught_with
 from lsml_dask import build_index
 from lsml_dask.evaluate import purity_curve, sample_pairs
 from lsml_dask.storage import schema
@@ -74,7 +74,7 @@ def pretrained(arguments):
             build_index(source, store := Path(folder, name), features=MODEL, method="none")
             features, results = Store.open(store).generation()[schema.FEATURES][:], []
             for seed in range(arguments.draws):
-                pairs = side(similar=sample_pairs(labels, 150, seed))
+                pairs = taught_with(similar=sample_pairs(labels, 150, seed))
                 results.append([scores(e, labels, pairs)[0] for e in (features, learn(features, pairs, "auto")[0])])
             yield f"{name}, DINOv2-small, 150 pairs", *np.mean(results, axis=0), goal
 

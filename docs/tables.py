@@ -5,9 +5,9 @@ from dataclasses import fields
 from pathlib import Path
 
 from lsml_dask.features.registry import EXTRACTORS
-from lsml_dask.learn.options import DistBoostOptions, GraphOptions
-from lsml_dask.pipeline.methods import METHODS
-from lsml_dask.settings import Request, Settings, flag_of
+from lsml_dask.methods.baselines.options import DistBoostOptions
+from lsml_dask.methods.registry import METHODS
+from lsml_dask.settings import GraphOptions, Request, Settings, flag_of
 from lsml_dask.storage import schema
 
 

@@ -1,1 +1,1 @@
-"""Prefect flows: thin wrappers over the pipeline's stages."""
+"""Prefect flows: thin wrappers over the stages of a run."""

@@ -4,8 +4,7 @@ from typing import Any
 
 from prefect.artifacts import create_table_artifact
 
-from lsml_dask.pipeline.indexing import Outcome
-from lsml_dask.search.generation import skips_of
+from lsml_dask.stages.job import Outcome
 from lsml_dask.storage.store import Store
 
 MAX_SKIPS_SHOWN = 200
@@ -13,7 +12,7 @@ _COUNTS = ("generation", "committed", "items", "added", "changed", "removed", "d
 
 
 def leave_artifacts(outcome: Outcome, store: Store) -> None:
-    skips = skips_of(store.generation(outcome.generation))[:MAX_SKIPS_SHOWN]
+    skips = store.generation(outcome.generation).skips()[:MAX_SKIPS_SHOWN]
     scores = [score | {"settings": str(score["settings"] or "")} for score in outcome.scores]
     tables: dict[str, tuple[str, list[dict[str, Any]]]] = {
         "counts": ("What the run found.", [{name: getattr(outcome, name) for name in _COUNTS}]),

@@ -16,10 +16,10 @@ from pydantic import Field
 
 from lsml_dask.errors import CommitConflict, DamagedStore, InputError, LsmlError
 from lsml_dask.flows.artifacts import leave_artifacts
-from lsml_dask.pipeline.indexing import Outcome, run_stages
-from lsml_dask.pipeline.run import StageProgress, open_run
 from lsml_dask.settings import Request, keyword_parameters, spread_options
-from lsml_dask.storage.files import absolute
+from lsml_dask.stages.job import Outcome, run_stages
+from lsml_dask.stages.run import StageProgress, open_run
+from lsml_dask.storage.locations import absolute
 
 RETRY_DELAYS = [5.0, 60.0]
 _LEASE_SECONDS = 60  # how long a killed run holds its store's slot

@@ -1,5 +1,6 @@
 """Item ids as text, and the 8-byte keys that stand for them where all must be held at once."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -9,8 +10,8 @@ from typing import Self
 
 import numpy as np
 
+from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError
-from lsml_dask.tables import Array
 
 MAX_ID_BYTES = 1024
 SPELLING_MASK = np.uint64(0xFFFF)
@@ -100,3 +101,12 @@ class Lookup:
             return None
         at = repeats[np.argmin(self.rows[repeats + 1])]
         return int(self.rows[at]), int(self.rows[at + 1])
+
+
+def respelt(name: str, root: str) -> str:
+    """An id written as an absolute path inside the source, or guarded with an apostrophe by our own CSV files."""
+    name = name.strip().replace("\\", "/")
+    for prefix in (root, os.path.realpath(root)) if "/" in name else ():
+        if name.startswith(prefix := escape(prefix).rstrip("/") + "/"):
+            return name.removeprefix(prefix)
+    return name.removeprefix("'")

@@ -14,6 +14,8 @@ from lsml_dask.errors import InputError
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
+Count = Annotated[int, Field(ge=1)]
+
 DEFAULT_DIM = 60
 DEFAULT_DECODE_TIMEOUT = 60.0
 DEFAULT_GRACE_HOURS = 24.0
@@ -25,6 +27,16 @@ class Flag:
 
     metavar: str
     is_path: bool = False
+
+
+@dataclass(kw_only=True)
+class GraphOptions:
+    """`--set graph.KEY`: how a collection is cut into cells and parts."""
+
+    recall: Annotated[float, Field(gt=0, le=1)] = 0.975
+    exact_below: Count = 8192
+    cell_rows: Count = 256
+    part_rows: Count | None = None
 
 
 def _path(value: Any) -> Any:

@@ -17,7 +17,7 @@ class Judgement:
     similar: bool | None  # None takes an earlier click back
 
 
-Verdicts = dict[tuple[str, str], bool]
+Judged = dict[tuple[str, str], bool]
 
 
 def pair_of(a: str, b: str) -> tuple[str, str]:
@@ -47,7 +47,7 @@ def read_batches(store: Store, first: int, last: int) -> Iterator[Judgement]:
             yield from (Judgement(**entry) for entry in batch["judgements"])
 
 
-def standing(judgements: Iterator[Judgement], earlier: Verdicts | None = None) -> Verdicts:
+def standing(judgements: Iterator[Judgement], earlier: Judged | None = None) -> Judged:
     """The last word on each pair."""
     last = {**(earlier or {}), **{pair_of(j.a, j.b): j.similar for j in judgements}}
     return {pair: similar for pair, similar in last.items() if similar is not None}

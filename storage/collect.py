@@ -5,9 +5,9 @@ import time
 from dataclasses import dataclass, replace
 
 from lsml_dask.settings import DEFAULT_GRACE_HOURS
+from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.runs import live_runs
-from lsml_dask.storage.scratch import Scratch
-from lsml_dask.storage.store import GENERATIONS, SEGMENTS, WORK, Store, references
+from lsml_dask.storage.store import GENERATIONS, SEGMENTS, WORK, Store
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ class Collected:
     bytes_freed: int
 
 
-def collect(store: Store, keep: int, grace_hours: float = DEFAULT_GRACE_HOURS, own: Scratch | None = None) -> Collected:
+def collect(store: Store, keep: int, grace_hours: float = DEFAULT_GRACE_HOURS, own: str | None = None) -> Collected:
     """Keep the `keep` generations that were current last, all that they need, and whatever is young.
 
     `own` is the work folder of the run that is calling, if any.
@@ -31,7 +31,7 @@ def collect(store: Store, keep: int, grace_hours: float = DEFAULT_GRACE_HOURS, o
     by_recency = sorted(head.kept, key=lambda k: -(k.retired or float("inf")))
     spared = [k for k in by_recency[keep:] if (k.retired or 0) > cutoff]
     kept = tuple(k for k in head.kept if k in by_recency[:keep] or k in spared)
-    needed = {path for k in kept for path in references(store.folder(k.path))}
+    needed = {path for k in kept for path in Generation(store.files, k.path).references()}
     running = live_runs(store)
 
     sizes = {}
@@ -45,7 +45,7 @@ def collect(store: Store, keep: int, grace_hours: float = DEFAULT_GRACE_HOURS, o
     # Work folders belong to no commit, and deleting only those should not cost a running writer its turn.
     condemned = tuple(path for path in sizes if not path.startswith(WORK))
     if kept != head.kept or not set(condemned) <= set(head.condemned):
-        for owner in (owner for path, owner in running.items() if not own or path != own.path):
+        for owner in (owner for path, owner in running.items() if path != own):
             log.warning("A run (%s) is writing to this store. It will have to be run again after this gc.", owner)
         store.commit(replace(head, kept=kept, condemned=condemned), "gc")
     for path in sizes:

@@ -6,10 +6,10 @@ compared with the manifest.
 
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import numpy as np
 import zarr
@@ -17,19 +17,21 @@ from zarr.codecs import Crc32cCodec, ZstdCodec
 from zarr.core.buffer.cpu import Buffer
 from zarr.storage import MemoryStore
 
+from lsml_dask.arrays import Array, Rows
 from lsml_dask.errors import DamagedStore
+from lsml_dask.storage.cache import ChunkCache
+from lsml_dask.storage.chunked import Chunked
 from lsml_dask.storage.files import Files
+from lsml_dask.storage.manifests import Checksums, Manifest
 from lsml_dask.storage.schema import Spec
-from lsml_dask.storage.sealed import Document, checksum, damaged, read_required, read_sealed, seal
-from lsml_dask.tables import Array, Chunked, Rows
+from lsml_dask.storage.sealed import checksum, damaged, read_required, read_sealed, seal
+
+M = TypeVar("M", bound=Manifest)
 
 MANIFEST = "manifest.json"
 CHUNK_BYTES = 512 << 10
-CACHE_BYTES = 256 << 20
 _TEXT_ROW_BYTES = 128
 _GROUP = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": {}}).encode()
-
-Checksums = dict[str, str]
 
 
 def _row_bytes(shape: tuple[int, ...], dtype: np.dtype[Any]) -> int:
@@ -76,19 +78,21 @@ class Draft:
             self.files.write(f"{self.path}/{key}", data)
         return {key: checksum(data) for key, data in contents.items()}
 
-    def seal(self, written: Checksums, facts: Document) -> "Folder":
+    def seal(self, written: Checksums, manifest: Manifest) -> None:
         """Finish the folder. Until its manifest exists, it does not count."""
         parents = {"/".join(names[:depth]) for names in (k.split("/") for k in written) for depth in range(len(names))}
         groups = {f"{parent}/zarr.json".lstrip("/") for parent in parents} - written.keys()
         written = written | self._put(dict.fromkeys(groups, _GROUP))
         self.files.sync(f"{self.path}/{key}" for key in written)
-        self.files.write(f"{self.path}/{MANIFEST}", seal({"path": self.path, "files": written, **facts}))
+        manifest = manifest.model_copy(update={"path": self.path, "files": written})
+        self.files.write(f"{self.path}/{MANIFEST}", seal(manifest.model_dump(mode="json")))
         self.files.sync([f"{self.path}/{MANIFEST}"])
-        return Folder(self.files, self.path)
 
 
 @dataclass(frozen=True)
-class Folder:
+class Folder(Generic[M]):
+    declared: ClassVar[type[Manifest]] = Manifest
+
     files: Files
     path: str
     _arrays: dict[str, "StoredArray"] = field(default_factory=dict, repr=False, compare=False)
@@ -97,34 +101,34 @@ class Folder:
         return type(self), (self.files, self.path)
 
     @cached_property
-    def manifest(self) -> Document:
-        manifest = read_sealed(self.files, f"{self.path}/{MANIFEST}")
-        if manifest["path"] != self.path:
-            raise damaged(self.files, f"{self.path}/{MANIFEST}", f"belongs to {manifest['path']}")
-        return manifest
+    def manifest(self) -> M:
+        manifest = self.declared.model_validate(read_sealed(self.files, f"{self.path}/{MANIFEST}"))
+        if manifest.path != self.path:
+            raise damaged(self.files, f"{self.path}/{MANIFEST}", f"belongs to {manifest.path}")
+        return cast(M, manifest)
 
     def read(self, key: str) -> bytes:
         data = read_required(self.files, f"{self.path}/{key}")
-        if checksum(data) != self.manifest["files"].get(key):
+        if checksum(data) != self.manifest.files.get(key):
             raise damaged(self.files, f"{self.path}/{key}", "fails its checksum")
         return data
 
     def __contains__(self, spec: Spec) -> bool:
-        return f"{spec.name}/zarr.json" in self.manifest["files"]
+        return f"{spec.name}/zarr.json" in self.manifest.files
 
     def __getitem__(self, spec: Spec) -> "StoredArray":
         if spec.name not in self._arrays:
-            self._arrays[spec.name] = StoredArray(self, spec.name, 0)
+            self._arrays[spec.name] = StoredArray(self, spec.name, False)
         return self._arrays[spec.name]
 
     def cached(self, spec: Spec) -> "StoredArray":
         """The array, keeping the chunks read most recently. For readers that come back to them."""
-        return StoredArray(self, spec.name, CACHE_BYTES)
+        return StoredArray(self, spec.name, True)
 
     def faults(self) -> Iterator[str]:
         """What is wrong with the folder, reading every byte of it."""
         try:
-            keys = list(self.manifest["files"])
+            keys = list(self.manifest.files)
         except DamagedStore as error:
             yield str(error)
             return
@@ -146,12 +150,11 @@ class _CheckedFiles(dict[str, Any]):
 
 
 class StoredArray(Chunked):
-    def __init__(self, folder: Folder, name: str, cache_bytes: int) -> None:
-        self._arguments = folder, name, cache_bytes
+    def __init__(self, folder: Folder, name: str, cached: bool) -> None:
+        self._arguments = folder, name, cached
         array = zarr.open_array(MemoryStore(_CheckedFiles(folder, name), read_only=True), mode="r", zarr_format=3)
         self.shape, self.dtype, size = array.shape, array.dtype, array.chunks[0]
         self.chunk_rows = size
-        capacity = max(1, cache_bytes // (size * _row_bytes(self.shape, self.dtype)))
         is_raw, zeros = [type(codec) for codec in array.compressors] == [Crc32cCodec], ".0" * (array.ndim - 1)
         shape, dtype = array.chunks, self.dtype
 
@@ -162,7 +165,7 @@ class StoredArray(Chunked):
             data = folder.read(f"{name}/c.{chunk}{zeros}")
             return np.frombuffer(data, dtype, math.prod(shape)).reshape(shape)
 
-        self._chunk: Callable[[int], Any] = lru_cache(capacity)(load)
+        self._chunk = ChunkCache(load, size * _row_bytes(shape, dtype)) if cached else lru_cache(1)(load)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments

@@ -12,8 +12,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from lsml_dask.storage.files import is_url
-from lsml_dask.storage.scratch import Scratch
+from lsml_dask.storage.locations import is_url
 from lsml_dask.storage.store import WORK, Store
 
 log = logging.getLogger(__name__)
@@ -50,18 +49,18 @@ def live_runs(store: Store) -> dict[str, str]:
 
 
 @contextmanager
-def announced(store: Store) -> Iterator[Scratch]:
+def announced(store: Store) -> Iterator[str]:
     """A work folder with a heartbeat, removed when the run ends."""
     for owner in live_runs(store).values():
         log.warning("Another run (%s) is writing to this store. Both go on, and only the first will commit.", owner)
-    scratch = Scratch(store.files, f"{WORK}/{uuid.uuid4().hex[:16]}")
+    path = f"{WORK}/{uuid.uuid4().hex[:16]}"
     owner_fields = {"host": socket.gethostname(), "space": _process_space(), "pid": os.getpid()}
     created = [] if is_url(store.url) else [p for p in (f"{store.url}/{WORK}", store.url) if not os.path.exists(p)]
     ended = threading.Event()
 
     def beat() -> None:
         data = json.dumps({**owner_fields, "time": time.time()}).encode()
-        store.files.write(f"{scratch.path}/{HEARTBEAT}", data, durable=False)
+        store.files.write(f"{path}/{HEARTBEAT}", data, durable=False)
 
     def keep_beating() -> None:
         while not ended.wait(_BEAT_SECONDS):
@@ -72,11 +71,11 @@ def announced(store: Store) -> Iterator[Scratch]:
     heart.start()
     try:
         beat()
-        yield scratch
+        yield path
     finally:
         ended.set()
         heart.join()
         with suppress(OSError):
-            store.files.delete(scratch.path)
+            store.files.delete(path)
             for folder in created:
                 os.rmdir(folder)  # succeeds only if empty: a refused first run leaves nothing behind

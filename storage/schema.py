@@ -39,10 +39,9 @@ LABELLED = Spec("taught/labelled", "int32", ("label",), "rows that had a label")
 CLASSES = Spec("taught/classes", "int32", ("label",), "their labels, numbered")
 SIMILAR = Spec("taught/similar", "int32", ("pair", "end"), "rows of the similar pairs")
 DISSIMILAR = Spec("taught/dissimilar", "int32", ("pair", "end"), "rows of the dissimilar pairs")
-GENERATION = (
-    *(IDS, KEYS, STAMPS, FEATURES, EMBEDDINGS, GRAPH, MEMBERS, LOOKUP_KEYS, LOOKUP_ROWS),
-    *(SKIPPED_NAMES, SKIPPED_REASONS, SKIPPED_STAMPS, LABELLED, CLASSES, SIMILAR, DISSIMILAR),
-)
+SKIPS = (SKIPPED_NAMES, SKIPPED_REASONS, SKIPPED_STAMPS)
+TAUGHT = (LABELLED, CLASSES, SIMILAR, DISSIMILAR)
+GENERATION = (IDS, KEYS, STAMPS, FEATURES, EMBEDDINGS, GRAPH, MEMBERS, LOOKUP_KEYS, LOOKUP_ROWS, *SKIPS, *TAUGHT)
 
 VECTORS = Spec("vectors", "float32", ("item", "axis"), "the vectors, sorted by cell")
 ROWS = Spec("rows", "int32", ("item",), "the row of each in the generation")
@@ -58,3 +57,14 @@ MATRIX = Spec("matrix", "float64", ("input", "output"), "then multiplied; absent
 LANDMARKS = Spec("landmarks", "float64", ("input", "axis"), "centres of the RBF kernel, in a kernel step")
 OUTPUTS = Spec("outputs", "float32", ("item", "axis"), "where a local step put each item, unless it is the last")
 STEP = (MEAN, MATRIX, LANDMARKS, OUTPUTS)
+
+REDUCTION = "model/reduction"  # the group of the PCA
+
+
+def space_group(number: int) -> str:
+    """Space 0 holds the features, and each step of the chain leads to the next."""
+    return f"search/{number}"
+
+
+def step_group(number: int) -> str:
+    return f"model/{number}"

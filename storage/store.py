@@ -9,8 +9,11 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 from lsml_dask.errors import CommitConflict, InputError
-from lsml_dask.storage.files import Files, open_files
+from lsml_dask.storage.files import Files
 from lsml_dask.storage.folders import Draft, Folder
+from lsml_dask.storage.generations import Generation
+from lsml_dask.storage.locations import open_files
+from lsml_dask.storage.manifests import Manifest
 from lsml_dask.storage.schema import FORMAT
 from lsml_dask.storage.sealed import damaged, read_required, read_sealed, seal, with_checksum
 
@@ -131,10 +134,10 @@ class Store:
             raise InputError(f"{self.url} has no generation yet: no run of `lsml index` has finished.")
         return head
 
-    def generation(self, number: int | None = None) -> Folder:
+    def generation(self, number: int | None = None) -> Generation:
         """A kept generation; by default the current one."""
         head = self.published()
-        return self.folder(head.path_of(head.generation if number is None else number))
+        return Generation(self.files, head.path_of(head.generation if number is None else number))
 
     def commit(self, state: Commit, action: str) -> Commit:
         """Record `state` at the number after the one that it was read from, or fail."""
@@ -158,13 +161,13 @@ class Store:
 
     def rollback(self, generation: int) -> Commit:
         head = self.published()
-        folder = self.folder(head.path_of(generation))
-        for path in references(folder):
+        folder = Generation(self.files, head.path_of(generation))
+        for path in folder.references():
             for fault in self.folder(path).faults():
                 raise damaged(self.files, folder.path, f"cannot be made current: {fault}")
         return self.commit(head.switch_to(generation, folder.path), "rollback")
 
-    def folder(self, path: str) -> Folder:
+    def folder(self, path: str) -> Folder[Manifest]:
         return Folder(self.files, path)
 
     def folders(self, kind: str) -> list[str]:
@@ -173,9 +176,3 @@ class Store:
     def draft(self, kind: str, prefix: str = "") -> Draft:
         """A folder under a name of its own, so that two attempts at one task never meet."""
         return Draft(self.files, f"{kind}/{prefix}{uuid.uuid4().hex[:16]}")
-
-
-def references(generation: Folder) -> list[str]:
-    """Every folder that a generation needs: itself, the one that holds its model, and its segments."""
-    manifest = generation.manifest
-    return list(dict.fromkeys([generation.path, manifest["model"], *(s["path"] for s in manifest["segments"])]))

@@ -7,25 +7,26 @@ from dataclasses import dataclass
 
 from lsml_dask.errors import DamagedStore
 from lsml_dask.storage.clicks import count_batches
+from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.sealed import read_sealed
-from lsml_dask.storage.store import FEEDBACK, Commit, Store, numbered, references
+from lsml_dask.storage.store import FEEDBACK, Commit, Store, numbered
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verification:
     ok: bool
     generations: list[int]
     problems: list[str]
 
 
-def verify(store: Store) -> Verdict:
+def verify(store: Store) -> Verification:
     try:
         head = store.published()
         while (problems := _problems(store, head)) and (now := store.published()).kept != head.kept:
             head = now  # gc ran meanwhile, and what it deleted is not damage
     except DamagedStore as error:
-        return Verdict(False, [], [str(error)])
-    return Verdict(not problems, [kept.generation for kept in head.kept], problems)
+        return Verification(False, [], [str(error)])
+    return Verification(not problems, [kept.generation for kept in head.kept], problems)
 
 
 def _problems(store: Store, head: Commit) -> list[str]:
@@ -45,9 +46,9 @@ def _problems(store: Store, head: Commit) -> list[str]:
     batches = count_batches(store)
     for kept in head.kept:
         with noting():
-            generation = store.folder(kept.path)
-            paths.update(references(generation))
-            batches = max(batches, generation.manifest["feedback"]["batches"])
+            generation = Generation(store.files, kept.path)
+            paths.update(generation.references())
+            batches = max(batches, generation.manifest.feedback.batches)
     for number in range(1, batches + 1):
         with noting():
             read_sealed(store.files, numbered(FEEDBACK, number))

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from lsml_dask import cli
-from lsml_dask.pipeline.cluster import local_client
+from lsml_dask.compute.cluster import local_client
 from tests import servers
 from tests.support import ROOT, add_photos, index, is_listening, write_pairs
 
@@ -112,3 +112,9 @@ def bucket(s3_server, monkeypatch):
 def place(request, tmp_path):
     """A folder on a disk, and then on a real S3 server."""
     return str(tmp_path) if request.param == "disk" else request.getfixturevalue("bucket")
+
+
+@pytest.fixture
+def root():
+    if os.geteuid():
+        pytest.fail("This test makes namespaces or mounts, and needs root.")

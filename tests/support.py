@@ -16,7 +16,8 @@ from scipy.spatial.distance import cdist
 
 from lsml_dask import build_index
 from lsml_dask.storage import schema
-from lsml_dask.storage.files import open_files
+from lsml_dask.storage.locations import open_files
+from lsml_dask.storage.segments import Segment
 from lsml_dask.storage.store import Store
 
 ROOT = Path(__file__).parents[1]
@@ -137,14 +138,14 @@ def sealed_rows(store):
     paths = [
         entry.key.rpartition("/")[0] for entry in opened.files.walk("segments") if entry.key.endswith("/manifest.json")
     ]
-    return sum(opened.folder(path).manifest["rows"] for path in paths)
+    return sum(Segment(opened.files, path).manifest.rows for path in paths)
 
 
 def with_hostile_decoder(folder):
     """An environment in which Pillow dies on a PNG with CRASH in its header, hangs on HANG, and dawdles on all."""
     Path(folder, "sitecustomize.py").write_text(
         "import os, signal, sys, time\n"
-        "if 'lsml_dask.images.isolated' in sys.orig_argv:\n"
+        "if 'lsml_dask.sources.images.isolated' in sys.orig_argv:\n"
         "    from PIL import PngImagePlugin as png\n"
         "    original = png.PngImageFile._open\n"
         "    def _open(self):\n"

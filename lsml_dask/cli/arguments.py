@@ -13,7 +13,9 @@ SourcePath = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on stdout.")]
 Count = Annotated[int, typer.Option("-k", metavar="N", min=1, help="Results for each item.")]
-Generation = Annotated[int | None, typer.Option(metavar="N", help="A kept generation. The default is the current one.")]
+GenerationNumber = Annotated[
+    int | None, typer.Option(metavar="N", help="A kept generation. The default is the current one.")
+]
 
 CLUSTER = ("workers", "memory_limit", "scheduler")
 COLUMNS = ("id_column", "vector_column")

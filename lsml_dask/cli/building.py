@@ -1,21 +1,21 @@
 """The commands that run tasks on workers."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lsml_dask.cli.arguments import CLUSTER, COLUMNS, AsJson, Count, Generation, SourcePath, StorePath, with_flags
+from lsml_dask.cli.arguments import CLUSTER, COLUMNS, AsJson, Count, GenerationNumber, SourcePath, StorePath, with_flags
 from lsml_dask.cli.terminal import print_json, progress_bars, say, score_lines
 from lsml_dask.settings import Request
 
 if TYPE_CHECKING:
-    from lsml_dask.pipeline.indexing import Outcome
-    from lsml_dask.pipeline.workspace import Workspace
-    from lsml_dask.storage.folders import Folder
+    from lsml_dask.compute.workspace import Workspace
+    from lsml_dask.stages.job import Outcome
+    from lsml_dask.storage.generations import Generation
 
 
 @with_flags(Request.model_fields)
@@ -34,7 +34,7 @@ def index(
         if prefect:
             from lsml_dask.flows.index import run_here as build
         else:
-            from lsml_dask.pipeline.indexing import build_index as build  # type: ignore[assignment]
+            from lsml_dask.stages.job import build_index as build  # type: ignore[assignment]
         outcome = build(source, store, progress=progress, **options)
     for line in score_lines(outcome.scores) if outcome.committed else []:
         say(line)
@@ -52,13 +52,20 @@ def summary(outcome: "Outcome") -> str:
 
 
 @contextmanager
-def _reading(name: str, store: str, generation: int | None, request: Request) -> Iterator[tuple["Workspace", "Folder"]]:
-    from lsml_dask.pipeline.bulk import reading
+def _reading(
+    name: str, store: str, number: int | None, request: Request, module: str
+) -> Iterator[tuple["Workspace", "Generation"]]:
+    """A workspace for the tasks of `module`. They only read, so the store may be read-only."""
+    from lsml_dask.compute.cluster import open_executor
+    from lsml_dask.compute.workspace import Workspace
+    from lsml_dask.storage.folders import MANIFEST
     from lsml_dask.storage.store import Store
 
-    folder = Store.open(store).generation(generation)
-    with progress_bars() as progress, reading(folder, request, partial(progress, name)) as workspace:
-        yield workspace, folder
+    generation = Store.open(store).generation(number)
+    needed = {f"the store {generation.files.url}": f"{generation.files.url}/{generation.path}/{MANIFEST}"}
+    with progress_bars() as progress, ExitStack() as stack:
+        executor = open_executor(stack, request, None, needed, module)
+        yield Workspace(executor, progress=partial(progress, name)), generation
 
 
 @with_flags(CLUSTER)
@@ -66,18 +73,21 @@ def neighbors(
     store: StorePath,
     out: Annotated[str, typer.Argument(metavar="OUT", help="A .csv or .parquet file.")],
     k: Count = 20,
-    generation: Generation = None,
+    generation: GenerationNumber = None,
     **options: Any,
 ) -> None:
     """Write every item's results as a table.
 
     The columns are id, rank, neighbor_id and distance.
     """
-    from lsml_dask.pipeline.bulk import neighbor_tables
     from lsml_dask.search.export import TABLE_SUFFIXES, output_path, write_table
+    from lsml_dask.search.related import neighbor_tables
 
     path = output_path(out, TABLE_SUFFIXES)
-    with _reading("neighbors", store, generation, Request.of(options)) as (workspace, folder):
+    with _reading("neighbors", store, generation, Request.of(options), neighbor_tables.__module__) as (
+        workspace,
+        folder,
+    ):
         count = write_table(path, neighbor_tables(workspace, folder, k))
     say(f"Wrote {count:,} rows to {path}.")
 
@@ -87,17 +97,17 @@ def transform(
     store: StorePath,
     source: SourcePath,
     out: Annotated[str, typer.Argument(metavar="OUT", help="A .npz, .parquet, .csv or .faiss file.")],
-    generation: Generation = None,
+    generation: GenerationNumber = None,
     **options: Any,
 ) -> None:
     """Place new images or vectors in the learned space.
 
     They are written as `export` writes the indexed ones, and the store is left as it is.
     """
-    from lsml_dask.pipeline.bulk import new_items
     from lsml_dask.search.export import WRITERS, output_path, write_items
+    from lsml_dask.search.new_items import new_items
 
     path, request = output_path(out, WRITERS), Request.of(options)
-    with _reading("transform", store, generation, request) as (workspace, folder):
+    with _reading("transform", store, generation, request, new_items.__module__) as (workspace, folder):
         count = write_items(path, new_items(workspace, folder, source, request))
     say(f"Wrote {count:,} items to {path}.")

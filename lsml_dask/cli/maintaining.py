@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lsml_dask.cli.arguments import AsJson, Generation, StorePath
+from lsml_dask.cli.arguments import AsJson, GenerationNumber, StorePath
 from lsml_dask.cli.terminal import print_json, print_table, printable, say, score_lines
 from lsml_dask.settings import DEFAULT_GRACE_HOURS
 
@@ -19,7 +19,7 @@ def _open(location: str) -> "Store":
     return Store.open(location)
 
 
-def info(store: StorePath, generation: Generation = None, as_json: AsJson = False) -> None:
+def info(store: StorePath, generation: GenerationNumber = None, as_json: AsJson = False) -> None:
     """Describe the current generation."""
     from lsml_dask.search import status
 
@@ -36,11 +36,9 @@ def info(store: StorePath, generation: Generation = None, as_json: AsJson = Fals
         print(printable(line))
 
 
-def skipped(store: StorePath, generation: Generation = None, as_json: AsJson = False) -> None:
+def skipped(store: StorePath, generation: GenerationNumber = None, as_json: AsJson = False) -> None:
     """List the files that were left out, and why."""
-    from lsml_dask.search.generation import skips_of
-
-    skips = skips_of(_open(store).generation(generation))
+    skips = _open(store).generation(generation).skips()
     if as_json:
         print_json([{"id": skip.id, "reason": skip.reason} for skip in skips])
     elif skips:
@@ -72,7 +70,7 @@ def rollback(
 
     opened = _open(store)
     commit = opened.rollback(generation)
-    if newer := feedback_since(opened, opened.folder(commit.path_of(generation))):
+    if newer := feedback_since(opened, opened.generation(generation)):
         say(
             f"warning: The next `lsml index` will read the later feedback again, and may undo this rollback: "
             f"{'; '.join(newer)}. Mend the feedback first, or run it with --no-refit."

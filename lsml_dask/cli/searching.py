@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lsml_dask.cli.arguments import COLUMNS, AsJson, Count, Generation, StorePath, with_flags
+from lsml_dask.cli.arguments import COLUMNS, AsJson, Count, GenerationNumber, StorePath, with_flags
 from lsml_dask.cli.terminal import print_json, print_table, printable, say
 from lsml_dask.errors import InputError
 from lsml_dask.settings import Request
@@ -23,7 +23,7 @@ def query(
     ] = None,
     vectors: Annotated[str | None, typer.Option(metavar="FILE", help="An array with a query in each row.")] = None,
     k: Count = 20,
-    generation: Generation = None,
+    generation: GenerationNumber = None,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
@@ -42,9 +42,9 @@ def query(
             yield from zip(map(escape, images), searcher.search(features, k), strict=True)
         yield from zip(searcher.ids(rows), (searcher.by_row(row, k) for row in rows), strict=True)
         if vectors:
-            from lsml_dask.pipeline import bulk
+            from lsml_dask.search import new_items
 
-            yield from bulk.answers(searcher, vectors, Request.of(options), k)
+            yield from new_items.answers(searcher, vectors, Request.of(options), k)
 
     for name, results in answers():
         if as_json:
@@ -61,7 +61,7 @@ def evaluate(
     queries: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Score this many. The default is all, up to 14,000 items.")
     ] = None,
-    generation: Generation = None,
+    generation: GenerationNumber = None,
     as_json: AsJson = False,
 ) -> None:
     """Score retrieval before and after learning.
@@ -94,7 +94,7 @@ def evaluate(
 def export(
     store: StorePath,
     out: Annotated[str, typer.Argument(metavar="OUT", help="A .npz, .parquet, .csv or .faiss file.")],
-    generation: Generation = None,
+    generation: GenerationNumber = None,
 ) -> None:
     """Write the ids and embeddings for other programs."""
     from lsml_dask.search.export import WRITERS, output_path, stored_items, write_items

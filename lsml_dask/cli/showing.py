@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from lsml_dask.cli.arguments import CLUSTER, Generation, StorePath, with_flags
+from lsml_dask.cli.arguments import CLUSTER, GenerationNumber, StorePath, with_flags
 from lsml_dask.cli.building import index
 from lsml_dask.cli.searching import evaluate
 from lsml_dask.cli.terminal import say
@@ -31,7 +31,7 @@ def report(
     labels: Annotated[
         str | None, typer.Option(metavar="FILE", help="True labels, for the curves. The default is those taught.")
     ] = None,
-    generation: Generation = None,
+    generation: GenerationNumber = None,
 ) -> None:
     """Write one self-contained page about a generation."""
     from lsml_dask.search.export import output_path

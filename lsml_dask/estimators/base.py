@@ -1,31 +1,38 @@
-"""What the estimators share: checking input, and running a method of the pipeline on it."""
+"""What the estimators share: checking input, and running a method of the registry on it."""
 
 import warnings
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from lsml_dask.arrays import Array, check_finite
+from lsml_dask.compute import dask_arrays
+from lsml_dask.compute.tables import Table
+from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import InputError
-from lsml_dask.features.projection import Projection
-from lsml_dask.learn.metric import Grid
-from lsml_dask.learn.placement import Placement
-from lsml_dask.learn.side import Side
-from lsml_dask.pipeline import dask_arrays
-from lsml_dask.pipeline.learned import Learned
-from lsml_dask.pipeline.methods import METHODS, Link
-from lsml_dask.pipeline.projecting import fit_reduction, project
-from lsml_dask.pipeline.space import Space
-from lsml_dask.pipeline.workspace import Workspace
-from lsml_dask.tables import Array, Table, check_finite
+from lsml_dask.features.reduction import fit_reduction, project
+from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.methods.chains import Learner
+from lsml_dask.methods.method import Fit
+from lsml_dask.methods.registry import METHODS
+from lsml_dask.neighbors.space import Grid, Space
 
 FLOATS = [np.float64, np.float32]
 
 
-def side_of(length: int, y: ArrayLike | None, similar: ArrayLike | None, dissimilar: ArrayLike | None) -> Side:
+class Prepared(NamedTuple):
+    """Checked input, ready to fit."""
+
+    learner: Learner
+    space: Space
+    feedback: Feedback
+
+
+def feedback_of(length: int, y: ArrayLike | None, similar: ArrayLike | None, dissimilar: ArrayLike | None) -> Feedback:
     labels = np.full(length, -1) if y is None else np.asarray(y)
     if labels.shape not in ((length,), (length, 1)):
         raise InputError(f"y has shape {labels.shape}, but X has {length} rows. Use -1 for a row with no label.")
@@ -36,7 +43,7 @@ def side_of(length: int, y: ArrayLike | None, similar: ArrayLike | None, dissimi
         known = ~np.isin(labels.astype(str), ["-1", "None", "nan"])
         labels = labels.astype(str)
     together, apart = _pairs(similar, length, "similar"), _pairs(dissimilar, length, "dissimilar")
-    return Side.of(np.flatnonzero(known), labels[known], together, apart)
+    return Feedback.of(np.flatnonzero(known), labels[known], together, apart)
 
 
 def _pairs(given: ArrayLike | None, length: int, name: str) -> Array:
@@ -65,6 +72,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     """A method of the registry as a transformer. A subclass names it, and inherits its options as parameters."""
 
     _method: ClassVar[str]
+    _is_local: ClassVar[bool] = False  # if so it refers to the rows, and needs a copy that the caller cannot change
     random_state: int | None = 0
 
     def fit(
@@ -80,8 +88,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         `X` is (n, d), NumPy or dask. `y` has a label for each row, and -1 where there is none. `similar` and
         `dissimilar` are (m, 2) row numbers.
         """
-        link, space, side = self._prepare(X, y, similar, dissimilar)
-        return self._keep(link.learn(space, side))
+        learner, space, feedback = self._prepare(X, y, similar, dissimilar)
+        return self._keep(learner.fit(space, feedback), same_axes=self._is_local)
 
     def transform(self, X: ArrayLike) -> Array:
         """Place rows in the learned space. Each depends on itself alone, and a dask array stays lazy."""
@@ -92,10 +100,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         return self._place(data)
 
     def _place(self, block: Array) -> Array:
-        centred = self._centring.precise(block)
-        if isinstance(self._step, Projection):
-            return self._step.precise(centred).astype(block.dtype)
-        return (self._step(centred) + self._origin).astype(block.dtype)
+        return (self._fit.step.apply(self._centring.apply(block)) + self._origin).astype(block.dtype)
 
     def _grid(self, width: int) -> Grid | None:
         return None
@@ -103,36 +108,32 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _precision(self) -> DTypeLike:
         return np.float64
 
-    def _prepare(self, X: Any, y: Any, similar: Any, dissimilar: Any) -> tuple[Link, Space, Side]:
+    def _prepare(self, X: Any, y: Any, similar: Any, dissimilar: Any) -> Prepared:
         names = [field.name for field in fields(METHODS[self._method].options)]
-        link = Link.of(self._method, {name: getattr(self, name) for name in names})
+        learner = Learner.of(self._method, {name: getattr(self, name) for name in names})
         X = checked_array(self, X, reset=True)
-        side, grid = side_of(X.shape[0], y, similar, dissimilar), self._grid(X.shape[1])
-        link.check(X.shape[0], X.shape[1], side)
+        feedback, grid = feedback_of(X.shape[0], y, similar, dissimilar), self._grid(X.shape[1])
+        learner.check(X.shape[0], X.shape[1], feedback)
         table: Table
         workspace, table = dask_arrays.spill(X) if dask_arrays.is_dask(X) else (Workspace(), X)
         workspace.seed = self.random_state or 0
         self._centring = fit_reduction(workspace, table, 0)
-        if self._centring.mean.any() or table.dtype != self._precision() or self._keeps_inputs():
+        if self._centring.mean.any() or table.dtype != self._precision() or self._is_local:
             table = project(workspace, table, self._centring, self._precision())
-        return link, Space(workspace, table, grid), side
+        return Prepared(learner, Space(workspace, table, grid), feedback)
 
-    def _keeps_inputs(self) -> bool:
-        """Whether the fitted model refers to the rows, and so needs a copy that the caller cannot change."""
-        return False
-
-    def _keep(self, learned: Learned) -> Self:
-        for note in learned.notes:
+    def _keep(self, fit: Fit, *, same_axes: bool) -> Self:
+        """With `same_axes`, the outputs are moved inputs, and are given back about the inputs' own origin."""
+        for note in fit.notes:
             warnings.warn(note, stacklevel=3)
-        self._step, self._n_features_out = learned.step, learned.step.width
-        same_space = isinstance(learned.step, Placement) and learned.step.residual > 0
-        self._origin = self._centring.mean if same_space else np.zeros(learned.step.width)
-        for name, value in learned.details.items():
+        self._fit, self._n_features_out = fit, fit.step.width
+        self._origin = self._centring.mean if same_axes else np.zeros(fit.step.width)
+        for name, value in fit.attributes.items():
             setattr(self, name, value)
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_step")
+        return hasattr(self, "_fit")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from lsml_dask.arrays import Array
 from lsml_dask.errors import check_limit
-from lsml_dask.estimators.base import checked_array, side_of
-from lsml_dask.learn.distboost import MAX_ITEMS, fit_distboost
-from lsml_dask.learn.options import DistBoostOptions
+from lsml_dask.estimators.base import checked_array, feedback_of
+from lsml_dask.methods.baselines.distboost import MAX_ITEMS, fit_distboost
+from lsml_dask.methods.baselines.options import DistBoostOptions
 from lsml_dask.settings import checked_options
-from lsml_dask.tables import Array
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -36,8 +36,8 @@ class DistBoost(DistBoostOptions, BaseEstimator):
         check_limit(data.shape[0], MAX_ITEMS, "items for DistBoost", "Use LSML, which scales.")
         points = np.asarray(data, np.float64)
         self.mean_, self.scale_ = points.mean(axis=0), float(np.sqrt(points.var(axis=0).mean())) or 1.0
-        side = side_of(len(points), y, similar, dissimilar)
-        self.ensemble_ = fit_distboost(self._standard(points), side, options, self.random_state or 0)
+        feedback = feedback_of(len(points), y, similar, dissimilar)
+        self.ensemble_ = fit_distboost(self._standard(points), feedback, options, self.random_state or 0)
         return self
 
     def pairwise_distances(self, X: ArrayLike, Y: ArrayLike | None = None) -> Array:

@@ -8,32 +8,31 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from sklearn.utils.validation import check_is_fitted
 
+from lsml_dask.arrays import Array, check_finite
+from lsml_dask.compute import dask_arrays
 from lsml_dask.errors import InputError
 from lsml_dask.estimators.base import MetricLearner
-from lsml_dask.learn.options import KernelLsmlOptions, LlmaOptions, LsmlOptions
-from lsml_dask.learn.placement import Placement
-from lsml_dask.learn.side import Side
-from lsml_dask.pipeline import dask_arrays
-from lsml_dask.pipeline.lsml import embed
-from lsml_dask.tables import Array, check_finite
+from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.methods.baselines.options import LlmaOptions
+from lsml_dask.methods.lsml.method import embed
+from lsml_dask.methods.lsml.options import KernelLsmlOptions, LsmlOptions
 
 Targets = ArrayLike | Mapping[int, ArrayLike]
 
 
 class _Local(MetricLearner):
-    def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None, **side: Any) -> Array:
+    _is_local = True
+
+    def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None, **feedback: Any) -> Array:
         """Fit, and return where the rows of `X` went. Takes the keywords of `fit`."""
-        step = self.fit(X, y, **side)._step
-        assert isinstance(step, Placement)
+        moved = self.fit(X, y, **feedback)._fit.outputs
+        assert moved is not None
         dtype = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
-        outputs = dask_arrays.from_table(step.outputs) if dask_arrays.is_dask(X) else step.outputs[:]
+        outputs = dask_arrays.from_table(moved) if dask_arrays.is_dask(X) else moved[:]
         return (outputs + self._origin).astype(dtype, copy=False)
 
     def _precision(self) -> DTypeLike:
         return np.float32
-
-    def _keeps_inputs(self) -> bool:
-        return True
 
 
 class _Smooth(_Local):
@@ -51,14 +50,14 @@ class _Smooth(_Local):
         `X` is (n, d), NumPy or dask. `y` has a label for each row, and -1 where there is none. `similar` and
         `dissimilar` are (m, 2) row numbers. `targets` is (n, r) with NaN where there is none, or {row: position}.
         """
-        link, space, side = self._prepare(X, y, similar, dissimilar)
+        learner, space, feedback = self._prepare(X, y, similar, dissimilar)
         if targets is None:
-            return self._keep(link.learn(space, side))
-        if len(side.anchors):
+            return self._keep(learner.fit(space, feedback), same_axes=True)
+        if len(feedback.anchors):
             raise InputError("Give either targets, or labels and similar pairs: both would say where anchors go.")
         rows, positions = _given_targets(targets, space.length)
-        link.check(space.length, space.width, Side(rows, np.zeros_like(rows)))
-        return self._keep(embed(space, rows, positions, side.dissimilar, link.options))
+        learner.check(space.length, space.width, Feedback(rows, np.zeros_like(rows)))
+        return self._keep(embed(space, rows, positions, feedback.dissimilar, learner.options), same_axes=False)
 
 
 def _given_targets(targets: Targets, length: int) -> tuple[Array, Array]:

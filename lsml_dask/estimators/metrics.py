@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 
 from lsml_dask.estimators.base import MetricLearner
-from lsml_dask.learn import options
-from lsml_dask.learn.metric import Grid, resolve_grid
+from lsml_dask.methods.baselines.options import LmnnOptions
+from lsml_dask.methods.rca.options import KernelRcaOptions, RcaOptions
+from lsml_dask.methods.smooth2d.metric import resolve_grid
+from lsml_dask.methods.smooth2d.options import LrmlOptions, MahalanobisOptions, SparseOptions, TwoDsmlOptions
+from lsml_dask.neighbors.space import Grid
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class TwoDSML(options.TwoDsmlOptions, MetricLearner):
+class TwoDSML(TwoDsmlOptions, MetricLearner):
     """Two-dimensional smooth metric learning (Chen, Tong, Liu and Cai, 2012).
 
     The rows of X are images, flattened in row-major order from `image_shape`: (height, width) or (height, width,
@@ -31,56 +34,56 @@ class TwoDSML(options.TwoDsmlOptions, MetricLearner):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Mahalanobis(options.MahalanobisOptions, MetricLearner):
-    """The inverse of the covariance. It uses no side information."""
+class Mahalanobis(MahalanobisOptions, MetricLearner):
+    """The inverse of the covariance. It uses no feedback."""
 
     _method = "mahalanobis"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class LRML(options.LrmlOptions, MetricLearner):
+class LRML(LrmlOptions, MetricLearner):
     """Laplacian-regularised metric learning: `TwoDSML` with ζ = 0, so it needs no grid."""
 
     _method = "lrml"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SDML(options.SparseOptions, MetricLearner):
+class SDML(SparseOptions, MetricLearner):
     """A sparse metric from the pairs alone."""
 
     _method = "sdml"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class S3ML(options.SparseOptions, MetricLearner):
+class S3ML(SparseOptions, MetricLearner):
     """A sparse metric from the pairs, once they have been propagated over the neighbour graph."""
 
     _method = "s3ml"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class RCA(options.RcaOptions, MetricLearner):
+class RCA(RcaOptions, MetricLearner):
     """Relevant component analysis: whiten by the scatter within classes and connected groups of pairs."""
 
     _method = "rca"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class WeightedRCA(options.RcaOptions, MetricLearner):
+class WeightedRCA(RcaOptions, MetricLearner):
     """RCA that then favours the directions in which the groups differ."""
 
     _method = "weighted-rca"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class KernelRCA(options.KernelRcaOptions, MetricLearner):
+class KernelRCA(KernelRcaOptions, MetricLearner):
     """Weighted RCA on Nyström features of an RBF kernel."""
 
     _method = "kernel-rca"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class LMNN(options.LmnnOptions, MetricLearner):
+class LMNN(LmnnOptions, MetricLearner):
     """Large-margin nearest neighbour: an in-memory baseline, for up to 4,000 taught items."""
 
     _method = "lmnn"

@@ -1,10 +1,10 @@
-"""Draw side information from known classes, to try a method on."""
+"""Draw feedback from known classes, to try a method on."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lsml_dask.arrays import Array, groups
 from lsml_dask.errors import InputError
-from lsml_dask.tables import Array, groups
 
 
 def sample_labels(labels: ArrayLike, per_class: int | float, seed: int = 0) -> Array:

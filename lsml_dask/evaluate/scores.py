@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lsml_dask.arrays import Array, block_rows, sample_rows, spans
+from lsml_dask.compute.tables import Table
 from lsml_dask.errors import InputError
 from lsml_dask.features.projection import squared_distances
-from lsml_dask.graph.nearest import exact_nearest
-from lsml_dask.tables import Array, Table, block_rows, sample_rows, spans
+from lsml_dask.neighbors.nearest import exact_nearest
 
 _DISTANCES = 48 << 20  # float32 distances held at once
 _KMEANS_VALUES = 16 << 20

@@ -11,9 +11,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from lsml_dask.arrays import Array
+from lsml_dask.compute.kernels import FLOAT, kernel, reads
 from lsml_dask.features.extractor import Extractor
-from lsml_dask.kernels import FLOAT, kernel, reads
-from lsml_dask.tables import Array
 
 BINS = 512
 _NUDGE = np.float32(2e-5)  # less than the gap between two ratios of 3×3 sums, and more than float32's rounding

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
+from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError
-from lsml_dask.images.decode import shrink
-from lsml_dask.tables import Array
+from lsml_dask.sources.images.decode import shrink
 
 
 class Extractor:

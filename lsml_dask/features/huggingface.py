@@ -5,9 +5,9 @@ from pathlib import Path
 
 from PIL import Image
 
+from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError
 from lsml_dask.features.pretrained import Network, Pretrained
-from lsml_dask.tables import Array
 
 _FILES = ["config.json", "preprocessor_config.json", "model*.safetensors", "model.safetensors.index.json"]
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError
 from lsml_dask.features.pretrained import Network, Pretrained
-from lsml_dask.tables import Array
 
 _IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225], "resample": 3}
 _POOLED_OUTPUTS = ("pooler_output", "image_embeds")

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 import scipy.linalg
 
+from lsml_dask.arrays import Array
 from lsml_dask.errors import check_limit
 from lsml_dask.features.projection import Projection
-from lsml_dask.tables import Array
 
 MAX_WIDTH = 4096  # of anything whose square matrix is formed: 128 MiB in float64
 _RANK_TOLERANCE = 1e-13

@@ -9,11 +9,11 @@ import numpy as np
 from PIL import Image
 from pydantic import Field
 
+from lsml_dask.arrays import Array
+from lsml_dask.compute.kernels import INT, kernel, reads
 from lsml_dask.errors import check_limit
 from lsml_dask.features.extractor import Extractor
 from lsml_dask.features.pca import MAX_WIDTH
-from lsml_dask.kernels import INT, kernel, reads
-from lsml_dask.tables import Array
 
 PREVIEW_SIDE = 32
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)

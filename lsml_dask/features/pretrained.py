@@ -12,9 +12,9 @@ import numpy as np
 from PIL import Image
 from pydantic import Field
 
+from lsml_dask.arrays import Array, spans
 from lsml_dask.errors import InputError
 from lsml_dask.features.extractor import Extractor
-from lsml_dask.tables import Array, spans
 
 Network = Callable[[list[Image.Image]], Array]
 

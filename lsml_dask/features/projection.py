@@ -1,10 +1,15 @@
 """A fitted map from one space to the next that needs no other item: PCA, or a global metric."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from lsml_dask.tables import Array, block_rows, spans
+from lsml_dask.arrays import Array, block_rows, spans
+from lsml_dask.features.steps import StepFacts, StepReader, StepWriter
+from lsml_dask.storage import schema
+
+_STORED = schema.MEAN, schema.MATRIX, schema.LANDMARKS
 
 
 @dataclass(frozen=True)
@@ -21,9 +26,10 @@ class Projection:
     def width(self) -> int:
         return len(self.mean) if self.matrix is None else self.matrix.shape[1]
 
-    def precise(self, block: Array) -> Array:
+    def apply(self, block: Array) -> Array:
+        """In float64. Rounded to float32 only once, equal rows then come out equal in any batch."""
         if len(block) > (rows := block_rows(len(self.mean))):  # a kernel widens the block many times over
-            return np.concatenate([self.precise(block[span]) for span in spans(len(block), rows)])
+            return np.concatenate([self.apply(block[span]) for span in spans(len(block), rows)])
         out = (block if self.landmarks is None else rbf(block, self.landmarks, self.gamma)) - self.mean
         if self.matrix is not None:
             out = out @ self.matrix
@@ -31,9 +37,16 @@ class Projection:
             out /= np.maximum(np.linalg.norm(out, axis=1, keepdims=True), np.finfo(float).tiny)
         return out
 
-    def __call__(self, block: Array) -> Array:
-        """Computed in float64 and rounded once, so that equal rows come out equal in any batch."""
-        return self.precise(block).astype(np.float32)
+    def save(self, writer: StepWriter) -> StepFacts:
+        for spec, data in zip(_STORED, (self.mean, self.matrix, self.landmarks), strict=True):
+            writer.array(spec, data)
+        return {"gamma": self.gamma, "normalize": self.normalize}
+
+    @classmethod
+    def load(cls, reader: StepReader, facts: StepFacts) -> Self:
+        mean, matrix, landmarks = map(reader.array, _STORED)
+        assert mean is not None
+        return cls(mean, matrix, landmarks, **facts)
 
 
 def squared_distances(a: Array, b: Array) -> Array:

@@ -13,10 +13,9 @@ from lsml_dask.features.onnx import Onnx
 from lsml_dask.features.pixels import Pixels
 from lsml_dask.features.pretrained import Pretrained
 from lsml_dask.settings import checked_options
+from lsml_dask.storage.manifests import Recipe
 
 EXTRACTORS: dict[str, type[Extractor]] = {"ccv": Ccv, "pixels": Pixels, "hf": HuggingFace, "onnx": Onnx}
-
-Recipe = dict[str, Any]
 
 
 def anchored(features: str) -> str:
@@ -34,12 +33,12 @@ def parse_extractor(features: str, overrides: Mapping[str, Mapping[str, Any]]) -
 
 
 def recipe_of(extractor: Extractor | None, item_shape: tuple[int, ...] | None) -> Recipe:
-    """Descriptors can be reused exactly where their recipes are equal. Vectors have no extractor."""
+    """Vectors have no extractor."""
     name = next((name for name, kind in EXTRACTORS.items() if type(extractor) is kind), "vectors")
     parameters = {} if extractor is None else asdict(extractor)  # type: ignore[call-overload]
-    return {"name": name, "parameters": parameters, "item_shape": item_shape and list(item_shape)}
+    return Recipe(name=name, parameters=parameters, item_shape=list(item_shape) if item_shape else None)
 
 
 def extractor_of(recipe: Recipe) -> Extractor | None:
-    kind = EXTRACTORS.get(recipe["name"])
-    return kind(**recipe["parameters"]) if kind else None
+    kind = EXTRACTORS.get(recipe.name)
+    return kind(**recipe.parameters) if kind else None

@@ -1,1 +1,1 @@
-"""Read labels and pairs, and match them to items."""
+"""Labels, pairs and clicks, matched to items."""

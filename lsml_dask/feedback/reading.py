@@ -1,7 +1,6 @@
 """Labels and pairs, from files and from clicks, matched to rows."""
 
 import logging
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,11 +10,11 @@ from unicodedata import normalize
 
 import numpy as np
 
+from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError
-from lsml_dask.feedback.sheets import Column, Row, opened, read_sheet
-from lsml_dask.ids import Lookup, escape
-from lsml_dask.learn.side import Side
-from lsml_dask.tables import Array
+from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.ids import Lookup, respelt
+from lsml_dask.sources.sheets import Column, Row, opened, read_sheet
 
 log = logging.getLogger(__name__)
 
@@ -48,18 +47,9 @@ class Matcher:
         return rows
 
 
-def respelt(name: str, root: str) -> str:
-    """An id written as an absolute path inside the source, or guarded with an apostrophe by our own CSV files."""
-    name = name.strip().replace("\\", "/")
-    for prefix in (root, os.path.realpath(root)) if "/" in name else ():
-        if name.startswith(prefix := escape(prefix).rstrip("/") + "/"):
-            return name.removeprefix(prefix)
-    return name.removeprefix("'")
-
-
 @dataclass
-class Feedback:
-    """Gathers side information. What is added later wins."""
+class FeedbackReader:
+    """Gathers feedback. What is added later wins."""
 
     matcher: Matcher
     _labels: list[Array] = field(default_factory=lambda: [np.empty((0, 2), np.int32)])  # row, class
@@ -111,7 +101,7 @@ class Feedback:
         if unknown:
             log.warning("%s: %d unknown id%s ignored, such as %s.", origin, unknown, "s" * (unknown > 1), shown)
 
-    def side(self) -> Side:
+    def feedback(self) -> Feedback:
         spellings: dict[str, str] = {}
         for name in self._classes:
             if (first := spellings.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)) != name:
@@ -124,7 +114,7 @@ class Feedback:
         labels = labels[_last(labels[:, 0], labels[:, 1], "Items with two different labels")]
         codes = pairs[:, :2].min(axis=1) << 32 | pairs[:, :2].max(axis=1)
         pairs = pairs[_last(codes, pairs[:, 2], "Pairs marked both similar and dissimilar")]
-        return Side.of(labels[:, 0], labels[:, 1], pairs[pairs[:, 2] == 1, :2], pairs[pairs[:, 2] == 0, :2])
+        return Feedback.of(labels[:, 0], labels[:, 1], pairs[pairs[:, 2] == 1, :2], pairs[pairs[:, 2] == 0, :2])
 
 
 def _verdict(origin: str, number: int, cell: str) -> bool:
@@ -155,14 +145,14 @@ def file_digest(location: str) -> str:
     return digest.hexdigest()
 
 
-def describe(side: Side) -> str | None:
-    """What a user should know when the side information can teach little."""
-    if not len(side.taught):
+def shortcoming(feedback: Feedback) -> str | None:
+    """What a user should know when the feedback can teach little."""
+    if not len(feedback.taught):
         return "There are no labels or pairs, so nothing could be learned about your idea of similar."
-    if not side.has_similar:
+    if not feedback.has_similar:
         return (
             "No two items are known to be similar (one label a class, or only dissimilar pairs): little can be learned."
         )
-    if len(side.labelled) and not side.classes.any() and not len(side.similar):
+    if len(feedback.labelled) and not feedback.classes.any() and not len(feedback.similar):
         return "All the labels are of one class: its items can be drawn together, but not told from any other class."
     return None

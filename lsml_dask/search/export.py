@@ -17,11 +17,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from lsml_dask.arrays import Array, block_rows, spans
 from lsml_dask.errors import InputError
 from lsml_dask.storage import schema
-from lsml_dask.storage.files import is_url, replacing
-from lsml_dask.storage.folders import Folder
-from lsml_dask.tables import Array, block_rows, spans
+from lsml_dask.storage.disk import replacing
+from lsml_dask.storage.generations import Generation
+from lsml_dask.storage.locations import is_url
 
 TABLE_SUFFIXES = (".csv", ".parquet")
 
@@ -45,7 +46,7 @@ def output_path(location: str, suffixes: Iterable[str]) -> Path:
     return path
 
 
-def stored_items(generation: Folder) -> Iterator[Items]:
+def stored_items(generation: Generation) -> Iterator[Items]:
     ids, features, embeddings = (generation[spec] for spec in (schema.IDS, schema.FEATURES, schema.EMBEDDINGS))
     for span in spans(len(ids), block_rows(max(features.shape[1], embeddings.shape[1], 32))):
         yield Items(ids[span].tolist(), features[span], embeddings[span])

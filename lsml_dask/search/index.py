@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from PIL import Image
 
+from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError
 from lsml_dask.search.searcher import Item, Result, Searcher
 from lsml_dask.storage.store import Store
-from lsml_dask.tables import Array
 
 
 def open_index(store: str | os.PathLike[str], generation: int | None = None) -> "Index":
@@ -21,13 +21,13 @@ class Index:
 
     def __init__(self, searcher: Searcher) -> None:
         self._searcher = searcher
-        self.generation: int = searcher.folder.manifest["generation"]
+        self.generation: int = searcher.generation.manifest.generation
 
     def __len__(self) -> int:
         return len(self._searcher)
 
     def __repr__(self) -> str:
-        return f"<Index: generation {self.generation} of {self._searcher.folder.files.url}, {len(self):,} items>"
+        return f"<Index: generation {self.generation} of {self._searcher.generation.files.url}, {len(self):,} items>"
 
     def query(
         self, item: Item | None = None, k: int = 20, *, id: str | int | None = None, learned: bool = True
@@ -48,4 +48,4 @@ class Index:
     def transform(self, items: Iterable[Item] | Array) -> Array:
         """Where new images or vectors fall in the space of `lsml export`, as float32 (m, d)."""
         single = isinstance(items, str | os.PathLike | bytes | Image.Image) or getattr(items, "ndim", 0) == 1
-        return self._searcher.model.embed(self._searcher.features([items] if single else items))  # type: ignore[list-item]
+        return self._searcher.chain.embed(self._searcher.features([items] if single else items))  # type: ignore[list-item]

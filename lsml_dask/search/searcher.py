@@ -10,20 +10,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from lsml_dask.arrays import Array, check_finite
+from lsml_dask.compute.tables import Table
 from lsml_dask.errors import InputError, check_limit
 from lsml_dask.features.extractor import Extractor
 from lsml_dask.features.registry import extractor_of
-from lsml_dask.feedback.reading import respelt
-from lsml_dask.graph.nearest import Neighbors
-from lsml_dask.ids import SPELLING_MASK, Lookup, escape, keys_of
-from lsml_dask.images.decode import Undecodable, decode, shrink
-from lsml_dask.images.isolated import Failure
-from lsml_dask.learn.placement import NEIGHBORS, count_originals
-from lsml_dask.search.generation import StoredModel, StoredSpace
+from lsml_dask.ids import SPELLING_MASK, Lookup, escape, keys_of, respelt
+from lsml_dask.methods.interpolation import NEIGHBORS, count_originals
+from lsml_dask.neighbors.nearest import Neighbors, as_points
+from lsml_dask.search.stored import StoredChain, StoredIndex
 from lsml_dask.sources.files import fetch
+from lsml_dask.sources.images.decode import Undecodable, decode, shrink
+from lsml_dask.sources.images.isolated import Failure
 from lsml_dask.storage import schema
-from lsml_dask.storage.folders import Folder
-from lsml_dask.tables import Array, Table, check_finite
+from lsml_dask.storage.generations import Generation
 
 MAX_K = 10_000
 
@@ -38,12 +38,12 @@ class Result(NamedTuple):
 class Searcher:
     """Safe to share between threads. It reads only what its queries touch, and caches a bounded amount."""
 
-    def __init__(self, folder: Folder) -> None:
-        self.folder, self.model = folder, StoredModel(folder)
-        self._spaces: dict[bool, StoredSpace] = {}
+    def __init__(self, generation: Generation) -> None:
+        self.generation, self.chain = generation, StoredChain(generation)
+        self._spaces: dict[bool, StoredIndex] = {}
 
     def __len__(self) -> int:
-        return self.folder.manifest["items"]
+        return self.generation.manifest.items
 
     def by_row(self, row: int, k: int, *, learned: bool = True) -> list[Result]:
         """The results of an indexed item, without the item."""
@@ -58,33 +58,33 @@ class Searcher:
 
     @cached_property
     def extractor(self) -> Extractor:
-        if (extractor := extractor_of(self.folder.manifest["recipe"])) is None:
+        if (extractor := extractor_of(self.generation.manifest.recipe)) is None:
             raise InputError("This index was built from vectors and cannot describe an image. Give a vector or an id.")
         return extractor
 
     @cached_property
     def _vectors(self) -> dict[bool, Any]:
-        return {False: self.folder.cached(schema.FEATURES), True: self.folder.cached(schema.EMBEDDINGS)}
+        return {False: self.generation.cached(schema.FEATURES), True: self.generation.cached(schema.EMBEDDINGS)}
 
     @cached_property
     def _ids(self) -> Table:
-        return self.folder.cached(schema.IDS)
+        return self.generation.cached(schema.IDS)
 
     @cached_property
     def _lookup(self) -> tuple[Any, Any]:
-        return self.folder.cached(schema.LOOKUP_KEYS), self.folder.cached(schema.LOOKUP_ROWS)
+        return self.generation.cached(schema.LOOKUP_KEYS), self.generation.cached(schema.LOOKUP_ROWS)
 
-    def space(self, learned: bool) -> StoredSpace:
+    def space(self, learned: bool) -> StoredIndex:
         if learned not in self._spaces:
-            number = len(self.folder.manifest["steps"]) if learned else 0
-            own_model = self.model.folder is self.folder
-            self._spaces[learned] = self.model.space(number) if own_model else StoredSpace(self.folder, number)
+            number = len(self.generation.manifest.steps) if learned else 0
+            shared = self.generation.refitted
+            self._spaces[learned] = self.chain.index(number) if shared else StoredIndex(self.generation, number)
         return self._spaces[learned]
 
     def row(self, name: str) -> int:
         keys, rows = self._lookup
         chunks = range(0, len(self), keys.chunk_rows)
-        for spelling in (name, escape(name), respelt(name, self.folder.manifest["root"])):
+        for spelling in (name, escape(name), respelt(name, self.generation.manifest.root)):
             key = keys_of([spelling])[0]
             # Only the chunks that could hold the key or another spelling of it are read.
             first = max(bisect_left(chunks, key & ~SPELLING_MASK, key=lambda at: keys[at : at + 1][0]) - 1, 0)
@@ -103,15 +103,15 @@ class Searcher:
         rows = [self._descriptor(item) for item in items]
         if len({len(row) for row in rows}) > 1:
             raise InputError("These vectors differ in length.")
-        return self._reduce(np.array(rows) if rows else np.empty((0, len(self.model.reduction.mean))))
+        return self._reduce(np.array(rows) if rows else np.empty((0, len(self.chain.reduction.mean))))
 
     def _reduce(self, descriptors: Array) -> Array:
-        if descriptors.shape[1] != (width := len(self.model.reduction.mean)) or descriptors.dtype.kind not in "fiub":
+        if descriptors.shape[1] != (width := len(self.chain.reduction.mean)) or descriptors.dtype.kind not in "fiub":
             raise InputError(
                 f"This index takes vectors of {width} numbers, not {descriptors.shape[1]} {descriptors.dtype}."
             )
         check_finite(descriptors, "The vectors")
-        return self.model.reduction(descriptors)
+        return as_points(self.chain.reduction.apply(descriptors))
 
     def _descriptor(self, item: Item) -> Array:
         is_file = isinstance(item, str | os.PathLike | bytes | Image.Image)
@@ -129,7 +129,7 @@ class Searcher:
         if after is before:
             return self._results(before, before.index.nearest(features, k))
         near = before.index.nearest(features, NEIGHBORS)
-        embedded = self.model.embed(features, near if self.model.folder is self.folder else None)
+        embedded = self.chain.embed(features)
         found = self._results(after, after.index.nearest(embedded, k))
         # Learning blurs near-duplicates, so a query's original, if the input space shows one, is put first.
         # Its distance is capped at the next result's, so that the list stays sorted.
@@ -142,7 +142,7 @@ class Searcher:
             found[query] = [*map(Result, originals, capped.tolist()), *others][:k]
         return found
 
-    def _results(self, space: StoredSpace, near: Neighbors) -> list[list[Result]]:
+    def _results(self, space: StoredIndex, near: Neighbors) -> list[list[Result]]:
         names, distances = space.names[near.rows].tolist(), np.sqrt(near.distances).tolist()
         return [list(map(Result, *row)) for row in zip(names, distances, strict=True)]
 

@@ -6,7 +6,7 @@ from lsml_dask.errors import DamagedStore, InputError
 from lsml_dask.feedback.reading import file_digest
 from lsml_dask.storage import schema
 from lsml_dask.storage.clicks import count_batches
-from lsml_dask.storage.folders import Folder
+from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.sealed import Document
 from lsml_dask.storage.store import Store
 
@@ -17,13 +17,14 @@ def _timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
 
-def info(generation: Folder) -> Document:
+def info(generation: Generation) -> Document:
     manifest = generation.manifest
-    return {name: manifest[name] for name in _SHOWN} | {
-        "features": {"name": manifest["recipe"]["name"], **manifest["recipe"]["parameters"]},
+    shown = manifest.model_dump(include=set(_SHOWN))
+    return {name: shown[name] for name in _SHOWN} | {
+        "features": {"name": manifest.recipe.name, **manifest.recipe.parameters},
         "dimensions": generation[schema.EMBEDDINGS].shape[1],
-        "created": _timestamp(manifest["created"]),
-        "refitted": manifest["model"] == generation.path,
+        "created": _timestamp(manifest.created),
+        "refitted": generation.refitted,
         "format": schema.FORMAT,
         "path": generation.path,
     }
@@ -38,24 +39,24 @@ def history(store: Store) -> list[Document]:
         entry = {"commit": number, "time": _timestamp(commit.time), "action": commit.action}
         entry |= {"generation": commit.generation, "kept": commit.generation in kept, "current": number == head.number}
         try:
-            manifest = store.folder(kept[commit.generation]).manifest
+            manifest = Generation(store.files, kept[commit.generation]).manifest
         except (KeyError, DamagedStore):
-            manifest = {}
+            manifest = None
         entries.append(
-            entry | {name: manifest.get(name) for name in ("items", "added", "changed", "removed", "method")}
+            entry | {name: getattr(manifest, name, None) for name in ("items", "added", "changed", "removed", "method")}
         )
     return entries
 
 
-def feedback_since(store: Store, generation: Folder) -> list[str]:
+def feedback_since(store: Store, generation: Generation) -> list[str]:
     """What the next run would read that this generation did not learn from."""
-    used, newer = generation.manifest["feedback"], []
-    for path, digest in used["files"].items():
+    used, newer = generation.manifest.feedback, []
+    for path, digest in used.files.items():
         try:
             if file_digest(path) != digest:
                 newer.append(f"{path}, which has changed")
         except InputError:
             newer.append(f"{path}, which is missing")
-    if (batches := count_batches(store) - used["batches"]) > 0:
+    if (batches := count_batches(store) - used.batches) > 0:
         newer.append(f"{batches} later batch{'es' * (batches > 1)} of clicks from the page")
     return newer

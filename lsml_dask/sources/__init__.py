@@ -1,1 +1,1 @@
-"""What SOURCE can be: a folder, a catalogue or arrays, each surveyed into one kind of listing."""
+"""What SOURCE can be: a folder, a catalogue or arrays, each listed in one form and loaded in batches."""

@@ -5,23 +5,21 @@ import math
 import os
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Any
 
 import numpy as np
 
+from lsml_dask.arrays import Array, check_finite, groups, spans
 from lsml_dask.errors import InputError, LsmlError
-from lsml_dask.features.extractor import Extractor
-from lsml_dask.features.pixels import preview
-from lsml_dask.feedback.sheets import cell_text
 from lsml_dask.ids import check_id, escape, fingerprints, keys_of, stamps_of
-from lsml_dask.images.find import is_excluded
 from lsml_dask.settings import Settings
-from lsml_dask.sources.listing import Batch, Described, Listing, Mapper
+from lsml_dask.sources.find import is_excluded
+from lsml_dask.sources.listing import Batch, Listing, Loaded, Mapper
 from lsml_dask.sources.shards import SUFFIXES, Shard
+from lsml_dask.sources.sheets import cell_text
 from lsml_dask.storage import schema
-from lsml_dask.storage.files import is_url, locate, open_files
-from lsml_dask.storage.folders import Folder
-from lsml_dask.tables import Array, check_finite, groups, spans
+from lsml_dask.storage.generations import Generation
+from lsml_dask.storage.locations import is_url, locate, open_files
+from lsml_dask.storage.manifests import ShardEntry
 
 _BATCH_VALUES = 4 << 20
 _MAX_BATCH_ROWS = 65536
@@ -51,17 +49,12 @@ class ArrayBatch:
             ids = [f"{self.prefix}{number}" for number in numbers.tolist()]
         return ids, block
 
-    def describe(self, extractor: Extractor | None, timeout: float) -> Described:
+    def load(self, short_side: int, timeout: float) -> Loaded:
         ids, block = self.read()
         keys, stamps = _hashes(ids, block)
         if _digest(keys, stamps) != self.surveyed:
             raise LsmlError(f"{self.shard.location} changed while it was being read. Run again.")
-        if extractor is None:
-            descriptors, pixels = block.astype(np.result_type(block.dtype, np.float16), copy=False), None
-        else:
-            images = list(block[..., 0] if block.shape[3:] == (1,) else block)
-            descriptors, pixels = extractor.describe(images), np.array([preview(image) for image in images])
-        return Described(np.arange(len(ids)), ids, keys, [""] * len(ids), stamps, descriptors, pixels)
+        return Loaded(ids, keys, [""] * len(ids), stamps, block[..., 0] if block.shape[3:] == (1,) else block)
 
 
 @dataclass(kw_only=True)
@@ -91,10 +84,10 @@ class ArrayListing(Listing):
                 )
         return found
 
-    def batch_rows(self, extractor: Extractor | None) -> int:
+    def batch_rows(self, most_images: int | None) -> int:
         assert self.item_shape is not None
         rows = _batch_rows(self.item_shape)
-        return rows if extractor is None else min(rows, 4 * extractor.most_rows)
+        return min(rows, 4 * most_images) if most_images else rows
 
 
 def _batch_rows(item_shape: tuple[int, ...]) -> int:
@@ -150,18 +143,18 @@ def _digest(keys: Array, stamps: Array) -> int:
     return int(stamps_of([fingerprints(keys, stamps).tobytes()])[0])
 
 
-def list_arrays(source: str, settings: Settings, mapper: Mapper, previous: Folder | None) -> ArrayListing:
+def list_arrays(source: str, settings: Settings, mapper: Mapper, previous: Generation | None) -> ArrayListing:
     """Check and hash every row before anything is written. A shard that has not changed is not opened."""
     root, names = _expand(source) if is_glob(source) else (source.rpartition("/")[0], [source.rpartition("/")[2]])
-    known = previous.manifest["shards"] if previous else {}
-    parts, shards, jobs, kept = [], dict[str, dict[str, Any]](), [], []
+    known = previous.manifest.shards if previous else {}
+    parts, shards, jobs, kept = [], dict[str, ShardEntry](), [], []
     length, item_shape = 0, None
     for name in (name for name in names if not is_excluded(name, settings.exclude or [])):
         shard = Shard(f"{root}/{name}", settings.vector_column, settings.id_column)
         prefix = f"{escape(name)}:" if is_glob(source) else ""
-        version, old = _version(shard, prefix), known.get(name, {})
-        if unchanged := old.get("version") == version:
-            shape = tuple(old["shape"])
+        version, old = _version(shard, prefix), known.get(name)
+        if unchanged := old if old and old.version == version else None:
+            shape = tuple(unchanged.shape)
         else:
             with shard.open() as contents:
                 shape = contents.shape
@@ -171,11 +164,11 @@ def list_arrays(source: str, settings: Settings, mapper: Mapper, previous: Folde
         if shape[1:] != item_shape:
             raise InputError(f"{shard.location} has rows of shape {shape[1:]}, and earlier shards have {item_shape}.")
         if unchanged:
-            kept.append((slice(length, length + shape[0]), slice(old["start"], old["start"] + shape[0])))
+            kept.append((slice(length, length + shape[0]), slice(unchanged.start, unchanged.start + shape[0])))
         else:
             jobs += [(length, ArrayBatch(shard, prefix, span)) for span in spans(shape[0], _batch_rows(item_shape))]
         parts.append((shard, prefix))
-        shards[name] = {"version": version, "shape": list(shape), "start": length}
+        shards[name] = ShardEntry(version=version, shape=list(shape), start=length)
         length += shape[0]
     if not length:
         raise InputError(
@@ -190,7 +183,7 @@ def list_arrays(source: str, settings: Settings, mapper: Mapper, previous: Folde
         assert isinstance(batch.rows, slice)
         span = slice(start + batch.rows.start, start + batch.rows.stop)
         keys[span], stamps[span] = hashes
-    starts = np.array([entry["start"] for entry in shards.values()])
+    starts = np.array([entry.start for entry in shards.values()])
     return ArrayListing(
         root=root, keys=keys, stamps=stamps, item_shape=item_shape, shards=shards, parts=parts, starts=starts
     )

@@ -1,41 +1,33 @@
 """What every kind of source is surveyed into."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
+from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError
-from lsml_dask.features.extractor import Extractor
 from lsml_dask.ids import Lookup
-from lsml_dask.tables import Array
+from lsml_dask.sources.images.isolated import Failure
+from lsml_dask.storage.generations import Skip
+from lsml_dask.storage.manifests import ShardEntry
 
 Mapper = Callable[..., Iterator[Any]]  # (step, function, jobs) to the results, in order
 
 
-class Skip(NamedTuple):
-    id: str
-    reason: str
-    stamp: int = 0  # the file is not tried again while it has this stamp; with 0, it is tried on every run
-
-
 @dataclass(frozen=True)
-class Described:
-    """The items of a batch that could be read."""
-
-    kept: Array  # their places in the batch
+class Loaded:
     ids: list[str]
     keys: Array
     locations: list[str]
     stamps: Array
-    descriptors: Array
-    pixels: Array | None
-    skips: list[Skip] = field(default_factory=list)
+    contents: Iterable[Array | Failure]  # images as they are decoded, or one array of all the rows
 
 
 class Batch(Protocol):
-    def describe(self, extractor: Extractor | None, timeout: float) -> Described: ...
+    def load(self, short_side: int, timeout: float) -> Loaded:
+        """Files are decoded to at most `short_side`, in at most `timeout` seconds each."""
 
 
 @dataclass(kw_only=True)
@@ -47,7 +39,7 @@ class Listing:
     stamps: Array  # 0 for a file that is listed in `skips`
     item_shape: tuple[int, ...] | None = None  # of an array's rows; None for image files
     skips: list[Skip] = field(default_factory=list)
-    shards: dict[str, dict[str, Any]] = field(default_factory=dict)  # lets the next survey pass over unchanged ones
+    shards: dict[str, ShardEntry] = field(default_factory=dict)
 
     def ids(self, rows: Array) -> list[str]:
         raise NotImplementedError
@@ -60,8 +52,8 @@ class Listing:
         """Tasks that cover these sorted rows, each with its own rows."""
         raise NotImplementedError
 
-    def batch_rows(self, extractor: Extractor | None) -> int:
-        """A good size for a task, and for a segment."""
+    def batch_rows(self, most_images: int | None) -> int:
+        """A good size for a task, and for a segment. `most_images` is what the extractor can take, if there is one."""
         raise NotImplementedError
 
     def folders(self) -> list[str]:

@@ -10,10 +10,10 @@ from typing import IO, Any
 
 import numpy as np
 
+from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError, check_limit
-from lsml_dask.feedback.sheets import opened
-from lsml_dask.storage.files import is_url
-from lsml_dask.tables import Array
+from lsml_dask.sources.sheets import opened
+from lsml_dask.storage.locations import is_url
 
 SUFFIXES = (".npy", ".npz", ".zarr", ".parquet", ".pq")
 MAX_NPZ_BYTES = 4 << 30  # a zip member can only be read from its start, so the cost grows with the square

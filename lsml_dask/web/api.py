@@ -11,11 +11,11 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field, StrictBool
 
 from lsml_dask.errors import InputError
-from lsml_dask.images.isolated import Failure, decode_all
 from lsml_dask.search.searcher import Result
+from lsml_dask.sources.images.isolated import Failure, decode_all
 from lsml_dask.storage.clicks import Judgement, pair_of
 from lsml_dask.web.pictures import DECODE_SECONDS, Pictures
-from lsml_dask.web.state import State, View
+from lsml_dask.web.state import Snapshot, State
 from lsml_dask.web.teaching import suggest
 
 PICTURE_SIDE = 256
@@ -38,9 +38,9 @@ class Reindex(BaseModel):
     method: str | None = None
 
 
-def _row(view: View, name: str) -> int:
+def _row(snapshot: Snapshot, name: str) -> int:
     try:
-        return view.searcher.row(name)
+        return snapshot.searcher.row(name)
     except InputError as error:
         raise HTTPException(404, str(error)) from None
 
@@ -55,40 +55,40 @@ def routes(state: State) -> APIRouter:
 
     @api.get("/status")
     def status() -> Json:
-        view = state.view()
-        manifest = view.searcher.folder.manifest
-        return {name: manifest[name] for name in ("generation", "items", "method", "taught", "notes")} | {
-            "pictures": view.pictures.exist,
+        snapshot = state.snapshot()
+        manifest = snapshot.searcher.generation.manifest
+        return manifest.model_dump(include={"generation", "items", "method", "taught", "notes"}) | {
+            "pictures": snapshot.pictures.exist,
             "judgements": len(state.judged),
-            "unlearned": state.batches > manifest["feedback"]["batches"],
+            "unlearned": state.batches > manifest.feedback.batches,
             "reindex": asdict(state.reindexing),
         }
 
     @api.get("/items")
     def items(offset: Annotated[int, Query(ge=0)] = 0, limit: Count = 48, seed: Seed = None) -> Json:
-        view = state.view()
-        total = len(view.searcher)
+        snapshot = state.snapshot()
+        total = len(snapshot.searcher)
         rows = np.arange(min(offset, total), min(offset + limit, total))
         if seed is not None:
             rows = np.random.default_rng(seed).choice(total, min(limit, total), replace=False)
-        return {"generation": view.generation, "total": total, "items": view.searcher.ids(rows)}
+        return {"generation": snapshot.generation, "total": total, "items": snapshot.searcher.ids(rows)}
 
     @api.get("/search")
     def search(id: str, k: Count = 20) -> Json:
-        view = state.view()
-        row = _row(view, id)
-        (name,) = view.searcher.ids([row])
-        before, after = (listed(view.searcher.by_row(row, k, learned=learned), name) for learned in (False, True))
-        return {"generation": view.generation, "query": name, "before": before, "after": after}
+        snapshot = state.snapshot()
+        row = _row(snapshot, id)
+        (name,) = snapshot.searcher.ids([row])
+        before, after = (listed(snapshot.searcher.by_row(row, k, learned=learned), name) for learned in (False, True))
+        return {"generation": snapshot.generation, "query": name, "before": before, "after": after}
 
     def search_upload(content: bytes, k: int) -> Json:
-        view = state.view()
-        (pixels,) = decode_all([content], view.searcher.extractor.short_side, DECODE_SECONDS)
+        snapshot = state.snapshot()
+        (pixels,) = decode_all([content], snapshot.searcher.extractor.short_side, DECODE_SECONDS)
         if isinstance(pixels, Failure):
             raise InputError(f"The upload cannot be read: {pixels.reason}.")
-        features = view.searcher.features([pixels])
-        before, after = (listed(view.searcher.search(features, k, learned=flag)[0], None) for flag in (False, True))
-        return {"generation": view.generation, "query": None, "before": before, "after": after}
+        features = snapshot.searcher.features([pixels])
+        before, after = (listed(snapshot.searcher.search(features, k, learned=flag)[0], None) for flag in (False, True))
+        return {"generation": snapshot.generation, "query": None, "before": before, "after": after}
 
     @api.post("/search")
     async def upload(request: Request, k: Count = 20) -> Json:
@@ -96,23 +96,23 @@ def routes(state: State) -> APIRouter:
 
     @api.get("/image")
     def image(id: str) -> Response:
-        view = state.view()
-        if not view.pictures.exist:
+        snapshot = state.snapshot()
+        if not snapshot.pictures.exist:
             raise HTTPException(404, "This index was built from vectors, and has no pictures.")
-        content = decoders.submit(jpeg, view.pictures, _row(view, id), PICTURE_SIDE).result()
+        content = decoders.submit(jpeg, snapshot.pictures, _row(snapshot, id), PICTURE_SIDE).result()
         return Response(content, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=600"})
 
     @api.get("/suggestions")
     def suggestions(count: Count = 5, seed: Seed = None) -> Json:
-        view = state.view()
-        offered = suggest(view.searcher, state.judged, count, seed)
-        return {"generation": view.generation, "suggestions": [{"query": q, "candidates": c} for q, c in offered]}
+        snapshot = state.snapshot()
+        offered = suggest(snapshot.searcher, state.judged, count, seed)
+        return {"generation": snapshot.generation, "suggestions": [{"query": q, "candidates": c} for q, c in offered]}
 
     @api.post("/feedback")
     def feedback(clicks: Clicks) -> Json:
-        view, judgements = state.view(), []
+        snapshot, judgements = state.snapshot(), []
         for click in clicks.judgements:
-            a, b = view.searcher.ids([_row(view, click.a), _row(view, click.b)])
+            a, b = snapshot.searcher.ids([_row(snapshot, click.a), _row(snapshot, click.b)])
             if a == b:
                 raise InputError(f"{a!r} cannot be judged against itself.")
             judgements.append(Judgement(a, b, click.similar))

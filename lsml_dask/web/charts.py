@@ -9,7 +9,7 @@ from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from lsml_dask.tables import Array
+from lsml_dask.arrays import Array
 
 _BEFORE, _AFTER = "#8a9099", "#2456d6"
 _MAP_GRID = 11  # pictures on the map keep about 1 / this of its width apart

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
+from lsml_dask.arrays import Array, sample_rows
 from lsml_dask.search import scoring, status
-from lsml_dask.search.generation import skips_of
 from lsml_dask.search.searcher import Searcher
 from lsml_dask.storage import schema
-from lsml_dask.storage.files import replacing
-from lsml_dask.storage.folders import Folder
-from lsml_dask.tables import Array, sample_rows
+from lsml_dask.storage.disk import replacing
+from lsml_dask.storage.generations import Generation
 from lsml_dask.web import charts
 from lsml_dask.web.pictures import Pictures
 
@@ -26,8 +25,8 @@ def _data_url(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{b64encode(content).decode()}"
 
 
-def write_report(generation: Folder, path: Path, labels_file: str | None) -> None:
-    searcher, pictures, taught = Searcher(generation), Pictures(generation), scoring.taught_side(generation)
+def write_report(generation: Generation, path: Path, labels_file: str | None) -> None:
+    searcher, pictures, taught = Searcher(generation), Pictures(generation), scoring.taught_feedback(generation)
     truth = scoring.read_labels(generation, [labels_file]) if labels_file else taught
     labels = np.full(len(searcher), -1, np.int32)
     labels[truth.labelled] = truth.classes
@@ -62,7 +61,7 @@ def write_report(generation: Folder, path: Path, labels_file: str | None) -> Non
         curves=evaluation and _data_url("png", charts.purity_chart(evaluation.before.purity, evaluation.after.purity)),
         map=_data_url("png", chart),
         mapped=len(sample),
-        skips=skips_of(generation)[:SKIPS_SHOWN],
+        skips=generation.skips()[:SKIPS_SHOWN],
     )
     with replacing(path) as file:
         file.write(page.encode(errors="backslashreplace"))

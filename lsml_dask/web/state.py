@@ -11,6 +11,7 @@ from lsml_dask.errors import LsmlError
 from lsml_dask.search.searcher import Searcher
 from lsml_dask.settings import Request
 from lsml_dask.storage import clicks
+from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.store import Store
 from lsml_dask.web.pictures import Pictures
 
@@ -20,15 +21,15 @@ _FRESH_SECONDS = 1.0  # how long the store may go unasked about new commits and 
 
 
 @dataclass(frozen=True)
-class View:
-    """One generation. A request takes a view once, and so never mixes two."""
+class Snapshot:
+    """One generation. A request takes a snapshot once, and so never mixes two."""
 
     searcher: Searcher
     pictures: Pictures
 
     @property
     def generation(self) -> int:
-        return self.searcher.folder.manifest["generation"]
+        return self.searcher.generation.manifest.generation
 
 
 @dataclass(frozen=True)
@@ -44,24 +45,24 @@ class Reindexing:
 class State:
     def __init__(self, store: Store, cluster: Request) -> None:
         self._store, self._cluster, self._lock = store, cluster, threading.RLock()
-        self._view = self._open(store.generation().path)
+        self._snapshot = self._open(store.generation().path)
         self._asked, self.batches = 0.0, 0
-        self.judged: dict[tuple[str, str], bool] = {}
+        self.judged: clicks.Judged = {}
         self.reindexing = Reindexing()
 
-    def _open(self, path: str) -> View:
-        folder = self._store.folder(path)
-        return View(Searcher(folder), Pictures(folder))
+    def _open(self, path: str) -> Snapshot:
+        generation = Generation(self._store.files, path)
+        return Snapshot(Searcher(generation), Pictures(generation))
 
-    def view(self, *, now: bool = False) -> View:
+    def snapshot(self, *, now: bool = False) -> Snapshot:
         with self._lock:
             if now or time.monotonic() - self._asked > _FRESH_SECONDS:
                 head = self._store.published()
-                if (path := head.path_of(head.generation)) != self._view.searcher.folder.path:
-                    self._view = self._open(path)
+                if (path := head.path_of(head.generation)) != self._snapshot.searcher.generation.path:
+                    self._snapshot = self._open(path)
                 self._read_clicks(clicks.count_batches(self._store))
                 self._asked = time.monotonic()
-            return self._view
+            return self._snapshot
 
     def _read_clicks(self, last: int) -> None:
         if last > self.batches:
@@ -81,16 +82,16 @@ class State:
         return True
 
     def _reindex(self, method: str | None) -> None:
-        from lsml_dask.pipeline.indexing import build_index
+        from lsml_dask.stages.job import build_index
 
         def progress(stage: str, step: str, done: int, total: int) -> None:
             self.reindexing = Reindexing("running", stage, step, done, total)
 
         try:
-            source = self.view(now=True).searcher.folder.manifest["source"]
+            source = self.snapshot(now=True).searcher.generation.manifest.source
             options = self._cluster.model_copy(update={"method": method}).model_dump()
             outcome = build_index(source, self._store.url, progress=progress, **options)
-            self.view(now=True)
+            self.snapshot(now=True)
             message = f"Generation {outcome.generation} is ready." if outcome.committed else "Nothing is new."
             self.reindexing = Reindexing("done", message=message)
         except Exception as error:  # the page must hear of any failure, or it would wait for ever

@@ -3,13 +3,13 @@
 import numpy as np
 
 from lsml_dask.search.searcher import Searcher
-from lsml_dask.storage.clicks import Verdicts, pair_of
+from lsml_dask.storage.clicks import Judged, pair_of
 
 CANDIDATES = 4
 RANKS = (20, 100)  # the top 20 are near already, so judging them teaches little
 
 
-def suggest(searcher: Searcher, judged: Verdicts, count: int, seed: int | None) -> list[tuple[str, list[str]]]:
+def suggest(searcher: Searcher, judged: Judged, count: int, seed: int | None) -> list[tuple[str, list[str]]]:
     """Up to `count` items, each with a few candidates from further down its results that nobody has judged.
 
     Twice as many are drawn at random, and those whose results lie farthest away are kept. The others sit in tight

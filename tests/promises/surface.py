@@ -119,7 +119,8 @@ def written(lsml, store, folder):
     }
     for command, suffixes in (("export", readers), ("neighbors", ["csv", "parquet"])):
         for suffix in suffixes:
-            assert lsml(command, store, path := folder / f"{command}.{suffix}").status == 0
+            path = folder / f"{command}.{suffix}"
+            assert lsml(command, store, path).status == 0
             yield from (f"lsml {command} OUT.{suffix}: gives {column}" for column in readers[suffix](path))
 
 

@@ -1,0 +1,65 @@
+"""Small operations on NumPy arrays and row numbers, which every layer uses."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lsml_dask.errors import InputError
+
+Array = NDArray[Any]
+Rows = slice | Array
+
+BLOCK_BYTES = 16 << 20
+MAX_MAGNITUDE = 1e15  # squared distances must fit float32
+
+
+def spans(stop: int, size: int, start: int = 0) -> list[slice]:
+    """Consecutive slices of `size` rows."""
+    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+
+def block_rows(width: int) -> int:
+    """How many rows of this width make a block that is cheap to hold, even in float64."""
+    return max(1, BLOCK_BYTES // (8 * max(width, 1)))
+
+
+def row_numbers(rows: Rows, length: int) -> Array:
+    return np.arange(*rows.indices(length)) if isinstance(rows, slice) else np.asarray(rows)
+
+
+def stable_order(keys: Array) -> Array:
+    """The stable argsort of keys from 0 up. NumPy sorts narrow integers by radix, several times faster."""
+    return np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
+
+
+def groups(keys: Array) -> Iterator[tuple[int, Array]]:
+    """Each distinct key, from 0 up, with the positions that hold it."""
+    order = stable_order(keys)
+    ordered = keys[order]
+    bounds = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist(), len(keys)] if len(keys) else [0]
+    for start, stop in pairwise(bounds):
+        yield int(ordered[start]), order[start:stop]
+
+
+def inverse(order: Array) -> Array:
+    """Where each row stands in a permutation."""
+    position = np.empty(len(order), np.int32)
+    position[order] = np.arange(len(order), dtype=np.int32)
+    return position
+
+
+def sample_rows(length: int, count: int, seed: int) -> Array:
+    return np.sort(np.random.default_rng(seed).choice(length, min(count, length), replace=False))
+
+
+def check_finite(block: Array, name: str, rows: Array | None = None) -> None:
+    """Refuse NaN, infinity and absurd magnitudes, naming the first such row. `rows` numbers those of the block."""
+    if block.size and not max(-float(block.min()), float(block.max())) <= MAX_MAGNITUDE:
+        at = np.argwhere(~(np.abs(block.astype(np.float64)) <= MAX_MAGNITUDE))[0]
+        raise InputError(
+            f"{name}: row {at[0] if rows is None else rows[at[0]]} holds {block[tuple(at)]}. Remove or mend the rows "
+            f"with NaN, infinity or a value beyond ±{MAX_MAGNITUDE:g}."
+        )

@@ -1,0 +1,165 @@
+"""Where tasks run and where their tables live: threads and memory, or dask workers and scratch files."""
+
+import os
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+from threadpoolctl import ThreadpoolController
+
+from lsml_dask.arrays import BLOCK_BYTES, Array, inverse, spans, stable_order
+from lsml_dask.compute.scratch import Scratch
+from lsml_dask.compute.tables import Table, WritableTable
+from lsml_dask.settings import GraphOptions
+
+T = TypeVar("T")
+Progress = Callable[[str, int, int], None]  # the step, tasks done, tasks in all
+
+_MIN_PART_ROWS, _MAX_PART_ROWS = 4096, 65536
+_MIN_PARTS = 12
+_DIRECT_PARTS = 4  # with so few, each task may as well read them all
+
+
+class Executor(Protocol):
+    def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
+        """`function(job, *shared)` for each job, in order."""
+
+
+def windowed(
+    submit: Callable[[Sequence[Any]], list[Any]], result: Callable[[Any], T], jobs: Sequence[Any], size: int
+) -> Iterator[T]:
+    """Results in order. Jobs are submitted `size` at a time and at most two such batches ahead, so none pile up."""
+    pending: deque[Any] = deque()
+    try:
+        for batch in spans(len(jobs), size):
+            pending += submit(jobs[batch])
+            while len(pending) > (size if batch.stop < len(jobs) else 0):
+                value = result(pending[0])
+                pending.popleft()
+                yield value
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()  # finding them takes longer than a small task does
+
+
+class Inline:
+    """For work inside a task."""
+
+    def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
+        return (function(job, *shared) for job in jobs)
+
+
+@dataclass(frozen=True)
+class Threads:
+    count: int = field(default_factory=usable_cores)
+
+    def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
+        # One BLAS thread a task, as on a dask worker: the cores are not oversubscribed, and sums round alike.
+        with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(self.count) as pool:
+            yield from windowed(
+                lambda batch: [pool.submit(function, job, *shared) for job in batch],
+                Future.result,
+                jobs,
+                2 * self.count,
+            )
+
+
+@dataclass
+class Workspace:
+    executor: Executor = field(default_factory=Threads)
+    scratch: Scratch | None = None
+    graph: GraphOptions = field(default_factory=GraphOptions)
+    seed: int = 0
+    progress: Progress | None = None
+    tasks: int = 0  # run so far
+
+    def map(self, step: str, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
+        if not jobs:
+            return
+        report = self.progress or (lambda *_: None)
+        report(step, 0, len(jobs))
+        for done, result in enumerate(self.executor.map(function, jobs, *shared), 1):
+            self.tasks += 1
+            report(step, done, len(jobs))
+            yield result
+
+    def run(self, step: str, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> list[T]:
+        return list(self.map(step, function, jobs, *shared))
+
+    def call(self, step: str, function: Callable[..., T], *arguments: Any) -> T:
+        return self.run(step, function, arguments[:1], *arguments[1:])[0]
+
+    def part_rows(self, shape: tuple[int, ...]) -> int:
+        """The rows in a task. It depends on the shape alone, so that workers and chunk sizes change no result."""
+        most = min(_MAX_PART_ROWS, BLOCK_BYTES // (4 * shape[1]), max(_MIN_PART_ROWS, shape[0] // _MIN_PARTS))
+        return self.graph.part_rows or _power_of_two(most)
+
+    def light_part_rows(self, row_bytes: int) -> int:
+        """The rows in a task that only copies, where a small part would cost more to schedule than to run."""
+        return self.graph.part_rows or _power_of_two(min(2 * _MAX_PART_ROWS, BLOCK_BYTES // row_bytes))
+
+    def parts(self, table: Table) -> list[slice]:
+        return spans(table.shape[0], self.part_rows(table.shape))
+
+    def table(self, shape: tuple[int, ...], dtype: DTypeLike, part_rows: int | None = None) -> WritableTable:
+        """An empty table, to be written in whole parts. Its files go when this object does."""
+        if self.scratch is None:
+            return np.empty(shape, dtype)
+        table = self.scratch.table(shape, np.dtype(dtype), part_rows or self.part_rows(shape))
+        weakref.finalize(table, _discard, table.files, table.path)
+        return table
+
+    def share(self, array: Array) -> Table:
+        """Put an array where tasks can read it, so that it does not travel with each of them."""
+        if self.scratch is None:
+            return array
+        table = self.table(array.shape, array.dtype, max(1, BLOCK_BYTES // max(array[:1].nbytes, 1)))
+        table[:] = array
+        return table
+
+    def permute(self, table: Table, order: Array, part_rows: int) -> Table:
+        """`table[order]`, for a permutation.
+
+        Each part first sorts its own rows by destination. A part of the result is then one run from each of them,
+        so every byte is read twice, however scattered the order.
+        """
+        if self.scratch is None:
+            return table[order]
+        parts, passes = spans(len(order), part_rows), [order]
+        if len(parts) > _DIRECT_PARTS:
+            staging = order[stable_order(order // part_rows)]
+            passes = [staging, inverse(staging)[order]]
+        for rows in passes:
+            moved = self.table(table.shape, table.dtype, part_rows)
+            self.run("shuffle", _take, parts, table, self.share(rows), moved)
+            table = moved
+        return table
+
+
+def _power_of_two(most: int) -> int:
+    return 1 << (max(most, 1).bit_length() - 1)
+
+
+def _take(part: slice, table: Table, rows: Table, out: WritableTable) -> None:
+    out[part] = table[rows[part]]
+
+
+def _discard(files: Any, path: str) -> None:
+    with suppress(OSError):  # the run's work folder is removed in any case
+        files.delete(path)

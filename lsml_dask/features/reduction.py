@@ -1,0 +1,43 @@
+"""Take a table's moments, and send a table through a step."""
+
+from collections.abc import Callable
+from functools import reduce
+from operator import add
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from lsml_dask.arrays import Array, spans
+from lsml_dask.compute.tables import Table, WritableTable, blocks
+from lsml_dask.compute.workspace import Workspace
+from lsml_dask.features.pca import Moments, check_pca, pca, recentring
+from lsml_dask.features.projection import Projection
+from lsml_dask.features.steps import Step
+
+
+def moments(workspace: Workspace, table: Table, *, full: bool = True) -> Moments:
+    # A task returns a d×d matrix, so it takes enough rows to be worth that.
+    parts = spans(table.shape[0], max(workspace.part_rows(table.shape), 16 * table.shape[1]))
+    return reduce(add, workspace.map("moments", _moments, parts, table, full))
+
+
+def fit_reduction(workspace: Workspace, table: Table, dim: int) -> Projection:
+    """PCA to `dim` axes; with 0, only what float32 needs."""
+    if not dim:
+        return recentring(moments(workspace, table, full=False))
+    check_pca(table.shape[1])
+    return pca(moments(workspace, table), dim)
+
+
+def project(workspace: Workspace, table: Table, step: Step, dtype: DTypeLike = np.float32) -> Table:
+    out = workspace.table((table.shape[0], step.width), dtype)
+    workspace.run("project", _project, workspace.parts(out), table, step.apply, out)
+    return out
+
+
+def _moments(part: slice, table: Table, full: bool) -> Moments:
+    return reduce(add, (Moments.of(block, full=full) for block in blocks(table, part)))
+
+
+def _project(part: slice, table: Table, function: Callable[[Array], Array], out: WritableTable) -> None:
+    out[part] = np.concatenate([function(block).astype(out.dtype) for block in blocks(table, part)])

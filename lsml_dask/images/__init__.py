@@ -1,1 +1,0 @@
-"""Find image files and decode them."""

@@ -1,1 +1,0 @@
-"""The methods, as functions on NumPy blocks."""

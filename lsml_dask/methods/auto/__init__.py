@@ -1,0 +1,1 @@
+"""`--method auto`: choose among the methods by feedback that they were not shown."""

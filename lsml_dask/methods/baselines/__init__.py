@@ -1,0 +1,1 @@
+"""What the LSML paper compares with. Each holds its data in memory, up to a stated limit."""

@@ -1,0 +1,78 @@
+"""Chains of methods: as `--method` names them, and once fitted."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lsml_dask.errors import InputError
+from lsml_dask.features.reduction import project
+from lsml_dask.features.steps import Step
+from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.methods.method import Fit
+from lsml_dask.methods.registry import METHODS
+from lsml_dask.neighbors.space import Space
+from lsml_dask.settings import checked_options
+
+AUTO, NONE = "auto", "none"
+
+
+Overrides = Mapping[str, Mapping[str, Any]]  # by method, then by parameter
+
+
+@dataclass(frozen=True)
+class Learner:
+    """A method with its checked options, ready to fit."""
+
+    name: str
+    options: Any
+
+    @classmethod
+    def of(cls, name: str, values: Mapping[str, Any]) -> "Learner":
+        return cls(name, checked_options(METHODS[name].options, {**METHODS[name].presets, **values}, name))
+
+    def check(self, length: int, width: int, feedback: Feedback) -> None:
+        METHODS[self.name].check(length, width, feedback, self.options)
+
+    def fit(self, space: Space, feedback: Feedback) -> Fit:
+        self.check(space.length, space.width, feedback)
+        return METHODS[self.name].fit(space, feedback, self.options)
+
+
+def parse_chain(text: str, overrides: Overrides) -> list[Learner] | None:
+    """The learners that `--method` names; None for `auto`."""
+    names = [name.strip().lower() for name in text.split(",")]
+    if names == [AUTO]:
+        return None
+    names = [name for name in names if name != NONE]
+    for place, name in enumerate(names):
+        if name not in METHODS:
+            choices = ", ".join([NONE, *METHODS])
+            raise InputError(f"{name!r} is not a method that can go in --method. Use auto alone, or chain: {choices}.")
+        if METHODS[name].needs_grid and place:
+            raise InputError(f"{name} must come first in a chain: after {names[0]}, the features are no longer a grid.")
+    return [Learner.of(name, overrides.get(name, {})) for name in names]
+
+
+def chain_name(chain: Sequence[Learner]) -> str:
+    return ",".join(learner.name for learner in chain) or NONE
+
+
+@dataclass(frozen=True)
+class FittedChain:
+    """Step i leads from space i to space i + 1."""
+
+    steps: list[Step]
+    spaces: list[Space]
+    notes: list[str]
+
+
+def fit_chain(space: Space, feedback: Feedback, chain: Sequence[Learner]) -> FittedChain:
+    fitted = FittedChain([], [space], [])
+    for learner in chain:
+        fit = learner.fit(space, feedback)
+        outputs = project(space.workspace, space.table, fit.step) if fit.outputs is None else fit.outputs
+        space = Space(space.workspace, outputs)
+        fitted.steps.append(fit.step)
+        fitted.spaces.append(space)
+        fitted.notes.extend(f"{learner.name}: {note}" for note in fit.notes)
+    return fitted

@@ -1,0 +1,1 @@
+"""Relevant component analysis: plain, weighted, and on a kernel's features."""

@@ -1,0 +1,83 @@
+"""2DSML and its family over a space. Each accumulates its terms once, then factors d×d matrices."""
+
+from dataclasses import asdict, replace
+from functools import partial
+
+import numpy as np
+
+from lsml_dask.arrays import Array
+from lsml_dask.compute.workspace import Inline, Workspace
+from lsml_dask.errors import InputError
+from lsml_dask.evaluate import holdout
+from lsml_dask.features.pca import MAX_WIDTH
+from lsml_dask.features.projection import Projection
+from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.methods.accumulation import similar_scatter
+from lsml_dask.methods.method import Fit, Method, check_width
+from lsml_dask.methods.smooth2d.metric import Terms, roughness, solve_metric, weight
+from lsml_dask.methods.smooth2d.options import LrmlOptions, MahalanobisOptions, SparseOptions, TwoDsmlOptions
+from lsml_dask.methods.smooth2d.terms import accumulate
+from lsml_dask.neighbors.space import Space
+
+MAX_SPARSE_WIDTH = 2048
+ZETA_FACTORS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)  # times the mode's default
+
+
+def check_metric(length: int, width: int, feedback: Feedback, options: MahalanobisOptions) -> None:
+    check_width(length, width, feedback, options, MAX_SPARSE_WIDTH if getattr(options, "sparsity", 0) else MAX_WIDTH)
+
+
+def fit_family(space: Space, feedback: Feedback, options: MahalanobisOptions, graph: str) -> Fit:
+    """The members that have no smoothness term. With `graph="none"`, this is Mahalanobis distance."""
+    return _fit(space, feedback, TwoDsmlOptions(**asdict(options), zeta=0.0), graph, None)
+
+
+def fit_2dsml(space: Space, feedback: Feedback, options: TwoDsmlOptions) -> Fit:
+    if space.grid is None:
+        raise InputError("2DSML needs features that form a grid of pixels. Give image_shape, or use LRML.")
+    return _fit(space, feedback, options, options.graph, roughness(space.grid))
+
+
+def _fit(space: Space, feedback: Feedback, options: TwoDsmlOptions, graph: str, rough: Array | None) -> Fit:
+    spread, terms = accumulate(space, feedback, graph)
+    notes = []
+    if options.zeta == "cv" and rough is not None:
+        scores = _validate_zeta(space, feedback, terms, rough, options)
+        options = replace(options, zeta=min(scores, key=lambda zeta: scores[zeta], default=None))
+        how = "was chosen by cross-validation" if scores else "is the default: there were no pairs to validate it on"
+        notes.append(f"zeta = {weight(options, 'zeta'):g} {how}.")
+    metric = solve_metric(terms, rough, options)
+    if metric.dissimilar_scale < 1:
+        notes.append(
+            f"Dissimilar pairs made the matrix indefinite, so their weight was scaled by {metric.dissimilar_scale:g}."
+        )
+    if not metric.converged:
+        notes.append("The sparse solver did not converge, so the dense metric is used. Try a larger sparsity.")
+    attributes = {
+        "metric_": metric.factor @ metric.factor.T if metric.sparse is None else metric.sparse,
+        "dissimilar_scale_": metric.dissimilar_scale,
+        **({} if rough is None else {"zeta_": weight(options, "zeta")}),
+    }
+    return Fit(Projection(spread.mean, metric.factor, normalize=options.normalize), notes=notes, attributes=attributes)
+
+
+def _validate_zeta(
+    space: Space, feedback: Feedback, terms: Terms, rough: Array, options: TwoDsmlOptions
+) -> dict[float, float]:
+    """The held-out score of each ζ. Only the similar pairs' term is redone for each fold, and only on a sample."""
+    rows, among = holdout.sample_around(feedback, space.length, space.workspace.seed)
+    points, dense = space.table[rows], replace(options, sparsity=0.0)
+    ranks: dict[float, list[Array]] = {}
+    for fold in holdout.folds(among, space.workspace.seed):
+        shown = replace(terms, similar=similar_scatter(Workspace(Inline()), points, fold.shown))
+        for zeta in (factor * weight(options, "zeta") for factor in ZETA_FACTORS):
+            embedding = points @ solve_metric(shown, rough, replace(dense, zeta=zeta)).factor
+            ranks.setdefault(zeta, []).append(holdout.log_ranks(embedding, fold.hidden))
+    return {zeta: float(np.concatenate(values).mean()) for zeta, values in ranks.items()}
+
+
+TWO_DSML = Method(TwoDsmlOptions, fit_2dsml, Projection, check_metric, needs_grid=True)
+LRML = Method(LrmlOptions, partial(fit_family, graph="neighbors"), Projection, check_metric)
+SDML = Method(SparseOptions, partial(fit_family, graph="pairs"), Projection, check_metric)
+S3ML = Method(SparseOptions, partial(fit_family, graph="propagated"), Projection, check_metric)
+MAHALANOBIS = Method(MahalanobisOptions, partial(fit_family, graph="none"), Projection, check_metric)

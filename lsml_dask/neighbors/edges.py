@@ -1,0 +1,54 @@
+"""Edge lists of a block of items: row i holds the other ends of item i's edges, and -1 for none."""
+
+import numpy as np
+
+from lsml_dask.arrays import Array, Rows
+from lsml_dask.compute.kernels import kernel, reads
+
+
+def pair_codes(pairs: Array) -> Array:
+    """A sorted code for each pair in each direction."""
+    a, b = pairs.astype(np.int64).T
+    return np.sort(np.concatenate([a << 32 | b, b << 32 | a]))
+
+
+def among(own: Array, others: Array, codes: Array) -> Array:
+    """Which of the edges from `own[i]` to `others[i, j]` are among the coded pairs."""
+    found = np.zeros(others.shape, bool)
+    if len(codes):
+        touched = np.flatnonzero(np.isin(own, codes >> 32))
+        found[touched] = np.isin(own[touched, None].astype(np.int64) << 32 | others[touched], codes)
+    return found
+
+
+def repeated(own: Array, neighbors: Array, their_neighbors: Array) -> Array:
+    """Which edges also stand in the list of an earlier item. Without them, each undirected edge appears once."""
+    return (neighbors < own[:, None]) & (their_neighbors == own[:, None, None]).any(axis=2)
+
+
+def compact(rows: Array, length: int) -> tuple[Rows, Array]:
+    """What to read from a table to cover `rows`, and where each then stands in what was read."""
+    if length <= rows.size // 4:
+        return slice(0, length), rows.astype(np.int32)
+    wanted, place = np.zeros(length, bool), np.empty(length, np.int32)  # only the pages that are touched take memory
+    wanted[rows] = True
+    distinct = np.flatnonzero(wanted)
+    place[distinct] = np.arange(len(distinct))
+    return distinct, place[rows]
+
+
+@kernel((reads("uint32", 2),))
+def _hash_words(words: Array) -> Array:
+    hashes = np.empty(len(words), np.uint64)
+    for i in range(len(words)):
+        state = np.uint64(0xCBF29CE484222325)
+        for word in words[i]:
+            state = (state ^ np.uint64(word)) * np.uint64(0x9E3779B97F4A7C15)
+            state ^= state >> np.uint64(29)
+        hashes[i] = state
+    return hashes
+
+
+def row_hashes(block: Array) -> Array:
+    """Equal for identical rows."""
+    return _hash_words(np.ascontiguousarray(block + 0.0).view(np.uint32))  # adding 0 turns -0 into 0

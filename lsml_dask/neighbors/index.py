@@ -1,0 +1,63 @@
+"""Search by cells: a query scans only the cells whose centres are nearest to it."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from lsml_dask.arrays import Array, groups
+from lsml_dask.compute.tables import Table
+from lsml_dask.neighbors.nearest import Neighbors, as_points, exact_nearest, scan
+
+CALIBRATED_K = 20  # `probes` is for this many results, and is scaled up for more
+MAX_PROBES = 96
+DISTRICT_PROBES = 6
+
+
+@dataclass(frozen=True)
+class CellIndex:
+    """Vectors sorted by cell. The centres are themselves an index, whose cells are called districts."""
+
+    vectors: Table
+    starts: Array
+    centroids: "CellIndex | None" = None
+    probes: int = 1
+
+    @classmethod
+    def exact(cls, vectors: Table) -> Self:
+        return cls(vectors, np.array([0, vectors.shape[0]]))
+
+    def __len__(self) -> int:
+        return self.vectors.shape[0]
+
+    def nearest(self, queries: Array, k: int, probes: int | None = None) -> Neighbors:
+        """Positions of the `min(k, len(self))` nearest vectors. Every place is filled."""
+        k = min(k, len(self))
+        if probes is None:
+            probes = math.ceil(self.probes * math.sqrt(max(1, (k - 1) / CALIBRATED_K)))
+        if self.centroids is None or probes >= len(self.centroids):
+            return exact_nearest(queries, self.vectors, k)
+        queries = as_points(queries)
+        probed = self.centroids.nearest(queries, probes).rows
+        found = Neighbors.none(len(queries), k)
+        # The nearest cell goes first: it sets a tight bound, and the others then offer little.
+        for cells in (probed[:, :1], probed[:, 1:]):
+            for cell, where in groups(cells.ravel()):
+                part = slice(int(self.starts[cell]), int(self.starts[cell + 1]))
+                scan(queries, where // cells.shape[1], self.vectors, part, found)
+        if (short := found.rows[:, -1] < 0).any():
+            wider = self.nearest(queries[short], k, 4 * probes)
+            found.rows[short], found.distances[short] = wider.rows, wider.distances
+        return found
+
+
+def probes_for_recall(probe_ranks: Array, recall: float) -> int:
+    """The fewest probes that find this share of a sample's true neighbours, given where their cells ranked."""
+    return min(int(np.quantile(probe_ranks, recall, method="higher")) + 1, MAX_PROBES)
+
+
+def probe_ranks(centroids: CellIndex, queries: Array, true_cells: Array) -> Array:
+    """How many cells each query would probe before the cell of each of its true neighbours."""
+    hit = centroids.nearest(queries, MAX_PROBES).rows[:, None, :] == true_cells[:, :, None]
+    return np.where(hit.any(axis=2), hit.argmax(axis=2), MAX_PROBES)

@@ -1,0 +1,141 @@
+"""Decode in a child process, so that a file which crashes or hangs its decoder costs nothing else.
+
+Each thread keeps one child, and a dask worker cannot have `multiprocessing` children, hence `subprocess`.
+"""
+
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lsml_dask.arrays import Array
+from lsml_dask.errors import LsmlError
+from lsml_dask.sources.images.decode import Undecodable, decode
+
+_START_SECONDS = 120
+_SOCKET_BYTES = 4 << 20  # lets the child run many images ahead
+_HOLD_SECONDS = 0.005  # waking the parent for each small image would cost a tenth of the ingest
+_CUT_OFF = EOFError, OSError, pickle.UnpicklingError
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    lasting: bool  # whether it will happen again until the file changes
+
+
+class _Channel:
+    """Objects over a socket, with fewer copies of their pixels than `multiprocessing` makes."""
+
+    def __init__(self, end: socket.socket) -> None:
+        self._end, self._incoming = end, end.makefile("rb")
+
+    def send(self, message: Any) -> None:
+        self._end.sendall(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+
+    def receive(self, timeout: float | None = None) -> Any:
+        self._end.settimeout(timeout)
+        return pickle.load(self._incoming)
+
+    def close(self) -> None:
+        self._incoming.close()
+        self._end.close()
+
+
+class _Child:
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,  # where libtiff and others print
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+            )
+        self.channel = _Channel(ours)
+        self.stop = weakref.finalize(self, _stop, self._process, self.channel)
+        try:
+            self.channel.receive(_START_SECONDS)
+        except _CUT_OFF:
+            raise LsmlError(f"The image decoder did not start. Try: {sys.executable} -c 'import {__name__}'") from None
+
+
+def _stop(process: subprocess.Popen[bytes], channel: _Channel) -> None:
+    process.kill()
+    process.wait()
+    channel.close()
+
+
+_idle = threading.local()
+
+
+def decode_all(sources: Sequence[str | bytes], short_side: int, timeout: float) -> Iterator[Array | Failure]:
+    """The pixels of each file, or why there are none."""
+    done, suspect, hold = 0, -1, _HOLD_SECONDS
+    while done < len(sources):
+        child = vars(_idle).pop("child", None) or _Child()
+        try:
+            child.channel.send((sources[done:], short_side, hold))
+            while done < len(sources):
+                results = child.channel.receive(timeout)
+                done += len(results)
+                if done == len(sources):
+                    _idle.child = child
+                yield from results
+        except _CUT_OFF as error:
+            child.stop()
+            if hold:  # results were lost with the child, so only another try can tell which file is at fault
+                hold = 0
+            elif isinstance(error, TimeoutError):
+                done += 1
+                yield Failure(f"the decoder did not finish in {timeout:g} s", lasting=True)
+            elif suspect == done:  # once may be bad luck, such as a shortage of memory
+                done += 1
+                yield Failure("the decoder crashed", lasting=True)
+            else:
+                suspect = done
+
+
+def _attempt(source: str | bytes, short_side: int) -> Array | Failure:
+    try:
+        return decode(source, short_side)
+    except Undecodable as error:
+        return Failure(str(error), lasting=True)
+    except OSError as error:
+        return Failure(f"cannot be read: {error.strerror or error}", lasting=False)
+
+
+def _serve(channel: _Channel) -> None:
+    def follow_parent(parent: int) -> None:
+        while os.getppid() == parent:
+            threading.Event().wait(1)
+        os._exit(1)  # a hung decoder would never notice that the connection closed
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow_parent, args=[os.getppid()], daemon=True).start()
+    channel.send(None)
+    while True:
+        sources, short_side, hold = channel.receive()
+        results, due = [], time.monotonic() + hold
+        for done, source in enumerate(sources, 1):
+            results.append(_attempt(source, short_side))
+            if time.monotonic() >= due or done == len(sources):
+                channel.send(results)
+                results, due = [], time.monotonic() + hold
+
+
+if __name__ == "__main__":
+    from lsml_dask.sources.images import isolated  # under its own name, so that the parent can unpickle `Failure`
+
+    isolated._serve(isolated._Channel(socket.socket(fileno=int(sys.argv[1]))))

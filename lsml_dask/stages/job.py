@@ -1,0 +1,95 @@
+"""The main job: survey, ingest, features, graph, learn, publish."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from lsml_dask.settings import Request
+from lsml_dask.stages.features import features
+from lsml_dask.stages.gc import gc
+from lsml_dask.stages.graph import graph
+from lsml_dask.stages.ingest import ingest
+from lsml_dask.stages.inputs import inputs_of, is_current
+from lsml_dask.stages.learn import learn
+from lsml_dask.stages.publish import publish
+from lsml_dask.stages.run import Run, StageProgress, open_run
+from lsml_dask.stages.survey import survey
+from lsml_dask.storage.sealed import Document
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+T = TypeVar("T")
+StageRunner = Callable[[str, Callable[[], Any]], Any]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a run did. `lsml index --json` prints it."""
+
+    generation: int
+    committed: bool  # False if nothing was new, and `generation` is the one that was already current
+    items: int
+    added: int
+    changed: int
+    removed: int
+    decoded: int
+    skipped: int
+    method: str
+    seconds: dict[str, float]
+    tasks: int
+    scores: list[Document] = field(default_factory=list)  # of auto's candidates
+    notes: list[str] = field(default_factory=list)
+
+
+def build_index(
+    source: str | os.PathLike[str],
+    store: str | os.PathLike[str],
+    *,
+    client: "Client | None" = None,
+    progress: StageProgress | None = None,
+    **options: Any,
+) -> Outcome:
+    """Index `source` into `store`, as `lsml index` does. `options` are its flags, with underscores.
+
+    Tasks run on `client` if one is given, and it is left running. `progress(stage, step, done, total)` is called as
+    tasks finish.
+    """
+    with open_run(source, store, Request.of(options), client, progress) as run:
+        return run_stages(run)
+
+
+def run_stages(run: Run, runner: StageRunner = lambda name, work: work()) -> Outcome:
+    """`runner(name, work)` calls each stage. It may call one again after a fault: no stage harms its inputs."""
+
+    def stage(name: str, function: Callable[..., T], *inputs: Any) -> T:
+        with run.stage(name):
+            return runner(name, partial(function, run, *inputs))
+
+    found = stage("survey", survey)
+    inventory = stage("ingest", ingest, found)
+    inputs, extractor, feedback_read = inputs_of(run, found, inventory), found.extractor, found.feedback_read
+    del found  # the listing is the largest thing that the client holds
+    if committed := not is_current(run, inputs):
+        reduced = stage("features", features, inventory, extractor)
+        stage("graph", graph, reduced.space)
+        embedded = stage("learn", learn, inventory, reduced.space)
+        manifest = stage("publish", publish, inventory, inputs, feedback_read, reduced.reduction, embedded)
+    else:
+        assert run.previous is not None
+        manifest = run.previous.manifest
+    if run.request.keep:
+        stage("gc", gc, run.request.keep)
+    return Outcome(
+        generation=manifest.generation,
+        committed=committed,
+        **inventory.counts.model_dump(),
+        method=manifest.method,
+        seconds=run.seconds,
+        tasks=run.workspace.tasks,
+        scores=[score.model_dump() for score in manifest.scores],
+        notes=run.notes,
+    )

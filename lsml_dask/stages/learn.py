@@ -1,0 +1,66 @@
+"""Fit the chain of methods; or keep the last one, and place with it what is new."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lsml_dask.arrays import Array
+from lsml_dask.compute.tables import Table, WritableTable
+from lsml_dask.features.steps import Step
+from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.feedback.reading import shortcoming
+from lsml_dask.methods.auto.choice import choose
+from lsml_dask.methods.chains import chain_name, fit_chain
+from lsml_dask.neighbors.space import Space
+from lsml_dask.search.stored import StoredChain
+from lsml_dask.stages.ingest import Inventory
+from lsml_dask.stages.run import Run
+from lsml_dask.storage import schema
+from lsml_dask.storage.generations import Generation
+from lsml_dask.storage.manifests import Score
+
+
+@dataclass(frozen=True)
+class Embedded:
+    method: str
+    spaces: dict[int, Space]  # by number; the last holds the embeddings
+    steps: list[Step]  # none if an older chain was kept
+    scores: list[Score]
+
+
+def learn(run: Run, inventory: Inventory, space: Space) -> Embedded:
+    return _place(run, run.kept, inventory, space) if run.kept else _fit(run, inventory.feedback, space)
+
+
+def _fit(run: Run, feedback: Feedback, space: Space) -> Embedded:
+    chain, scores = run.chain, []
+    if chain != []:
+        run.note(shortcoming(feedback))
+    if chain is None:
+        choice = choose(space, feedback, run.settings.overrides)
+        chain, scores = choice.chain, choice.scores
+        run.note(choice.note)
+    fitted = fit_chain(space, feedback, chain)
+    for note in fitted.notes:
+        run.note(note)
+    return Embedded(chain_name(chain), dict(enumerate(fitted.spaces)), fitted.steps, scores)
+
+
+def _place(run: Run, kept: Generation, inventory: Inventory, space: Space) -> Embedded:
+    """Old items keep their embeddings, and the others are placed as queries are."""
+    workspace, manifest, old = run.workspace, kept.manifest, kept[schema.EMBEDDINGS]
+    out = workspace.table((space.length, old.shape[1]), np.float32)
+    shared = space.table, workspace.share(inventory.old_rows), old, StoredChain(kept), out
+    workspace.run("place", _place_part, workspace.parts(out), *shared)
+    return Embedded(manifest.method, {0: space, len(manifest.steps): Space(workspace, out)}, [], manifest.scores)
+
+
+def _place_part(
+    part: slice, features: Table, old_rows: Table, old: Table, chain: StoredChain, out: WritableTable
+) -> None:
+    rows: Array = old_rows[part]
+    block = np.empty((len(rows), out.shape[1]), np.float32)
+    block[rows >= 0] = old[rows[rows >= 0]]
+    if (rows < 0).any():
+        block[rows < 0] = chain.embed(features[part][rows < 0])
+    out[part] = block

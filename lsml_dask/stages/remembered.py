@@ -1,0 +1,65 @@
+"""The settings of a run: those that the store remembers, with those that were given on top."""
+
+import logging
+import os
+from dataclasses import dataclass
+
+from lsml_dask.errors import InputError
+from lsml_dask.features.registry import EXTRACTORS, anchored, parse_extractor
+from lsml_dask.methods.chains import AUTO, Learner, parse_chain
+from lsml_dask.methods.registry import METHODS
+from lsml_dask.settings import GraphOptions, Request, Settings, checked_options, path_settings
+from lsml_dask.storage.generations import Generation
+from lsml_dask.storage.locations import absolute, is_url
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Resolved:
+    settings: Settings
+    chain: list[Learner] | None  # None for auto
+    graph: GraphOptions
+
+
+def resolve_settings(request: Request, previous: Generation | None) -> Resolved:
+    """Refuses whatever could never apply."""
+    remembered = Settings(**previous.manifest.settings) if previous else Settings()
+    settings = remembered.updated(_anchored(request.settings), request.unset or [])
+    _check_files(settings, request)
+    chain, graph = parse_chain(settings.method or AUTO, settings.overrides), _checked_overrides(settings)
+    if chain is not None:
+        for name in request.overrides.keys() & METHODS.keys() - {learner.name for learner in chain}:
+            log.warning("--set %s.… has no effect, since the method is %s.", name, settings.method)
+    return Resolved(settings, chain, graph)
+
+
+def _anchored(settings: Settings) -> Settings:
+    given = {name: paths for name in path_settings() if (paths := getattr(settings, name))}
+    paths = {name: [absolute(path) for path in values] for name, values in given.items()}
+    return settings.model_copy(update=paths | {"features": settings.features and anchored(settings.features)})
+
+
+def _check_files(settings: Settings, request: Request) -> None:
+    for name in path_settings():
+        for path in getattr(settings, name) or []:
+            if not is_url(path) and not os.path.exists(path):
+                advice = f" An earlier run named it: put it back, or forget it with --unset {name}."
+                raise InputError(f"The {name} file {path} does not exist.{'' if getattr(request, name) else advice}")
+
+
+def _checked_overrides(settings: Settings) -> GraphOptions:
+    """Refuse a `--set` or `--features` that could never apply, and return the graph's options."""
+    overrides = settings.overrides
+    if settings.features:
+        parse_extractor(settings.features, overrides)
+    for scope, values in overrides.items():
+        if scope in METHODS:
+            Learner.of(scope, values)
+        elif scope in EXTRACTORS:
+            checked_options(EXTRACTORS[scope], values, scope)
+        elif scope != "graph":
+            raise InputError(
+                f"--set {scope}.…: there is no {scope!r}. Use: {', '.join([*METHODS, *EXTRACTORS])}, graph."
+            )
+    return checked_options(GraphOptions, overrides.get("graph", {}), "graph")

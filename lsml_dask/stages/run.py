@@ -1,0 +1,135 @@
+"""The context of one run: its store, its settings, and where its tasks go."""
+
+import glob
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import takewhile
+from typing import TYPE_CHECKING
+
+from lsml_dask.compute.cluster import LocalWorkers, open_executor
+from lsml_dask.compute.scratch import Scratch
+from lsml_dask.compute.workspace import Workspace
+from lsml_dask.errors import DamagedStore, InputError
+from lsml_dask.methods.chains import Learner
+from lsml_dask.methods.registry import METHODS
+from lsml_dask.settings import DEFAULT_DIM, Request, Settings
+from lsml_dask.sources.arrays import is_glob
+from lsml_dask.sources.kinds import check_exists
+from lsml_dask.stages.remembered import resolve_settings
+from lsml_dask.storage.generations import Generation
+from lsml_dask.storage.locations import absolute
+from lsml_dask.storage.runs import HEARTBEAT, announced
+from lsml_dask.storage.store import Commit, Store
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+log = logging.getLogger(__name__)
+
+StageProgress = Callable[[str, str, int, int], None]  # the stage, its step, tasks done, tasks in all
+
+
+@dataclass
+class Run:
+    source: str
+    store: Store
+    request: Request
+    head: Commit  # the commit that the run started from
+    previous: Generation | None
+    settings: Settings  # those remembered, and those given
+    chain: list[Learner] | None  # None for auto
+    workspace: Workspace
+    progress: StageProgress | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def trusted(self) -> Generation | None:
+        """The generation whose contents this run may reuse unchecked."""
+        return None if self.request.repair else self.previous
+
+    @property
+    def kept(self) -> Generation | None:
+        """The generation whose chain this run keeps, if it does not refit."""
+        return self.previous if self.request.no_refit else None
+
+    @property
+    def needs_grid(self) -> bool:
+        return any(METHODS[learner.name].needs_grid for learner in self.chain or [])
+
+    @property
+    def dim(self) -> int:
+        return self.settings.dim if self.settings.dim is not None else 0 if self.needs_grid else DEFAULT_DIM
+
+    def note(self, message: str | None) -> None:
+        """Warn the user now, and keep the message with the generation."""
+        if message and message not in self.notes:
+            log.warning("%s", message)
+            self.notes.append(message)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Time a stage, and show its progress. Waiting for workers to start is timed apart."""
+        self.workspace.progress = self.progress and partial(self.progress, name)
+        began = time.perf_counter() - self._startup_seconds()
+        if self.progress:
+            self.progress(name, "", 0, 1)
+        yield
+        self.seconds[name] = round(time.perf_counter() - self._startup_seconds() - began, 3)
+        if self._startup_seconds():
+            self.seconds["startup"] = round(self._startup_seconds(), 3)
+        if self.progress:
+            self.progress(name, "", 1, 1)
+
+    def _startup_seconds(self) -> float:
+        executor = self.workspace.executor
+        return executor.startup_seconds if isinstance(executor, LocalWorkers) else 0.0
+
+
+@contextmanager
+def open_run(
+    source: str | os.PathLike[str],
+    location: str | os.PathLike[str],
+    request: Request,
+    client: "Client | None" = None,
+    progress: StageProgress | None = None,
+) -> Iterator[Run]:
+    """Check all that can be checked without reading the source. On leaving, no worker or scratch file remains."""
+    source, store = absolute(source), Store.open(location, may_be_new=True)
+    check_exists(source)
+    head = store.head()
+    previous = _previous(store, head, repair=bool(request.repair))
+    resolved = resolve_settings(request, previous)
+    if request.no_refit and not previous:
+        raise InputError("--no-refit keeps the last model, and this store has none yet. Run once without it.")
+    with ExitStack() as stack:
+        scratch = Scratch(store.files, stack.enter_context(announced(store)))
+        folder = "/".join(takewhile(lambda name: not glob.has_magic(name), source.split("/")))
+        needed = {
+            f"the source {source}": folder if is_glob(source) else source,
+            f"the store {store.url}": f"{store.url}/{scratch.path}/{HEARTBEAT}",
+        }
+        executor = open_executor(stack, request, client, needed, f"{__package__}.job")
+        workspace = Workspace(executor, scratch, resolved.graph, resolved.settings.seed or 0)
+        try:
+            yield Run(source, store, request, head, previous, resolved.settings, resolved.chain, workspace, progress)
+        except (DamagedStore, FileNotFoundError):
+            if store.head().number != head.number:  # a gc took the file, and the commit is lost in any case
+                raise store.conflict(head.number + 1, "index") from None
+            raise
+
+
+def _previous(store: Store, head: Commit, *, repair: bool) -> Generation | None:
+    """The current generation. A repair falls back on the latest whose settings can still be read."""
+    if not repair:
+        return Generation(store.files, head.path_of(head.generation)) if head.number else None
+    for kept in sorted(head.kept, key=lambda kept: (kept.generation != head.generation, -kept.generation)):
+        with suppress(DamagedStore):
+            if (folder := Generation(store.files, kept.path)).manifest:
+                return folder
+    return None

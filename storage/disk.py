@@ -1,0 +1,90 @@
+"""`Files` on a disk, where a file appears whole or not at all."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from lsml_dask.storage.files import Bytes, Entry
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """Write a file that takes the place of `path` only once it is whole."""
+    with _draft(path) as draft:
+        with draft.open("wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+
+
+@contextmanager
+def _draft(path: Path) -> Iterator[Path]:
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Disk:
+    url: str
+
+    def _path(self, key: str) -> Path:
+        return Path(self.url, key)
+
+    def stat(self, key: str) -> Entry:
+        status = self._path(key).stat()
+        return Entry(key, status.st_size, status.st_mtime, f"{status.st_size}:{status.st_mtime_ns}")
+
+    def read(self, key: str) -> bytes:
+        return self._path(key).read_bytes()
+
+    def read_ranges(self, key: str, starts: Sequence[int], stops: Sequence[int]) -> bytes:
+        with open(os.path.join(self.url, key), "rb", buffering=0) as file:
+            return b"".join(os.pread(file.fileno(), b - a, a) for a, b in zip(starts, stops, strict=True))
+
+    def open(self, key: str) -> BinaryIO:
+        return self._path(key).open("rb")
+
+    def write(self, key: str, data: Bytes, *, durable: bool = True) -> None:
+        self._path(key).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(self._path(key), durable=durable) as file:
+            file.write(data)
+
+    def create(self, key: str, data: bytes) -> None:
+        # A hard link appears whole or not at all, and fails if the name is taken, on NFS too.
+        with _draft(self._path(key)) as draft:
+            self.write(str(draft), data)
+            os.link(draft, self._path(key))
+        self.sync([key])
+
+    def sync(self, keys: Iterable[str]) -> None:
+        for folder in {parent for key in keys for parent in Path(key).parents}:
+            descriptor = os.open(self.url / folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def children(self, folder: str) -> list[str]:
+        try:
+            return sorted(name for name in os.listdir(self._path(folder)) if not name.startswith("."))
+        except FileNotFoundError:
+            return []
+
+    def walk(self, folder: str) -> Iterator[Entry]:
+        for parent, _, names in os.walk(self._path(folder)):
+            for name in names:
+                with suppress(FileNotFoundError):
+                    yield self.stat(os.path.relpath(os.path.join(parent, name), self.url))
+
+    def delete(self, folder: str) -> None:
+        shutil.rmtree(self._path(folder), ignore_errors=True)

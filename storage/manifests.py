@@ -1,0 +1,117 @@
+"""Every manifest, declared once. Writers build these records and readers get them back, checked."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+Checksums = dict[str, str]  # by the file's name within its folder
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Manifest(Record):
+    """What finishes any folder. Sealing the folder fills these two in."""
+
+    path: str = ""
+    files: Checksums = {}
+
+
+class Recipe(Record):
+    """How items were described. Descriptors can be reused exactly where their recipes are equal."""
+
+    name: str  # of the extractor, or "vectors"
+    parameters: dict[str, Any]
+    item_shape: list[int] | None  # of an array's rows; None for image files
+
+
+class SegmentManifest(Manifest):
+    recipe: Recipe
+    rows: int
+    longest_id: int  # in bytes
+
+
+class SegmentEntry(Record):
+    """What a generation records of a segment."""
+
+    path: str
+    rows: int
+    longest_id: int
+
+
+class ShardEntry(Record):
+    """Lets the next run pass over a shard that has not changed."""
+
+    version: str
+    shape: list[int]
+    start: int  # its first row in the generation
+
+
+class FeedbackRead(Record):
+    files: dict[str, str]  # a digest of each
+    batches: int  # of clicks
+
+
+class Taught(Record):
+    labels: int
+    similar: int
+    dissimilar: int
+
+
+class Score(Record):
+    """Of one of `auto`'s candidates."""
+
+    method: str
+    settings: dict[str, float]  # where they differ from the defaults
+    score: float  # mean log(10 + rank of a hidden partner)
+    gain: float  # over Euclidean distance
+    error: float  # the standard error of the gain
+    chosen: bool = False
+
+
+class Inputs(Record):
+    """What a generation was made from."""
+
+    source: str
+    root: str  # what locations and relative ids are relative to
+    shards: dict[str, ShardEntry]
+    settings: dict[str, Any]
+    dim: int
+    recipe: Recipe
+    items_digest: str
+    side_digest: str | None  # of the feedback; None if it was not learned
+
+
+class Learning(Record):
+    """The fitted chain. A generation that was not refitted repeats that of the one that was."""
+
+    model: str  # the folder that holds its arrays
+    method: str
+    steps: list[dict[str, Any]]  # what each step asked to have kept
+    feedback: FeedbackRead
+    taught: Taught
+    scores: list[Score]
+
+
+class Counts(Record):
+    items: int
+    added: int
+    changed: int
+    removed: int
+    decoded: int
+    skipped: int
+
+
+class GenerationManifest(Counts, Learning, Inputs, Manifest):
+    generation: int
+    created: float
+    written_by: str
+    segments: list[SegmentEntry]
+    probes: dict[int, int]  # for each space that has a search index
+    notes: list[str]
+    seconds: dict[str, float]
+
+    @property
+    def learning(self) -> Learning:
+        return Learning(**{name: getattr(self, name) for name in Learning.model_fields})

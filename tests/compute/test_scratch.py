@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lsml_dask.compute.scratch import Scratch
+from lsml_dask.compute.workspace import Inline, Workspace
+from lsml_dask.storage.locations import open_files
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return Workspace(Inline(), Scratch(open_files(tmp_path), "work"))
+
+
+@given(st.integers(1, 400), st.sampled_from([1, 700]), st.integers(10, 500), st.data())
+def test_a_scratch_table_reads_as_its_array_does(workspace, count, width, part_rows, data):
+    array = np.random.default_rng(count).random((count, width))
+    table = workspace.table(array.shape, array.dtype, part_rows)
+    table[:] = array
+    rows, span = (
+        np.array(data.draw(st.lists(st.integers(0, count - 1))), int),
+        slice(*data.draw(st.slices(count)).indices(count)[:2]),
+    )
+    order = np.random.default_rng(width).permutation(count)
+    np.testing.assert_array_equal(table[rows], array[rows])
+    np.testing.assert_array_equal(table[span], array[span])
+    np.testing.assert_array_equal(workspace.permute(table, order, part_rows)[:], array[order])
+
+
+def test_two_tasks_cannot_share_a_part(workspace):
+    with pytest.raises(ValueError, match="not whole parts"):
+        workspace.table((10, 1), float, 4)[2:6] = np.zeros((4, 1))
+
+
+def test_a_table_takes_its_files_with_it(workspace, tmp_path):
+    table = workspace.share(np.ones((3, 3)))
+    assert list((tmp_path / "work").iterdir())
+    del table
+    assert not list((tmp_path / "work").iterdir())

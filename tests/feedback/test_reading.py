@@ -1,0 +1,158 @@
+"""What label and pair files get, as people really save them."""
+
+from dataclasses import astuple
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from lsml_dask import InputError
+from lsml_dask.feedback.reading import FeedbackReader, Matcher
+from lsml_dask.ids import Lookup, keys_of
+from tests.support import index, matrix, name_of, snapshot
+
+IDS = ["a/1.jpg", "a/2.jpg", "b/1.jpg", "café.jpg", "=x.jpg", "12"]
+LABELS = [("a/1.jpg", "007"), ("a/2.jpg", "7"), ("b/1.jpg", "NA"), ("café.jpg", "007"), ("12", "NA")]
+PAIRS = [("a/1.jpg", "a/2.jpg", "1"), ("b/1.jpg", "café.jpg", "0"), ("12", "b/1.jpg", "1")]
+EXPECTED = {"labels": [[0, 1, 2, 3, 5], [0, 1, 2, 0, 2], [], []], "pairs": [[], [], [[0, 1], [2, 5]], [[2, 3]]]}
+TABLES = {"labels": (("id", "label"), LABELS), "pairs": (("a", "b", "similar"), PAIRS)}
+
+
+def read(kind, path):
+    reader = FeedbackReader(Matcher(Lookup.of(keys_of(IDS)), "/photos", lambda: IDS[0]))
+    (reader.add_label_file if kind == "labels" else reader.add_pair_file)(str(path))
+    return [array.tolist() for array in astuple(reader.feedback())]
+
+
+@pytest.fixture
+def read_text(tmp_path):
+    def run(kind, text):
+        (tmp_path / "table.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read(kind, tmp_path / "table.csv")
+
+    return run
+
+
+def lines(rows, separator=",", end="\n"):
+    return "".join(separator.join(row) + end for row in rows)
+
+
+FORMS = {
+    "clean": lambda header, rows: lines([header, *rows]),
+    "semicolons": lambda header, rows: lines([header, *rows], ";"),
+    "tabs, no header": lambda header, rows: lines(rows, "\t"),
+    "bom and crlf": lambda header, rows: "\ufeff" + lines([header, *rows], end="\r\n"),
+    "blank rows": lambda header, rows: "\n" + lines([header, *rows], end="\n,,\n\n"),
+    "title": lambda header, rows: "Feedback, March, final\n\n" + lines([header, *rows], ";"),
+    "title, no header": lambda header, rows: "Feedback\n" + lines(rows),
+    "case and spaces": lambda header, rows: lines([[name.upper() for name in header], *rows], " , "),
+    "extra, reordered": lambda header, rows: lines([("note", *header[::-1]), *(("x", *row[::-1]) for row in rows)]),
+    "quoted": lambda header, rows: lines([[f'"{cell}"' for cell in row] for row in [header, *rows]]).rstrip(),
+    "joined": lambda header, rows: lines([header, rows[0], header, *rows[1:]]),
+}
+
+
+@pytest.mark.parametrize("kind", TABLES)
+@pytest.mark.parametrize("form", FORMS)
+def test_any_way_of_saving_text_reads_as_the_clean_file(read_text, kind, form, caplog):
+    assert read_text(kind, FORMS[form](*TABLES[kind])) == EXPECTED[kind]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_workbooks_and_parquet_read_as_the_clean_file(kind, tmp_path):
+    header, rows = TABLES[kind]
+    book = openpyxl.Workbook()
+    book.active.append(["About this file"])
+    sheet = book.create_sheet()
+    for row in [["A title"], [], header, *([12.0 if cell == "12" else cell for cell in row] for row in rows)]:
+        sheet.append(row)
+    book.save(tmp_path / "table.xlsx")
+    pq.write_table(pa.table(dict(zip(header, zip(*rows, strict=True), strict=True))), tmp_path / "table.parquet")
+    assert read(kind, tmp_path / "table.xlsx") == read(kind, tmp_path / "table.parquet") == EXPECTED[kind]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_other_encodings_are_refused(read_text, encoding):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        read_text("labels", lines(LABELS).encode(encoding))
+
+
+def test_ids_match_in_other_spellings(read_text):
+    spellings = ["./a/1.jpg", "a\\2.jpg", "/photos/b/1.jpg", "cafe\u0301.jpg", "'=x.jpg"]
+    assert read_text("labels", lines((name, "x") for name in spellings))[0] == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("yes", "no"), [("1", "-1"), ("1.0E+00", "0.0"), ("Yes", "no"), ("TRUE", "False"), ("similar", "dissimilar")]
+)
+def test_verdicts_in_any_usual_words(read_text, yes, no):
+    assert (
+        read_text("pairs", lines((a, b, yes if verdict == "1" else no) for a, b, verdict in PAIRS)) == EXPECTED["pairs"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "message"),
+    [
+        ("pairs", "a,b,similar\n\n12,a/1.jpg,maybe\n", "row 3: similar is 'maybe'"),
+        ("pairs", "a,b,similar\n12,a/1.jpg,1\n12,a/2.jpg,\n", "row 3: similar is ''"),
+        ("labels", "id,label\nx.png,1\ny.png,2\n", "'x.png'.*'a/1.jpg'"),
+        ("labels", "a/1.jpg\na/2.jpg\n", "no column 'id' and 'label'"),
+        ("labels", 'id,label\n12,x\n"a/1.jpg,y\na/2.jpg,z\n', "row 3: a quotation mark is never closed"),
+    ],
+)
+def test_refusals_name_the_cause(read_text, kind, text, message):
+    with pytest.raises(InputError, match=message):
+        read_text(kind, text)
+
+
+def test_a_few_unknown_ids_are_counted_and_shown(read_text, caplog):
+    assert read_text("labels", lines([*LABELS, ("gone.jpg", "x"), ("lost.jpg", "x")])) == EXPECTED["labels"]
+    assert "2 unknown ids" in caplog.text and "'gone.jpg', 'lost.jpg'" in caplog.text
+
+
+@pytest.mark.parametrize(("text", "words"), [("", "no rows"), ("12,Cat\na/1.jpg,cat", "'Cat' and 'cat'")])
+def test_an_empty_file_or_a_likely_typo_is_warned_of(read_text, caplog, text, words):
+    read_text("labels", text)
+    assert words in caplog.text
+
+
+def test_repeats_and_self_pairs_are_harmless(read_text, caplog):
+    assert read_text("pairs", lines([*PAIRS, ("a/2.jpg", "a/1.jpg", "1"), ("12", "12", "0")])) == EXPECTED["pairs"]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(("kind", "overruled"), [("labels", ("12", "other")), ("pairs", ("a/2.jpg", "a/1.jpg", "0"))])
+def test_the_later_row_wins_with_a_warning(read_text, caplog, kind, overruled):
+    assert read_text(kind, lines([overruled, *TABLES[kind][1]])) == EXPECTED[kind]
+    assert "later row wins" in caplog.text
+
+
+@pytest.mark.parametrize("method", ["auto", "lsml"])
+@pytest.mark.parametrize(
+    ("labels", "words"),
+    [([], "no labels or pairs"), (["x"] * 4, "of one class"), (["x", "y", "z"], "one label a class")],
+)
+def test_thin_side_information_runs_and_says_so(photos, store, tmp_path, method, labels, words):
+    (tmp_path / "labels.csv").write_text(lines([("id", "label"), *((name_of(n), x) for n, x in enumerate(labels))]))
+    assert any(words in note for note in index(photos, store, labels=tmp_path / "labels.csv", method=method).notes)
+    assert np.isfinite(matrix(store)).all()
+
+
+def test_labels_from_folders_equal_a_file_of_them(photos, tmp_path):
+    (tmp_path / "labels.csv").write_text(lines((name_of(n), name_of(n)[0]) for n in range(30)))
+    index(photos, tmp_path / "one", labels=tmp_path / "labels.csv", method="lsml")
+    index(photos, tmp_path / "two", labels_from_folders=True, method="lsml")
+    np.testing.assert_array_equal(matrix(tmp_path / "one"), matrix(tmp_path / "two"))
+
+
+@pytest.mark.parametrize("name", ["binary.csv", "binary.xlsx", "binary.parquet", "missing.csv", "photos"])
+def test_an_unreadable_file_is_refused_before_anything_is_written(photos, taught, tmp_path, lsml, name):
+    if "binary" in name:
+        (tmp_path / name).write_bytes(bytes(range(256)))
+    before = snapshot(taught)
+    assert name in lsml("index", photos, "--store", taught, "--labels", tmp_path / name).refusal
+    assert snapshot(taught) == before

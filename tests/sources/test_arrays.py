@@ -1,0 +1,124 @@
+"""Arrays as sources."""
+
+import os
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import zarr
+
+from lsml_dask import LsmlError, open_index
+from lsml_dask.sources.shards import Shard
+from lsml_dask.storage import schema
+from lsml_dask.storage.locations import open_files
+from tests.support import at, blobs, index, matrix, picture, stored
+
+POINTS = blobs(50)[0].astype(np.float16)
+
+
+def parquet_of(path, points, ids=None, **options):
+    vectors = pa.FixedSizeListArray.from_arrays(points.ravel(), points.shape[1])
+    pq.write_table(pa.table({"v": vectors} | ({} if ids is None else {"key": ids})), path, **options)
+
+
+WRITERS = {
+    "x.npy": lambda path: np.save(path, POINTS),
+    "fortran.npy": lambda path: np.save(path, np.asfortranarray(POINTS.astype(">f8"))),
+    "x.npz": lambda path: np.savez_compressed(path, X=POINTS),
+    "x.zarr": lambda path: zarr.create_array(path, data=POINTS, chunks=(7, 3)),
+    "group.zarr": lambda path: zarr.create_group(path).create_array("X", data=POINTS),
+    "x.parquet": lambda path: parquet_of(path, POINTS, row_group_size=12),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_kind_of_array_gives_its_rows_in_order(name, tmp_path, store):
+    WRITERS[name](tmp_path / name)
+    outcome = index(tmp_path / name, store, dim=0, chunk_size=17)
+    assert (outcome.items, outcome.decoded, list(stored(store))) == (50, 0, [str(row) for row in range(50)])
+    np.testing.assert_array_equal(matrix(store, schema.FEATURES), POINTS)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "2dsml", "set": "pixels.colour=true"}, {"features": "ccv"}])
+def test_a_stack_of_images_answers_a_query_by_file(tmp_path, store, options):
+    np.savez(tmp_path / "x.npz", images=[picture(n, (9, 6)) for n in range(20)], ids=[f"n{n}" for n in range(20)])
+    picture(4, (9, 6)).save(tmp_path / "query.png")
+    index(tmp_path / "x.npz", store, **options)
+    assert open_index(store).query(tmp_path / "query.png")[0] == ("n4", pytest.approx(0, abs=1e-4))
+
+
+@pytest.mark.parametrize("change", [{"X": -POINTS}, {"ids": np.arange(50)[::-1]}], ids=["values", "ids"])
+def test_an_array_that_changes_during_a_run_is_not_indexed(tmp_path, store, change):
+    path, arrays = tmp_path / "x.npz", {"X": POINTS, "ids": np.arange(50)}
+    np.savez(path, **arrays)
+    with pytest.raises(LsmlError, match="changed while"):
+        index(path, store, progress=at("ingest", lambda: np.savez(path, **arrays | change)))
+
+
+def test_a_rewritten_array_is_compared_row_by_row(tmp_path, store):
+    np.save(tmp_path / "x.npy", POINTS[:40])
+    index(tmp_path / "x.npy", store)
+    np.save(tmp_path / "x.npy", POINTS[:40])
+    assert not index(tmp_path / "x.npy", store).committed
+    np.save(tmp_path / "x.npy", np.vstack([-POINTS[:2], POINTS[2:]]))
+    outcome = index(tmp_path / "x.npy", store)
+    assert (outcome.added, outcome.changed, outcome.removed) == (10, 2, 0)
+
+
+def test_adding_a_shard_reads_only_it_and_shifts_no_id(place, tmp_path, monkeypatch):
+    def put(name, rows):
+        np.save(tmp_path / "draft", rows)
+        open_files(place).write(f"shards/{name}", (tmp_path / "draft.npy").read_bytes())
+
+    put("b.npy", POINTS[:20])
+    put("deep/c.npy", POINTS[20:40].astype(np.float64) + 1e-3)
+    source, store, opened, original = f"{place}/shards/**/*.npy", f"{place}/store", set(), Shard.open
+    index(source, store, dim=0)
+    before = stored(store)
+    put("a.npy", POINTS[40:])
+    monkeypatch.setattr(Shard, "open", lambda shard: opened.add(shard.location) or original(shard))
+    assert index(source, store).added == 10
+    assert opened == {f"{place}/shards/a.npy"}
+    after = stored(store)
+    assert all(np.array_equal(after[name], row) for name, row in before.items())
+    assert {"a.npy:0", "b.npy:19", "deep/c.npy:3"} < after.keys()
+
+
+def test_parquet_shards_carry_their_own_ids(tmp_path, store, lsml):
+    parquet_of(tmp_path / "1.parquet", POINTS[:30], list(range(100, 130)))
+    parquet_of(tmp_path / "2.parquet", POINTS[30:], list(range(200, 220)))
+    index(tmp_path / "*.parquet", store, vector_column="v", id_column="key", dim=0)
+    np.testing.assert_array_equal(stored(store)["205"], POINTS[35])
+    parquet_of(tmp_path / "3.parquet", POINTS[:2], [7, 103])
+    message = lsml("index", tmp_path / "*.parquet", "--store", store).refusal
+    assert "'103'" in message and "1.parquet row 3" in message and "3.parquet row 1" in message
+
+
+def with_nan(path):
+    np.save(path, np.where(np.arange(50)[:, None] == 37, np.nan, POINTS))
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "words"),
+    [
+        ("x.npy", with_nan, "row 37 holds nan"),
+        ("x.npy", lambda path: np.save(path, POINTS[0]), "shape (8,)"),
+        ("x.npy", lambda path: np.save(path, POINTS[:0]), "no rows"),
+        ("x.npy", lambda path: np.save(path, POINTS.astype(object)), "pickled"),
+        ("x.npy", lambda path: np.save(path, POINTS.astype(str)), "not real numbers"),
+        ("x.npy", lambda path: np.save(path, np.zeros((2, 5000))), "5,000 dimensions"),
+        ("x.npy", lambda path: (np.save(path, POINTS), os.truncate(path, 500)), "cut short"),
+        ("x.npy", lambda path: path.write_text("text"), "Cannot read"),
+        ("x.npz", lambda path: np.savez(path, data=POINTS), "It has: data"),
+        ("x.npz", lambda path: np.savez(path, X=POINTS, ids=[1]), "ids has shape"),
+        ("x.zarr", lambda path: path.mkdir(), "not a zarr"),
+        ("x.parquet", lambda path: pq.write_table(pa.table({"v": [[1.0, 2], [3.0]]}), path), "row 1 has 1 values"),
+        ("x.pdf", lambda path: path.touch(), "not a source"),
+        ("*.npy", lambda path: None, "matches"),
+    ],
+)
+def test_a_bad_array_is_refused_and_leaves_no_store(tmp_path, store, lsml, name, write, words):
+    write(tmp_path / name)
+    assert words in lsml("index", tmp_path / name, "--store", store).refusal
+    assert not store.exists()

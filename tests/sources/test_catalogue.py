@@ -1,0 +1,54 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from lsml_dask.storage.locations import open_files
+from tests.support import add_photos, index, matrix, name_of, stored
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "txt"])
+def test_a_catalogue_gives_what_its_folder_gives(photos, tmp_path, suffix):
+    paths, catalogue = sorted(f"photos/{name_of(n)}" for n in range(30)), tmp_path / f"list.{suffix}"
+    written = [str(tmp_path / paths[0]), paths[1].replace("/", "\\"), f"./{paths[2]}", *paths[3:]]
+    if suffix == "parquet":
+        pq.write_table(pa.table({"title": paths, "path": written}), catalogue)
+    else:
+        catalogue.write_text("Path\r\n" * (suffix == "csv") + "\r\n".join(written))
+    index(catalogue, tmp_path / "listed")
+    index(photos, tmp_path / "walked")
+    assert list(stored(tmp_path / "listed")) == paths
+    np.testing.assert_array_equal(matrix(tmp_path / "listed"), matrix(tmp_path / "walked"))
+
+
+def test_moving_a_catalogued_file_keeps_its_feedback(place, tmp_path):
+    files, paths = open_files(place), [f"photos/{name_of(n)}" for n in range(20)]
+
+    def run(**options):
+        rows = "".join(f"{path};00{n}\n" for n, path in enumerate([*paths, "photos/lost.png"]))
+        files.write("museum.csv", f"File;Accession no\n{rows}".encode())
+        return index(f"{place}/museum.csv", f"{place}/store", **options)
+
+    add_photos(f"{place}/photos", range(20))
+    (tmp_path / "pairs.csv").write_text("a,b\n001,002\n003,0011\n")
+    assert run(id_column="accession no", path_column="File", pairs=tmp_path / "pairs.csv", method="lsml").skipped == 1
+    before = matrix(f"{place}/store")
+    files.write("moved.png", files.read(paths[1]))
+    paths[1] = "moved.png"
+    outcome = run()
+    assert (outcome.changed, outcome.added, outcome.removed) == (1, 0, 0)
+    np.testing.assert_array_equal(matrix(f"{place}/store"), before)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("id,path\nx,a/000.png\ny,b/001.png\n\nx,c/002.png\n", ["'x'", "row 2", "row 5"]),
+        ("id,path\nx,a/000.png\n,b/001.png\n", ["row 3 has no id"]),
+        ("number,path\nx,a/000.png\n", ["no column", "number, path"]),
+    ],
+)
+def test_a_bad_catalogue_is_refused_by_row(photos, store, lsml, text, words):
+    (photos / "list.csv").write_text(text)
+    message = lsml("index", photos / "list.csv", "--store", store, "--id-column", "id").refusal
+    assert all(word in message for word in words)
