@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -110,3 +110,10 @@ def respelt(name: str, root: str) -> str:
         if name.startswith(prefix := escape(prefix).rstrip("/") + "/"):
             return name.removeprefix(prefix)
     return name.removeprefix("'")
+
+
+def cell_text(value: Any) -> str:
+    """A value of a typed table as the text that its owner would write."""
+    if isinstance(value, float):  # spreadsheets and data frames turn whole numbers into these
+        return "" if value != value else str(int(value) if value.is_integer() else value)
+    return "" if value is None else value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)

@@ -5,16 +5,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from itertools import islice
 from unicodedata import normalize
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.ids import Lookup, respelt
-from lsml_dask.sources.sheets import Column, Row, opened, read_sheet
+from lsml_dask.sources.delimited import ROW
+from lsml_dask.sources.opening import opened
+from lsml_dask.sources.sheets import Column, is_filled, read_sheet
+from lsml_dask.storage.clicks import Judged
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +33,6 @@ PAIR_COLUMNS = {
 }
 _VERDICTS = dict.fromkeys(["1", "yes", "y", "true", "similar"], True)
 _VERDICTS |= dict.fromkeys(["0", "-1", "−1", "no", "n", "false", "dissimilar"], False)
-_BATCH = 65536
 
 
 @dataclass(frozen=True)
@@ -57,39 +60,39 @@ class FeedbackReader:
     _classes: dict[str, int] = field(default_factory=dict)
 
     def add_label_file(self, location: str) -> None:
-        rows = (row for row in read_sheet(location, LABEL_COLUMNS) if row[1][1].strip())
-        self.add_labels(location, rows)
+        self._add_labels(location, read_sheet(location, LABEL_COLUMNS))
 
-    def add_labels(self, origin: str, rows: Iterable[Row]) -> None:
-        for batch, items in self._matched(origin, rows, 1, strict=True):
-            names = (normalize("NFC", cells[1].strip()) for _, cells in batch)
-            classes = np.array([self._classes.setdefault(name, len(self._classes)) for name in names], np.int32)
-            self._labels.append(np.column_stack([items, classes]))
+    def add_labels(self, origin: str, ids: Sequence[str], labels: Sequence[str]) -> None:
+        self._add_labels(origin, [pa.table({"id": pa.array(ids, pa.string()), "label": pa.array(labels, pa.string())})])
+
+    def _add_labels(self, origin: str, tables: Iterable[pa.Table]) -> None:
+        def numbered(names: list[str]) -> list[int]:
+            return [self._classes.setdefault(normalize("NFC", name.strip()), len(self._classes)) for name in names]
+
+        labelled = (table.filter(is_filled(table["label"])) for table in tables)
+        for table, rows in self._matched(origin, labelled, ["id"]):
+            self._labels.append(np.column_stack([rows, _by_value(table["label"], numbered)]))
 
     def add_pair_file(self, location: str) -> None:
-        self._add_pairs(location, read_sheet(location, PAIR_COLUMNS), strict=True)
+        for table, rows in self._matched(location, read_sheet(location, PAIR_COLUMNS), ["a", "b"]):
+            self._pairs.append(np.column_stack([rows, _verdicts(location, table)]))
 
-    def add_clicks(self, clicks: dict[tuple[str, str], bool]) -> None:
-        rows = enumerate(([a, b, str(similar)] for (a, b), similar in clicks.items()), 1)
-        self._add_pairs("The page's feedback", rows, strict=False)
-
-    def _add_pairs(self, origin: str, rows: Iterable[Row], *, strict: bool) -> None:
-        for batch, items in self._matched(origin, rows, 2, strict=strict):
-            verdicts = np.array([_verdict(origin, number, cells[2]) for number, cells in batch], np.int32)
-            self._pairs.append(np.column_stack([items, verdicts]))
+    def add_clicks(self, clicks: Judged) -> None:
+        ends = pa.table({name: pa.array([pair[end] for pair in clicks], pa.string()) for end, name in enumerate("ab")})
+        for _, rows in self._matched("The page's feedback", [ends], ["a", "b"], strict=False):
+            self._pairs.append(np.column_stack([rows, np.fromiter(clicks.values(), np.int32)]))
 
     def _matched(
-        self, origin: str, rows: Iterable[Row], ends: int, *, strict: bool
-    ) -> Iterator[tuple[list[Row], Array]]:
-        """Batches of rows, with the items that their first `ends` cells name; -1 for an unknown id."""
-        rows, known, unknown, examples = iter(rows), 0, 0, dict[str, None]()
-        while batch := list(islice(rows, _BATCH)):
-            ids = [cell for _, cells in batch for cell in cells[:ends]]
-            items = self.matcher.rows(ids)
-            missing = np.flatnonzero(items < 0)
-            known, unknown = known + len(ids) - len(missing), unknown + len(missing)
-            examples |= dict.fromkeys(ids[at] for at in missing[: 3 * (len(examples) < 3)])
-            yield batch, items.reshape(-1, ends)
+        self, origin: str, tables: Iterable[pa.Table], ends: list[str], *, strict: bool = True
+    ) -> Iterator[tuple[pa.Table, Array]]:
+        """Each table, with the rows of the items that its columns `ends` name; -1 for an unknown id."""
+        known, unknown, examples = 0, 0, dict[str, None]()
+        for table in tables:
+            rows = np.column_stack([_by_value(table[end], self.matcher.rows) for end in ends])
+            missing = np.argwhere(rows < 0)
+            known, unknown = known + rows.size - len(missing), unknown + len(missing)
+            examples |= {table[ends[end]][at].as_py(): None for at, end in missing[: 3 * (len(examples) < 3)].tolist()}
+            yield table, rows
         shown = ", ".join(map(repr, list(examples)[:3]))
         if unknown and not known and strict:
             raise InputError(
@@ -117,15 +120,26 @@ class FeedbackReader:
         return Feedback.of(labels[:, 0], labels[:, 1], pairs[pairs[:, 2] == 1, :2], pairs[pairs[:, 2] == 0, :2])
 
 
-def _verdict(origin: str, number: int, cell: str) -> bool:
-    text = cell.strip().casefold()
-    with suppress(ValueError):
-        text = f"{float(text):g}"
-    if (verdict := _VERDICTS.get(text)) is None:
+def _by_value(cells: pa.ChunkedArray, numbers: Callable[[list[str]], ArrayLike]) -> Array:
+    """A number for each cell, worked out once for each distinct text."""
+    coded = cells.combine_chunks().dictionary_encode()
+    return np.asarray(numbers(coded.dictionary.to_pylist()), np.int32)[coded.indices.to_numpy()]
+
+
+def _verdicts(origin: str, table: pa.Table) -> Array:
+    def verdict(cell: str) -> int:
+        text = cell.strip().casefold()
+        with suppress(ValueError):
+            text = f"{float(text):g}"
+        return _VERDICTS.get(text, -1)
+
+    verdicts = _by_value(table["similar"], lambda cells: list(map(verdict, cells)))
+    if len(wrong := table.filter(verdicts < 0)):
         raise InputError(
-            f"{origin}, row {number}: similar is {cell!r}. Write 1/0, 1/-1, yes/no, true/false or similar/dissimilar."
+            f"{origin}, row {wrong[ROW][0]}: similar is {wrong['similar'][0].as_py()!r}. Write 1/0, 1/-1, yes/no, "
+            "true/false or similar/dissimilar."
         )
-    return verdict
+    return verdicts
 
 
 def _last(subjects: Array, values: Array, conflict: str) -> Array:

@@ -10,12 +10,11 @@ import numpy as np
 
 from lsml_dask.arrays import Array, check_finite, groups, spans
 from lsml_dask.errors import InputError, LsmlError
-from lsml_dask.ids import check_id, escape, fingerprints, keys_of, stamps_of
+from lsml_dask.ids import cell_text, check_id, escape, fingerprints, keys_of, stamps_of
 from lsml_dask.settings import Settings
 from lsml_dask.sources.find import is_excluded
 from lsml_dask.sources.listing import Batch, Listing, Loaded, Mapper
 from lsml_dask.sources.shards import SUFFIXES, Shard
-from lsml_dask.sources.sheets import cell_text
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.locations import is_url, locate, open_files

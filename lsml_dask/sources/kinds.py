@@ -11,7 +11,7 @@ from lsml_dask.sources.catalogue import PATH_COLUMNS, list_catalogue
 from lsml_dask.sources.files import FileListing, Listed, list_folder
 from lsml_dask.sources.find import examine, has_image_suffix
 from lsml_dask.sources.listing import Listing, Mapper
-from lsml_dask.sources.sheets import opened
+from lsml_dask.sources.opening import opened
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.locations import is_url
 

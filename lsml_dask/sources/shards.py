@@ -12,7 +12,7 @@ import numpy as np
 
 from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError, check_limit
-from lsml_dask.sources.sheets import opened
+from lsml_dask.sources.opening import opened
 from lsml_dask.storage.locations import is_url
 
 SUFFIXES = (".npy", ".npz", ".zarr", ".parquet", ".pq")

@@ -1,20 +1,27 @@
 """Read a table as people save it: CSV with any usual separator, `.xlsx` or Parquet, with or without a header."""
 
-import csv
-import io
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import statistics
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
-from typing import Any, BinaryIO
+from functools import reduce
+from itertools import dropwhile, islice
+from typing import Any, BinaryIO, NamedTuple
 from zipfile import BadZipFile
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
 from lsml_dask.errors import InputError
-from lsml_dask.storage.locations import locate
+from lsml_dask.ids import cell_text, escape
+from lsml_dask.sources import delimited
+from lsml_dask.sources.delimited import ROW, Row
+from lsml_dask.sources.opening import as_text, not_utf8, opened
 
-Row = tuple[int, list[str]]  # its number as the user's program shows it, and its cells
-
-_HEAD_ROWS = 30
+_HEAD_ROWS, _HEAD_CHARACTERS = 30, 100_000
+_BATCH_ROWS = 65536
 _SEPARATORS = ",;\t|"
 
 
@@ -28,139 +35,154 @@ class Column:
         return self.default is None
 
 
-@contextmanager
-def opened(location: str) -> Iterator[BinaryIO]:
-    files, name = locate(location)
-    try:
-        file = files.open(name)
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
-        raise InputError(f"Cannot read {location}: {error.strerror or error}.") from None
-    with file:
-        yield file
+Columns = Mapping[str, Column]
 
 
-@contextmanager
-def as_text(file: BinaryIO, location: str) -> Iterator[io.TextIOWrapper]:
-    try:
-        yield io.TextIOWrapper(file, "utf-8-sig", newline="")
-    except UnicodeDecodeError:
-        raise _not_utf8(location) from None
+class _Sheet(NamedTuple):
+    head: list[Row]  # its first rows that hold anything
+    tables: Callable[[list[int]], Iterator[pa.Table]]  # all its rows, with the columns at these positions
 
 
-def _not_utf8(location: str) -> InputError:
-    return InputError(f'{location} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, "CSV UTF-8").')
+class _Layout(NamedTuple):
+    first_row: int
+    positions: dict[str, int]  # of the columns that are present
+    header: list[str] | None
 
 
-def read_sheet(location: str, columns: Mapping[str, Column], *, needs_header: bool = False) -> Iterator[Row]:
-    """The cells of `columns` in each row that has any. A missing cell reads as empty."""
-    with opened(location) as file:
-        suffix = location.lower().rpartition(".")[2]
-        if suffix in ("parquet", "pq"):
-            rows = _parquet_rows(file, location, columns)
-        else:
-            rows = _workbook_rows(file, location, columns) if suffix == "xlsx" else _text_rows(file, location, columns)
-        rows = _filled(rows)
-        head = list(islice(rows, _HEAD_ROWS))
-        if found := _find_header(head, columns):
-            start, places = found[0] + 1, found[1]
-        else:
-            required = [name for name, column in columns.items() if column.required]
-            start = next((i for i, (_, cells) in enumerate(head) if _count(cells) >= len(required)), len(head))
-            if head and (needs_header or start == len(head)):
-                wanted = " and ".join(repr(columns[name].names[0]) for name in required)
-                raise InputError(f"{location} has no column {wanted}. It starts: {', '.join(head[0][1])[:120]!r}.")
-            indent = next(i for i, cell in enumerate(head[start][1]) if cell.strip()) if head else 0
-            used = {place for _, cells in head[start:] for place, cell in enumerate(cells) if cell.strip()}
-            places = [place if place in used else -1 for place in range(indent, indent + len(columns))]
-        defaults = [column.default if place < 0 else "" for place, column in zip(places, columns.values(), strict=True)]
-        header = head[start - 1][1] if found else None
-        for number, cells in chain(head[start:], rows):
-            wanted_cells = [cells[place] if 0 <= place < len(cells) else "" for place in places]
-            if cells != header and _count(wanted_cells):  # files joined end to end repeat their header
-                yield number, [default or cell for default, cell in zip(defaults, wanted_cells, strict=True)]
+def read_sheet(location: str, columns: Columns, *, needs_header: bool = False) -> Iterator[pa.Table]:
+    """Tables with `ROW` and each of `columns` as text, of the rows that have any. A missing cell reads as empty."""
+    with opened(location) as file, _sheet(file, location, columns) as sheet:
+        if not sheet.head:
+            return
+        layout = _find_header(sheet.head, columns) or _assume_order(sheet.head, location, columns, needs_header)
+        for table in sheet.tables(sorted(set(layout.positions.values()))):
+            table = table.filter(_is_data(table, layout))
+            cells = {name: table[str(at)] for name, at in layout.positions.items()}
+            absent = {name: pa.repeat(columns[name].default, len(table)) for name in columns.keys() - cells.keys()}
+            yield pa.table({ROW: table[ROW], **cells, **absent})
 
 
-def _count(cells: list[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
+def is_filled(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.not_equal(pc.utf8_trim_whitespace(cells), "")
 
 
-def _filled(rows: Iterator[Row]) -> Iterator[Row]:
-    return (row for row in rows if "".join(row[1]).strip())
+def _is_data(table: pa.Table, layout: _Layout) -> pa.ChunkedArray:
+    cells = {at: pc.utf8_trim_whitespace(table[str(at)]) for at in layout.positions.values()}
+    tests = [pc.greater_equal(table[ROW], layout.first_row), reduce(pc.or_, map(is_filled, cells.values()))]
+    if header := layout.header:  # files joined end to end repeat it
+        tests.append(reduce(pc.or_, (pc.not_equal(column, header[at].strip()) for at, column in cells.items())))
+    return reduce(pc.and_, tests)
+
+
+def _filled(row: Row) -> list[int]:
+    return [at for at, cell in enumerate(row.cells) if cell.strip()]
+
+
+def _head(rows: Iterable[Row]) -> list[Row]:
+    return list(islice(filter(_filled, rows), _HEAD_ROWS))
 
 
 def _plain(name: str) -> str:
     return "_".join(name.casefold().replace("-", " ").split())
 
 
-def _find_header(head: list[Row], columns: Mapping[str, Column]) -> tuple[int, list[int]] | None:
-    """Which of the first rows is the header, and the place of each column in it; -1 for an absent one."""
-    for index, (_, cells) in enumerate(head):
-        names = [_plain(cell) for cell in cells]
-        places = [next((names.index(_plain(n)) for n in c.names if _plain(n) in names), -1) for c in columns.values()]
-        if all(place >= 0 or not column.required for place, column in zip(places, columns.values(), strict=True)):
-            return index, places
+def _required(columns: Columns) -> list[str]:
+    return [repr(column.names[0]) for column in columns.values() if column.required]
+
+
+def _find_header(head: list[Row], columns: Columns) -> _Layout | None:
+    for row in head:
+        names, positions = [_plain(cell) for cell in row.cells], {}
+        for key, column in columns.items():
+            if found := [names.index(name) for name in map(_plain, column.names) if name in names]:
+                positions[key] = found[0]
+        if all(key in positions or not column.required for key, column in columns.items()):
+            return _Layout(row.number + 1, positions, row.cells)
     return None
 
 
-def _text_rows(file: BinaryIO, location: str, columns: Mapping[str, Column]) -> Iterator[Row]:
+def _assume_order(head: list[Row], location: str, columns: Columns, needs_header: bool) -> _Layout:
+    """With no header, the data start at the first row that is wide enough."""
+    required = _required(columns)
+    body = list(dropwhile(lambda row: len(_filled(row)) < len(required), head))
+    if needs_header or not body:
+        start = ", ".join(head[0].cells)[:120]
+        raise InputError(f"{location} has no column {' and '.join(required)}. It starts: {start!r}.")
+    used = {at for row in body for at in _filled(row)}
+    in_order = enumerate(columns.items(), _filled(body[0])[0])
+    return _Layout(body[0].number, {key: at for at, (key, c) in in_order if c.required or at in used}, None)
+
+
+def _sheet(file: BinaryIO, location: str, columns: Columns) -> AbstractContextManager[_Sheet]:
+    readers = {"parquet": _parquet, "pq": _parquet, "xlsx": _workbook}
+    return readers.get(location.lower().rpartition(".")[2], _text)(file, location, columns)
+
+
+@contextmanager
+def _text(file: BinaryIO, location: str, columns: Columns) -> Iterator[_Sheet]:
     with as_text(file, location) as text:
-        lines = list(islice(text, 4 * _HEAD_ROWS))
-        if any("\0" in line for line in lines):  # UTF-16 with no byte-order mark passes for UTF-8
-            raise _not_utf8(location)
+        if "\0" in (start := text.read(_HEAD_CHARACTERS)):  # UTF-16 with no byte-order mark passes for UTF-8
+            raise not_utf8(location)
+        heads = {separator: _head(delimited.split(start, separator)) for separator in _SEPARATORS}
 
         def fit(separator: str) -> tuple[bool, int]:
             """A separator should reveal the header, or else split the most rows."""
-            rows = list(enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True)))
-            return _find_header(rows, columns) is not None, sum(_count(cells) > 1 for _, cells in rows)
+            head = heads[separator]
+            return _find_header(head, columns) is not None, sum(len(_filled(row)) > 1 for row in head)
 
-        number = 0
-        try:
-            # A line added at the end comes back as a row of its own unless an open quotation mark swallowed it.
-            reader = csv.reader(chain(lines, text, "\0"), delimiter=max(_SEPARATORS, key=fit), skipinitialspace=True)
-            for number, cells in enumerate(reader, 1):
-                if cells and cells[-1].endswith("\0"):
-                    if cells != ["\0"]:
-                        raise InputError(f"{location}, row {number}: a quotation mark is never closed.")
-                else:
-                    yield number, cells
-        except csv.Error as error:
-            raise InputError(f"{location}, row {number + 1}: {error}. Is a quotation mark left open?") from None
+        def tables(wanted: list[int]) -> Iterator[pa.Table]:
+            width = max(statistics.mode(len(row.cells) for row in heads[separator]), wanted[-1] + 1)
+            try:
+                yield from delimited.tables(start, text, separator, width, wanted)
+            except InputError as error:
+                raise InputError(f"{location}, {error}") from None
+
+        separator = max(heads, key=fit)
+        yield _Sheet(heads[separator], tables)
 
 
-def cell_text(value: Any) -> str:
-    if isinstance(value, float):  # spreadsheets and data frames turn whole numbers into these
-        return "" if value != value else str(int(value) if value.is_integer() else value)
-    return "" if value is None else value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)
-
-
-def _workbook_rows(file: BinaryIO, location: str, columns: Mapping[str, Column]) -> Iterator[Row]:
+@contextmanager
+def _workbook(file: BinaryIO, location: str, columns: Columns) -> Iterator[_Sheet]:
     import openpyxl
 
     def rows(sheet: Any) -> Iterator[Row]:
-        return enumerate(([cell_text(value) for value in row] for row in sheet.iter_rows(values_only=True)), 1)
+        return (Row(n, list(map(cell_text, row))) for n, row in enumerate(sheet.iter_rows(values_only=True), 1))
+
+    def tables(wanted: list[int]) -> Iterator[pa.Table]:
+        remaining = rows(chosen)
+        while batch := list(islice(remaining, _BATCH_ROWS)):
+            yield delimited.table_of(batch, wanted)
 
     try:
         sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
     except (BadZipFile, KeyError, ValueError, OSError) as error:
         raise InputError(f"{location} is not a readable .xlsx workbook: {error}") from None
-    headed = (sheet for sheet in sheets if _find_header(list(islice(_filled(rows(sheet)), _HEAD_ROWS)), columns))
-    return rows(next(headed, sheets[0]))
+    chosen = next((sheet for sheet in sheets if _find_header(_head(rows(sheet)), columns)), sheets[0])
+    yield _Sheet(_head(rows(chosen)), tables)
 
 
-def _parquet_rows(file: BinaryIO, location: str, columns: Mapping[str, Column]) -> Iterator[Row]:
-    import pyarrow
-    import pyarrow.parquet
+@contextmanager
+def _parquet(file: BinaryIO, location: str, columns: Columns) -> Iterator[_Sheet]:
+    def tables(wanted: list[int]) -> Iterator[pa.Table]:
+        first = 1
+        for batch in parquet.iter_batches(_BATCH_ROWS, columns=[names[at] for at in wanted]):
+            cells = {str(at): _as_text(batch[names[at]]) for at in wanted}
+            yield pa.table({ROW: np.arange(first, first + len(batch)), **cells})
+            first += len(batch)
 
     try:
-        table = pyarrow.parquet.ParquetFile(file)
-        names = table.schema_arrow.names
-        if (found := _find_header([(0, names)], columns)) is None:
-            wanted = " and ".join(repr(column.names[0]) for column in columns.values() if column.required)
-            raise InputError(f"{location} has no column {wanted}. It has: {', '.join(names)}.")
-        names = list(dict.fromkeys(names[place] for place in found[1] if place >= 0))
-        yield 0, names
-        batches = (batch.to_pydict() for batch in table.iter_batches(columns=names))
-        records = chain.from_iterable(zip(*(batch[name] for name in names), strict=True) for batch in batches)
-        yield from enumerate(([cell_text(value) for value in record] for record in records), 1)
-    except pyarrow.ArrowInvalid as error:
+        parquet = pa.parquet.ParquetFile(file)
+        names = parquet.schema_arrow.names
+        if _find_header(head := [Row(0, names)], columns) is None:
+            raise InputError(
+                f"{location} has no column {' and '.join(_required(columns))}. It has: {', '.join(names)}."
+            )
+        yield _Sheet(head, tables)
+    except pa.ArrowInvalid as error:
         raise InputError(f"{location} is not a readable Parquet file: {error}") from None
+
+
+def _as_text(cells: pa.Array) -> pa.Array:
+    if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type) or pa.types.is_integer(cells.type):
+        return cells.cast(pa.string()).fill_null("")
+    return pa.array([escape(cell_text(value)) for value in cells.to_pylist()], pa.string())

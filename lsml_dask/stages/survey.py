@@ -107,8 +107,7 @@ def _read_feedback(run: Run, listing: Listing, lookup: Lookup) -> tuple[Feedback
     reader = FeedbackReader(Matcher(lookup, listing.root, lambda: listing.ids(np.arange(1))[0]))
     if settings.labels_from_folders:
         folders = listing.folders()
-        named = zip(listing.ids(np.arange(len(folders))), folders, strict=True)
-        reader.add_labels("The folders", enumerate([name, folder] for name, folder in named if folder))
+        reader.add_labels("The folders", listing.ids(np.arange(len(folders))), folders)
     for path in settings.labels or []:
         reader.add_label_file(path)
     for path in settings.pairs or []:
