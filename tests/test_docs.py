@@ -1,6 +1,10 @@
+import ast
+import doctest
+import inspect
 import re
 
 import numpy as np
+import pytest
 
 import lsml_dask
 from docs.tables import current_pages
@@ -12,7 +16,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def test_generated_tables_are_current():
     for page, text in current_pages():
-        assert page.read_text() == text, "run: python docs/tables.py"
+        assert page.read_text() == text, "run: python -m docs.tables"
 
 
 def test_the_reference_names_everything_public():
@@ -42,3 +46,22 @@ def test_the_python_examples_run(photos, tmp_path, monkeypatch, lsml):
     assert len(examples) >= 4
     for code in examples:
         exec(code, {})
+
+
+PUBLIC = {name: getattr(home, name) for home in (lsml_dask, evaluate) for name in home.__all__}
+
+
+@pytest.mark.parametrize("name", [name for name, value in PUBLIC.items() if "errors" not in value.__module__])
+def test_a_public_docstring_names_every_parameter_and_attribute_and_its_example_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    value, text = PUBLIC[name], inspect.getdoc(PUBLIC[name])
+    expected = set(inspect.signature(value).parameters)
+    if inspect.isclass(value):
+        fitted = value(**{"image_shape": (2, 4)} if name == "TwoDSML" else {}).fit(*blobs(30))
+        expected |= {key for key in vars(fitted) if key.endswith("_")}
+        for key, default in re.findall(r"^(\w+) : .*, default=(.*)$", text, re.M):
+            assert ast.literal_eval(default) == getattr(value(), key), key
+    assert expected <= set(re.findall(r"^(?:\*\*)?(\w+)(?: : |$)", text, re.M))
+    example = doctest.DocTestParser().get_doctest(text, dict(vars(inspect.getmodule(value))), name, None, 0)
+    outcome = doctest.DocTestRunner().run(example)
+    assert outcome.attempted and not outcome.failed

@@ -1,8 +1,9 @@
 """What the estimators share: checking input, and running a method of the registry on it."""
 
+import inspect
 import warnings
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -21,7 +22,21 @@ from lsml_dask.methods.method import Fit
 from lsml_dask.methods.registry import METHODS
 from lsml_dask.neighbors.space import Grid, Space
 
+E = TypeVar("E", bound=BaseEstimator)
+
 FLOATS = [np.float64, np.float32]
+
+
+_RANDOM_STATE = "random_state : int or None, default=0\n    Seeds all sampling. None means 0."
+
+
+def documented(estimator: type[E]) -> type[E]:
+    """Put in place of `{parameters}` in the docstring those that are inherited, as their own classes describe them."""
+    (options,) = (base for base in estimator.__bases__ if not issubclass(base, BaseEstimator))
+    entries = [inspect.cleandoc(base.__doc__ or "") for base in reversed(options.__mro__[:-1])]
+    own = inspect.cleandoc(estimator.__doc__ or "")
+    estimator.__doc__ = own.replace("{parameters}", "\n".join([*entries, _RANDOM_STATE]))
+    return estimator
 
 
 class Prepared(NamedTuple):
@@ -85,14 +100,33 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     ) -> Self:
         """Learn from labels, pairs, both or neither.
 
-        `X` is (n, d), NumPy or dask. `y` has a label for each row, and -1 where there is none. `similar` and
-        `dissimilar` are (m, 2) row numbers.
+        Parameters
+        ----------
+        X : array-like or dask array of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,), optional
+            A label for each row, and -1 where there is none.
+        similar, dissimilar : array-like of shape (n_pairs, 2), optional
+            Pairs of row numbers.
+
+        Returns
+        -------
+        self
         """
         learner, space, feedback = self._prepare(X, y, similar, dissimilar)
         return self._keep(learner.fit(space, feedback), same_axes=self._is_local)
 
     def transform(self, X: ArrayLike) -> Array:
-        """Place rows in the learned space. Each depends on itself alone, and a dask array stays lazy."""
+        """Place rows in the learned space. Each depends on itself alone.
+
+        Parameters
+        ----------
+        X : array-like or dask array of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features_out)
+            For a dask array, a lazy dask array.
+        """
         check_is_fitted(self)
         data = checked_array(self, X, reset=False)
         if dask_arrays.is_dask(data):

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from lsml_dask.arrays import Array, check_finite
 from lsml_dask.compute import dask_arrays
 from lsml_dask.errors import InputError
-from lsml_dask.estimators.base import MetricLearner
+from lsml_dask.estimators.base import MetricLearner, documented
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.methods.baselines.options import LlmaOptions
 from lsml_dask.methods.lsml.method import embed
@@ -24,7 +24,18 @@ class _Local(MetricLearner):
     _is_local = True
 
     def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None, **feedback: Any) -> Array:
-        """Fit, and return where the rows of `X` went. Takes the keywords of `fit`."""
+        """Fit, and return where the rows of `X` went.
+
+        Parameters
+        ----------
+        X, y, **feedback
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features_out)
+            For a dask array, a dask array.
+        """
         moved = self.fit(X, y, **feedback)._fit.outputs
         assert moved is not None
         dtype = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
@@ -45,10 +56,21 @@ class _Smooth(_Local):
         dissimilar: ArrayLike | None = None,
         targets: Targets | None = None,
     ) -> Self:
-        """Learn from labels, pairs, both or neither; or from `targets`, positions given outright.
+        """Learn from labels, pairs, both or neither; or from positions given outright.
 
-        `X` is (n, d), NumPy or dask. `y` has a label for each row, and -1 where there is none. `similar` and
-        `dissimilar` are (m, 2) row numbers. `targets` is (n, r) with NaN where there is none, or {row: position}.
+        Parameters
+        ----------
+        X : array-like or dask array of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,), optional
+            A label for each row, and -1 where there is none.
+        similar, dissimilar : array-like of shape (n_pairs, 2), optional
+            Pairs of row numbers.
+        targets : array-like of shape (n_samples, n_features_out) or dict, optional
+            Where some rows should go, in any dimension: NaN for a row with no target, or `{row: position}`.
+
+        Returns
+        -------
+        self
         """
         learner, space, feedback = self._prepare(X, y, similar, dissimilar)
         if targets is None:
@@ -75,17 +97,29 @@ def _given_targets(targets: Targets, length: int) -> tuple[Array, Array]:
     return rows, positions
 
 
+@documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class LSML(LsmlOptions, _Smooth):
     """Locally smooth metric learning (Chang and Yeung, 2007). It is not metric-learn's `LSML`.
 
     Taught items move to their targets, and every other item follows by the affine map that best fits its nearest
-    anchors and the neighbours that moved before it. `mode="paper"` is the algorithm as published.
+    anchors and the neighbours that moved before it.
 
-    After `fit`, `n_frontiers_` is the number of steps that the propagation took.
+    Parameters
+    ----------
+    {parameters}
 
-    >>> X = np.array([[0.0], [1.0], [10.0], [11.0]])
-    >>> LSML(smoothing=0).fit_transform(X, [0, 0, 1, 1]).ravel().tolist()
+    Attributes
+    ----------
+    n_frontiers_ : int
+        The number of steps that the propagation took.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+
+    Examples
+    --------
+    >>> X = [[0.0], [1.0], [10.0], [11.0]]
+    >>> LSML(pull=1, smoothing=0).fit_transform(X, [0, 0, 1, 1]).ravel().tolist()
     [0.5, 0.5, 10.5, 10.5]
     """
 
@@ -93,7 +127,18 @@ class LSML(LsmlOptions, _Smooth):
     _affine_maps = None
 
     def affine_maps(self, rows: ArrayLike) -> tuple[Array, Array]:
-        """A (m, r, d) and b (m, r) for these rows of the fitted X: A_i x_i + b_i is the position before smoothing."""
+        """The map of each chosen row: A_i x_i + b_i is its position before smoothing.
+
+        Parameters
+        ----------
+        rows : array-like of shape (n_rows,)
+            Row numbers of the X that was fitted.
+
+        Returns
+        -------
+        A : ndarray of shape (n_rows, n_features_out, n_features)
+        b : ndarray of shape (n_rows, n_features_out)
+        """
         check_is_fitted(self)
         if self._affine_maps is None:
             raise InputError("No affine map was fitted: there were no labels, similar pairs or targets.")
@@ -104,15 +149,51 @@ class LSML(LsmlOptions, _Smooth):
         return np.float64 if self.mode == "paper" else np.float32
 
 
+@documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class KernelLSML(KernelLsmlOptions, _Smooth):
-    """LSML whose local maps are affine in the feature space of a kernel. A linear kernel gives plain `LSML`."""
+    """LSML whose local maps are affine in the feature space of a kernel. A linear kernel gives plain `LSML`.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    n_frontiers_ : int
+        The number of steps that the propagation took.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+
+    Examples
+    --------
+    >>> X = [[0.0], [1.0], [10.0], [11.0]]
+    >>> KernelLSML(pull=0.5, smoothing=0).fit_transform(X, similar=[[0, 1], [2, 3]]).ravel().tolist()
+    [0.25, 0.75, 10.25, 10.75]
+    """
 
     _method = "kernel-lsml"
 
 
+@documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class LLMA(LlmaOptions, _Local):
-    """Locally linear metric adaptation (Chang and Yeung, 2004): an in-memory baseline, for up to 4,000 items."""
+    """Locally linear metric adaptation (Chang and Yeung, 2004): an in-memory baseline, for up to 4,000 items.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+
+    Examples
+    --------
+    >>> moved = LLMA().fit_transform([[0.0], [4.0], [10.0], [14.0]], similar=[[0, 1]]).ravel()
+    >>> bool(abs(moved[1] - moved[0]) < 4)
+    True
+    """
 
     _method = "llma"

@@ -8,7 +8,25 @@ from lsml_dask.errors import InputError
 
 
 def sample_labels(labels: ArrayLike, per_class: int | float, seed: int = 0) -> Array:
-    """Class numbers for `per_class` random items of each class (a share of it, if below 1), and -1 elsewhere."""
+    """Keep the labels of a few random items of each class.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,)
+    per_class : int or float
+        How many to keep of each class; below 1, what share of it.
+    seed : int, default=0
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
+        Class numbers, and -1 elsewhere: the `y` of an estimator's `fit`.
+
+    Examples
+    --------
+    >>> sorted(sample_labels(["a", "a", "b", "b"], 1).tolist())
+    [-1, -1, 0, 1]
+    """
     rng, classes = np.random.default_rng(seed), np.unique(np.asarray(labels), return_inverse=True)[1]
     drawn = np.full(len(classes), -1)
     for number, members in groups(classes):
@@ -18,7 +36,25 @@ def sample_labels(labels: ArrayLike, per_class: int | float, seed: int = 0) -> A
 
 
 def sample_pairs(labels: ArrayLike, count: int, seed: int = 0, *, similar: bool = True) -> Array:
-    """`count` distinct pairs of rows, uniform among those within a class, or with `similar=False` across classes."""
+    """Distinct pairs of rows, uniform among those within a class.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,)
+    count : int
+    seed : int, default=0
+    similar : bool, default=True
+        If False, draw among the pairs across classes.
+
+    Returns
+    -------
+    ndarray of shape (count, 2)
+
+    Examples
+    --------
+    >>> sample_pairs(["a", "b", "a"], 1).tolist()
+    [[0, 2]]
+    """
     classes = np.unique(np.asarray(labels), return_inverse=True)[1]
     order = np.argsort(classes, kind="stable")
     class_end, position = np.cumsum(np.bincount(classes))[classes[order]], np.arange(len(order))

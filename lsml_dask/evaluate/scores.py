@@ -68,22 +68,74 @@ def retrieval(embedding: Table, labels: ArrayLike, k: int, queries: Array, galle
 def purity_curve(embedding: Table, labels: ArrayLike, k: int = 20, queries: ArrayLike | None = None) -> Array:
     """Cumulative neighbour purity: for 1 to k neighbours, the share that have the query's label.
 
-    `embedding` is any (n, d) array that can be sliced: NumPy, memory-mapped, zarr or dask. `queries` are row numbers
-    or a mask, by default all rows.
+    Parameters
+    ----------
+    embedding : array of shape (n_samples, n_features)
+        NumPy, memory-mapped, zarr or dask. It is read in blocks.
+    labels : array-like of shape (n_samples,)
+    k : int, default=20
+    queries : array-like, optional
+        Row numbers or a mask. By default all rows.
 
-    >>> purity_curve(np.array([[0.0], [1.0], [5.0], [6.0]]), ["a", "a", "b", "b"], k=2).tolist()
+    Returns
+    -------
+    ndarray of shape (min(k, n_samples - 1),)
+
+    Examples
+    --------
+    >>> embedding, labels = np.array([[0.0], [1.0], [5.0], [6.0]]), ["a", "a", "b", "b"]
+    >>> purity_curve(embedding, labels, k=2).tolist()
     [1.0, 0.5]
     """
     return retrieval(embedding, labels, k, _rows(queries, embedding.shape[0])).purity
 
 
 def mean_average_precision(embedding: Table, labels: ArrayLike, queries: ArrayLike | None = None) -> float:
-    """Average precision over the whole ranking, averaged over the queries that have a classmate."""
+    """Average precision over the whole ranking, averaged over the queries that have a classmate.
+
+    Parameters
+    ----------
+    embedding : array of shape (n_samples, n_features)
+        NumPy, memory-mapped, zarr or dask. It is read in blocks.
+    labels : array-like of shape (n_samples,)
+    queries : array-like, optional
+        Row numbers or a mask. By default all rows.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> embedding, labels = np.array([[0.0], [1.0], [5.0], [6.0]]), ["a", "a", "b", "b"]
+    >>> mean_average_precision(embedding, labels)
+    1.0
+    """
     return retrieval(embedding, labels, 1, _rows(queries, embedding.shape[0])).mean_average_precision
 
 
 def knn_accuracy(embedding: Table, labels: ArrayLike, train: ArrayLike, k: int = 3) -> float:
-    """Accuracy on all other rows of a vote among the k nearest `train` rows. The nearest breaks a tie."""
+    """Accuracy on all other rows of a vote among the k nearest `train` rows. The nearest breaks a tie.
+
+    Parameters
+    ----------
+    embedding : array of shape (n_samples, n_features)
+        NumPy, memory-mapped, zarr or dask. It is read in blocks.
+    labels : array-like of shape (n_samples,)
+    train : array-like
+        Row numbers or a mask.
+    k : int, default=3
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> embedding, labels = np.array([[0.0], [1.0], [5.0], [6.0]]), ["a", "a", "b", "b"]
+    >>> knn_accuracy(embedding, labels, train=[0, 3], k=1)
+    1.0
+    """
     labels = _checked(embedding, labels)
     known = _rows(train, len(labels))
     tested = np.setdiff1d(np.arange(len(labels)), known)
@@ -104,7 +156,25 @@ def knn_accuracy(embedding: Table, labels: ArrayLike, train: ArrayLike, k: int =
 
 
 def rand_index(embedding: Table, labels: ArrayLike, seed: int = 0) -> float:
-    """The Rand index of k-means with one cluster a class. The centres of a large table come from a sample."""
+    """The Rand index of k-means with one cluster a class. The centres of a large table come from a sample.
+
+    Parameters
+    ----------
+    embedding : array of shape (n_samples, n_features)
+        NumPy, memory-mapped, zarr or dask. It is read in blocks.
+    labels : array-like of shape (n_samples,)
+    seed : int, default=0
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> embedding, labels = np.array([[0.0], [1.0], [5.0], [6.0]]), ["a", "a", "b", "b"]
+    >>> rand_index(embedding, labels)
+    1.0
+    """
     from sklearn.cluster import KMeans
     from sklearn.metrics import rand_score
 

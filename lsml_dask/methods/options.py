@@ -1,7 +1,7 @@
 """The kinds of value that a method's parameters take.
 
 Each method declares its parameters once, as a dataclass in its own `options.py`. Its estimator inherits its constructor
-from that class, and `--set METHOD.KEY=VALUE` is checked against it.
+from that class, and the Parameters of its docstring too. `--set METHOD.KEY=VALUE` is checked against it.
 """
 
 from typing import Annotated, Literal

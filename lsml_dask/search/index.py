@@ -12,12 +12,45 @@ from lsml_dask.storage.store import Store
 
 
 def open_index(store: str | os.PathLike[str], generation: int | None = None) -> "Index":
-    """Open the current generation of a store, or another that it keeps."""
+    """Open a generation of a store.
+
+    Parameters
+    ----------
+    store : str or path
+        A folder or URL that `build_index` wrote.
+    generation : int, optional
+        One that the store keeps. By default the current one.
+
+    Returns
+    -------
+    Index
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from lsml_dask import build_index
+    >>> np.save("line.npy", [[0.0], [1.0], [5.0]])
+    >>> _ = build_index("line.npy", "line.lsml", method="none", workers=0)
+    >>> index = open_index("line.lsml")
+    >>> index.query(id="0")
+    [Result(id='1', distance=1.0), Result(id='2', distance=5.0)]
+    >>> index.query([4.0], k=1)
+    [Result(id='2', distance=1.0)]
+    >>> index.transform([[2.0], [3.0]]).shape
+    (2, 1)
+    """
     return Index(Searcher(Store.open(store).generation(generation)))
 
 
 class Index:
-    """One generation, which stays the same whatever is committed later. Threads may share it."""
+    """One generation, which stays the same whatever is committed later. Threads may share it.
+
+    `open_index` makes one, and shows its use.
+
+    Attributes
+    ----------
+    generation : int
+    """
 
     def __init__(self, searcher: Searcher) -> None:
         self._searcher = searcher
@@ -32,11 +65,22 @@ class Index:
     def query(
         self, item: Item | None = None, k: int = 20, *, id: str | int | None = None, learned: bool = True
     ) -> list[Result]:
-        """The k nearest items as (id, distance), nearest first.
+        """The nearest items to an image, a vector or an indexed item.
 
-        Give either `item`, which need not be indexed: an image (a path, URL, bytes, PIL image or array) or a vector;
-        or the `id` of an indexed item, which is left out of its own results. With `learned=False`, search the
-        features as they were before learning.
+        Parameters
+        ----------
+        item : path, URL, bytes, PIL image or array, optional
+            An image or a vector, which need not be indexed.
+        k : int, default=20
+        id : str, optional
+            In place of `item`: an indexed item, which is left out of its own results.
+        learned : bool, default=True
+            If False, search the features as they were before learning.
+
+        Returns
+        -------
+        list of (id, distance)
+            Nearest first.
         """
         searcher = self._searcher
         if (item is None) == (id is None):
@@ -46,6 +90,15 @@ class Index:
         return searcher.search(searcher.features([item]), k, learned=learned)[0]
 
     def transform(self, items: Iterable[Item] | Array) -> Array:
-        """Where new images or vectors fall in the space of `lsml export`, as float32 (m, d)."""
+        """Where new images or vectors fall in the space of `lsml export`.
+
+        Parameters
+        ----------
+        items : list of what `query` takes, or array of shape (n_items, n_descriptors)
+
+        Returns
+        -------
+        float32 ndarray of shape (n_items, n_dimensions)
+        """
         single = isinstance(items, str | os.PathLike | bytes | Image.Image) or getattr(items, "ndim", 0) == 1
         return self._searcher.chain.embed(self._searcher.features([items] if single else items))  # type: ignore[list-item]

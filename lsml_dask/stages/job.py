@@ -53,10 +53,33 @@ def build_index(
     progress: StageProgress | None = None,
     **options: Any,
 ) -> Outcome:
-    """Index `source` into `store`, as `lsml index` does. `options` are its flags, with underscores.
+    """Build or update an index, as `lsml index` does.
 
-    Tasks run on `client` if one is given, and it is left running. `progress(stage, step, done, total)` is called as
-    tasks finish.
+    Parameters
+    ----------
+    source : str or path
+        A folder or URL of images, a catalogue, an array file, or a glob of shards.
+    store : str or path
+        The folder or URL of the index.
+    client : distributed.Client, optional
+        Runs the tasks, and is left running. By default, workers are started on this machine.
+    progress : callable, optional
+        `progress(stage, step, done, total)` is called as tasks finish.
+    **options
+        The flags of `lsml index`, with underscores. One that is left out stays as it was in the last run.
+
+    Returns
+    -------
+    Outcome
+        With the keys of `lsml index --json` as attributes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> np.save("vectors.npy", np.eye(5))
+    >>> outcome = build_index("vectors.npy", "vectors.lsml", method="none", workers=0)
+    >>> outcome.generation, outcome.added
+    (1, 5)
     """
     with open_run(source, store, Request.of(options), client, progress) as run:
         return run_stages(run)

@@ -1,4 +1,3 @@
-import doctest
 import warnings
 
 import dask
@@ -11,8 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import lsml_dask
 from lsml_dask import LLMA, LMNN, LSML, DistBoost, InputError, KernelRCA, TwoDSML, WeightedRCA
-from lsml_dask.estimators import local, metrics
-from lsml_dask.evaluate import sample_labels, scores
+from lsml_dask.evaluate import sample_labels
 from tests.support import blobs
 
 NAMES = ["LSML", "KernelLSML", "LLMA", "Mahalanobis", "LRML", "SDML", "S3ML", "RCA", "WeightedRCA", "KernelRCA", "LMNN"]
@@ -74,9 +72,3 @@ def test_methods_chain_in_a_pipeline():
 def test_baselines_state_their_limit(estimator):
     with pytest.raises(InputError, match="past the limit of 4,000"):
         estimator.fit(np.zeros((4001, 2)), np.zeros(4001))
-
-
-@pytest.mark.parametrize("module", [local, metrics, scores])
-def test_docstring_examples_run(module):
-    outcome = doctest.testmod(module)
-    assert outcome.attempted and not outcome.failed
