@@ -8,6 +8,7 @@ import numpy as np
 
 from lsml_dask.arrays import spans
 from lsml_dask.features.pca import Moments, pca
+from lsml_dask.neighbors.nearest import exact_nearest
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
 
@@ -78,6 +79,19 @@ def mixed_fashion(path, count):
         own = origins[span]
         rows = np.column_stack([own, near[own[:, None], rng.integers(1, 11, (len(own), 2))]])
         out[span] = np.einsum("ik,ikd->id", rng.dirichlet([1, 1, 1], len(own)), vectors[rows])
+    out.flush()
+    return labels[origins]
+
+
+def noisy_cifar(folder, path, count):
+    """Write `count` DINOv2 vectors, each with its own noise, as long as the way to its row's nearest neighbour."""
+    vectors, labels = stack(folder, "cifar10-dino")
+    vectors, rng = vectors.astype(np.float32), np.random.default_rng(0)
+    deviations = np.sqrt(exact_nearest(vectors, vectors, 2).distances[:, 1:] / vectors.shape[1])
+    origins, out = rng.integers(len(vectors), size=count), np.lib.format.open_memmap(path, "w+", "f4", (count, 384))
+    for span in spans(count, 20_000):
+        own = origins[span]
+        out[span] = vectors[own] + deviations[own] * rng.standard_normal((len(own), 384), np.float32)
     out.flush()
     return labels[origins]
 

@@ -1,13 +1,16 @@
-"""What the benchmarks share: arguments, a table of results, timing, and running the command under a memory watch."""
+"""What the benchmarks share: arguments, writing the docs' tables, timing, and the command under a memory watch."""
 
 import argparse
 import json
 import os
+import platform
 import re
 import subprocess
 import sys
 import tempfile
 import time
+import warnings
+from collections import Counter
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +20,7 @@ import numpy as np
 import psutil
 from threadpoolctl import threadpool_limits
 
+from docs.sections import line_of, page_of, with_table
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.evaluate.scores import retrieval
 from lsml_dask.feedback.feedback import Feedback
@@ -31,30 +35,33 @@ RATIOS = "Work", "Peer", "Ours", "Peer's", "Ratio", "Must, aim"
 NO_PAIRS = np.empty((0, 2), int)
 
 
-def main(description, cases, header, add_arguments=lambda parser: None):
-    """Run the chosen cases, each of which yields rows, and print a Markdown table as they come."""
+def main(description, tables, add_arguments=lambda parser: None, timed=True):
+    """Each of `tables` yields a header and then rows, which replace the docs' section of the same name."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("--only", nargs="+", choices=[case.__name__ for case in cases], help="run just these cases")
+    parser.add_argument("--only", nargs="+", choices=[table.__name__ for table in tables], help="just these tables")
+    parser.add_argument("--dry-run", action="store_true", help="print the tables, and leave the docs as they are")
     add_arguments(parser)
     arguments = parser.parse_args()
-    if header:
-        print_header(header)
-    for case in cases:
-        if not arguments.only or case.__name__ in arguments.only:
-            for row in case(arguments):
-                print_row(row)
+    for table in tables:
+        if not arguments.only or table.__name__ in arguments.only:
+            publish(table.__name__, table(arguments), machine() if timed else "", arguments.dry_run)
 
 
-def print_header(cells):
-    print_row(cells)
-    print("|" + "---|" * len(cells))
+def publish(name, table, caption, dry_run):
+    rows = []
+    for row in table:
+        print(line_of(row), flush=True)
+        rows.append(row)
+    if rows and not dry_run:
+        page = page_of(name)
+        page.write_text(with_table(page.read_text(), name, rows, caption))
 
 
-def print_row(cells):
-    print(
-        "| " + " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
-    )
+def machine():
+    cpu = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M))
+    processor = f"{cpu['model name']} (family {cpu['cpu family']}, model {cpu['model']})" if cpu else platform.machine()
+    return f"Timed on {os.cpu_count()} cores of {processor}, with {psutil.virtual_memory().total / 2**30:.0f} GiB."
 
 
 @contextmanager
@@ -78,6 +85,13 @@ def best_seconds(work, repeats=3):
     return min(times)
 
 
+def cpu_timed(work, *arguments, **keywords):
+    """The result, and the processor seconds that it took. What the estimators warn of is expected here."""
+    began = time.process_time()
+    with warnings.catch_warnings(action="ignore"):
+        return work(*arguments, **keywords), time.process_time() - began
+
+
 def best_in_turn(*works, repeats=5):
     """The best time of each. They take turns, so that a slow spell of the machine falls on all."""
     return np.min([[best_seconds(work, 1) for work in works] for _ in range(repeats)], axis=0)
@@ -86,6 +100,14 @@ def best_in_turn(*works, repeats=5):
 def taught_with(labels=None, similar=NO_PAIRS, dissimilar=NO_PAIRS):
     labels = np.empty(0, int) if labels is None else labels
     return Feedback.of(np.flatnonzero(labels >= 0), labels[labels >= 0], similar, dissimilar)
+
+
+def pair(values):
+    return " / ".join(f"{value:.3f}" for value in values)
+
+
+def tally(methods):
+    return "; ".join(f"{name} ×{count}" for name, count in Counter(methods).most_common())
 
 
 def learn(vectors, taught, method, graph=None, grid=None):

@@ -16,19 +16,21 @@ from lsml_dask import build_index
 from lsml_dask.evaluate import sample_pairs
 
 
-def decode_seconds(source, kept_blocks):
-    """Pillow normally maps new memory for each large image. With `kept_blocks`, it uses the last one's again."""
+def decode_seconds(source, draft):
+    """With `draft`, Pillow's JPEG decoder scales down towards our 128 px, as ours does."""
 
     def decode_each():
         for path in Path(source).rglob("*.jpg"):
             with Image.open(path) as image:
+                if draft:
+                    image.draft(None, (128, 128))
                 image.load()
 
-    Image.core.set_blocks_max(kept_blocks)
+    Image.core.set_blocks_max(8)  # or it maps new memory for each large image
     return best_seconds(decode_each, 1)
 
 
-def ingest_and_decode_seconds(source, kept_blocks):
+def beside_decoding(work, source, count, goal):
     """The best of three each, taken in turn, so that a slow spell of the machine falls on all.
 
     Each peer has a new process, since its speed depends on what the allocator has seen before.
@@ -38,8 +40,11 @@ def ingest_and_decode_seconds(source, kept_blocks):
         for _ in range(3):
             with tempfile.TemporaryDirectory() as store:
                 ours = build_index(source, store, method="none", workers=0).seconds["ingest"]
-            times.append([ours, *(pool.submit(decode_seconds, source, blocks).result() for blocks in kept_blocks)])
-    return np.min(times, axis=0)
+            times.append([ours, *(pool.submit(decode_seconds, source, draft).result() for draft in (False, True))])
+    ours, *peers = np.min(times, axis=0)
+    for name, peer, own_goal in zip(("at full size", "with `draft`"), peers, (goal, ""), strict=True):
+        rates = (f"{count / seconds:,.1f} images/s" for seconds in (ours, peer))
+        yield work, f"Pillow decoding alone, {name}", *rates, f"{peer / ours:.2f}×", own_goal
 
 
 def index_seconds(source, *options):
@@ -61,9 +66,7 @@ def copies(paths, folder, times):
 def ccv_ingest(arguments):
     with tempfile.TemporaryDirectory() as folder, one_core():
         paths = copies(datasets.corel_files(arguments.data)[0], folder, 10)
-        ours, peer = ingest_and_decode_seconds(folder, [0])
-    rates = (f"{len(paths) / seconds:,.0f} images/s" for seconds in (ours, peer))
-    yield "CCV ingest of Corel", "Pillow decoding alone", *rates, f"{peer / ours:.0%}", "50%, 85%"
+        yield from beside_decoding("CCV ingest of Corel", folder, len(paths), "0.5×, 0.85×")
 
 
 def recipe_ccv(path, short_side):
@@ -111,11 +114,7 @@ def large_jpegs(arguments):
         for number in range(100):
             rows = [np.hstack([tiles[i] for i in rng.integers(len(tiles), size=8)]) for _ in range(8)]
             Image.fromarray(np.vstack(rows)).save(Path(folder, f"{number}.jpg"), quality=85)
-        ours, *peers = ingest_and_decode_seconds(folder, [0, 8])
-    names = "decoding at full size", "the same, with Pillow set to reuse its memory"
-    for name, peer, goal in zip(names, peers, ("2×, 5×", ""), strict=True):
-        rates = (f"{100 / seconds:.1f} images/s" for seconds in (ours, peer))
-        yield "Ingest of 12-megapixel JPEGs", name, *rates, f"{peer / ours:.1f}×", goal
+        yield from beside_decoding("Ingest of 12-megapixel JPEGs", folder, 100, "2×, 5×")
 
 
 def model_ingest(arguments):
@@ -128,5 +127,11 @@ def model_ingest(arguments):
     yield "DINOv2-small ingest of Corel", "", f"{6 * len(paths) / (seconds[2] - seconds[1]):.1f} images/s", "", "", ""
 
 
+def ingest(arguments):
+    yield RATIOS
+    for case in (ccv_ingest, whole_run, large_jpegs, model_ingest):
+        yield from case(arguments)
+
+
 if __name__ == "__main__":
-    main(__doc__, [ccv_ingest, whole_run, large_jpegs, model_ingest], RATIOS)
+    main(__doc__, [ingest])

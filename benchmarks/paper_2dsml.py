@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks import datasets
-from benchmarks.harness import main
-from benchmarks.pages import publish, timed
+from benchmarks.harness import cpu_timed, main
 from lsml_dask import LRML, S3ML, SDML, Mahalanobis, TwoDSML
 from lsml_dask.evaluate import knn_accuracy, sample_labels, sample_pairs
 
@@ -44,13 +43,13 @@ def error(arguments, data, model, count, draws):
             similar, dissimilar = (
                 sample_pairs(labels[train], n, seed, similar=s) for n, s in ((count, True), (5 * count, False))
             )
-            seconds = timed(model.fit, pixels[train], similar=similar, dissimilar=dissimilar)[1]
+            seconds = cpu_timed(model.fit, pixels[train], similar=similar, dissimilar=dissimilar)[1]
             embedding = model.transform(pixels)
         results.append([100 * (1 - knn_accuracy(embedding, labels, train, 1)), seconds])
     return np.mean(results, axis=0)
 
 
-def table_1(arguments):
+def faces(arguments):
     rows = []
     for data in SETS:
         models = [("Euclidean", "", None), ("Mahalanobis", "", Mahalanobis())]
@@ -76,12 +75,10 @@ def table_1(arguments):
                 ]
             )
             print(*rows[-1], file=sys.stderr)
-    return publish(
-        "faces", ["Data", "Method", "Mode", "Draws", *(f"{n:,} pairs" for n in arguments.pairs), "Fit"], rows
-    )
+    return [["Data", "Method", "Mode", "Draws", *(f"{n:,} pairs" for n in arguments.pairs), "Fit"], *rows]
 
 
-def zeta_curve(arguments):
+def zeta(arguments):
     zetas = (0, 0.1, 1, 10, 100)
     rows = [
         [
@@ -95,7 +92,7 @@ def zeta_curve(arguments):
         for data in SETS
         for mode in ("paper", "default")
     ]
-    return publish("zeta", ["Data", "Mode", *(f"ζ = {zeta}" for zeta in zetas)], rows)
+    return [["Data", "Mode", *(f"ζ = {z}" for z in zetas)], *rows]
 
 
 def add_arguments(parser):
@@ -105,4 +102,4 @@ def add_arguments(parser):
 
 
 if __name__ == "__main__":
-    main(__doc__, [table_1, zeta_curve], None, add_arguments)
+    main(__doc__, [faces, zeta], add_arguments)

@@ -7,8 +7,8 @@ from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.semi_supervised import LabelSpreading
 
 from benchmarks import datasets
-from benchmarks.harness import learn, main, taught_with
-from benchmarks.pages import DOCS, publish, timed
+from benchmarks.harness import cpu_timed, learn, main, taught_with
+from docs.sections import DOCS
 from lsml_dask import LLMA, LMNN, LSML, RCA, DistBoost
 from lsml_dask.evaluate import knn_accuracy, purity_curve, rand_index, sample_labels, sample_pairs
 
@@ -65,13 +65,13 @@ def moons(arguments):
 
 def accuracy(name, vectors, labels, few):
     if name == SPREADING:
-        model, seconds = timed(lambda: LabelSpreading(kernel="knn", n_neighbors=10).fit(vectors, few))
+        model, seconds = cpu_timed(lambda: LabelSpreading(kernel="knn", n_neighbors=10).fit(vectors, few))
         return (model.transduction_ == labels)[few < 0].mean(), seconds
-    embedding, seconds = timed(lambda: EMBEDDERS[name](vectors, y=few))
+    embedding, seconds = cpu_timed(lambda: EMBEDDERS[name](vectors, y=few))
     return knn_accuracy(embedding, labels, few >= 0), seconds
 
 
-def classification(section, tasks, published, draws):
+def classification(tasks, published, draws):
     """`tasks` maps a column's title to its data for a seed, and its labels a class."""
     rows = []
     for name in CLASSIFIERS:
@@ -84,12 +84,12 @@ def classification(section, tasks, published, draws):
             paper = f" *({published[name][column]})*" if name in published else ""
             cells.append(f"{score:.3f}{paper}, {seconds:.2g} s" if name != "Euclidean" else f"{score:.3f}{paper}")
         rows.append([name, *cells])
-    return publish(section, [f"Mean of {draws} draws", *tasks], rows)
+    return [[f"Mean of {draws} draws", *tasks], *rows]
 
 
 def iris(arguments):
     tasks = {f"{count} labels a class": (lambda seed: load_iris(return_X_y=True), count) for count in (5, 10)}
-    return classification("iris", tasks, {"LMNN": (0.915, 0.958), "LSML, paper mode": (0.946, 0.951)}, 20)
+    return classification(tasks, {"LMNN": (0.915, 0.958), "LSML, paper mode": (0.946, 0.951)}, 20)
 
 
 def table_1(arguments):
@@ -102,7 +102,7 @@ def table_1(arguments):
         "LMNN": (0.871, 0.927, 0.911, 0.934),
         "LSML, paper mode": (0.896, 0.932, 0.934, 0.948),
     }
-    return classification("table 1", tasks, published, arguments.draws)
+    return classification(tasks, published, arguments.draws)
 
 
 def uci(folder, name):
@@ -126,32 +126,32 @@ def clustering(arguments):
     for name in FROM_PAIRS:
         results = np.zeros((len(tasks), 20, 2))
         for (column, (X, y, count)), seed in ((task, seed) for task in enumerate(tasks.values()) for seed in range(20)):
-            embedding, seconds = timed(EMBEDDERS[name], X, similar=sample_pairs(y, count, seed))
-            results[column, seed] = timed(rand_index, embedding, y)[0], seconds
+            embedding, seconds = cpu_timed(EMBEDDERS[name], X, similar=sample_pairs(y, count, seed))
+            results[column, seed] = cpu_timed(rand_index, embedding, y)[0], seconds
         rows.append(
             [name, *(f"{score:.3f}" for score in results[:, :, 0].mean(axis=1)), f"{results[:, :, 1].mean():.2f} s"]
         )
-    return publish("clustering", ["Mean of 20 draws", *tasks, "Fit"], rows)
+    return [["Mean of 20 draws", *tasks, "Fit"], *rows]
 
 
-def retrieval(arguments):
+def figure_4(arguments):
     (vectors, labels), shown, rows = datasets.corel(arguments.data), np.array([1, 5, 10, 20, 40]), []
 
     def curve(name, pairs):
         queries = np.setdiff1d(np.arange(len(labels)), pairs)
         if name != "DistBoost":
-            embedding, seconds = timed(lambda: EMBEDDERS[name](vectors, similar=pairs))
+            embedding, seconds = cpu_timed(lambda: EMBEDDERS[name](vectors, similar=pairs))
             return [*purity_curve(embedding, labels, 40, queries)[shown - 1], seconds]
-        model, seconds = timed(lambda: DistBoost().fit(vectors, similar=pairs))
+        model, seconds = cpu_timed(lambda: DistBoost().fit(vectors, similar=pairs))
         ranking = np.argsort(model.pairwise_distances(vectors) + 2 * np.eye(len(labels)))[queries]
         return [*((labels[ranking[:, :k]] == labels[queries, None]).mean() for k in shown), seconds]
 
     for name in [*FROM_PAIRS[:3], "DistBoost", *FROM_PAIRS[3:]]:
         *purities, seconds = np.mean([curve(name, sample_pairs(labels, 150, seed)) for seed in range(5)], axis=0)
         rows.append([name, *(f"{purity:.3f}" for purity in purities), f"{seconds:.2f} s"])
-    return publish("retrieval", ["Mean of 5 draws", *(f"k = {k}" for k in shown), "Fit"], rows)
+    return [["Mean of 5 draws", *(f"k = {k}" for k in shown), "Fit"], *rows]
 
 
 if __name__ == "__main__":
-    cases = [moons, iris, clustering, retrieval, table_1]
-    main(__doc__, cases, None, lambda parser: parser.add_argument("--draws", type=int, default=2, help="for Table 1"))
+    cases = [moons, iris, clustering, figure_4, table_1]
+    main(__doc__, cases, lambda parser: parser.add_argument("--draws", type=int, default=2, help="for Table 1"))

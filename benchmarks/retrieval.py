@@ -1,48 +1,40 @@
 """Retrieval quality with default settings, as means over draws of the feedback."""
 
+import argparse
 import io
 import tempfile
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from benchmarks import datasets
-from benchmarks.harness import learn, main, scores, taught_with, write_rows
+from benchmarks.harness import learn, main, pair, scores, tally, taught_with, write_rows
 from lsml_dask import build_index, open_index
 from lsml_dask.evaluate import knn_accuracy, sample_labels, sample_pairs
 from lsml_dask.methods.registry import METHODS
 from lsml_dask.settings import GraphOptions
 
+HEADER = "Data", "Euclidean", "Smoothing alone", "Learned", "Goal", "Method"
 SMALL_CELLS = {"exact_below": 1, "cell_rows": 32, "part_rows": 256}
 
 
 def graph(arguments, count):
-    """With --cells, data too small for the paths of a large collection is forced onto them."""
+    """For the table `small_cells`, data too small for the paths of a large collection is forced onto them."""
     return GraphOptions(**SMALL_CELLS) if arguments.cells and count < GraphOptions.exact_below else None
 
 
-def pair(values):
-    return " / ".join(f"{value:.3f}" for value in values)
-
-
-def tally(methods):
-    return "; ".join(f"{name} ×{count}" for name, count in Counter(methods).most_common())
-
-
-def row(arguments, name, goal, data, draw, method="lsml", among=None, control=True):
+def row(arguments, name, goal, data, draw, method="lsml", among=None):
     vectors, labels = data
     layout = graph(arguments, len(labels))
-    smoothed = learn(vectors, taught_with(), "lsml", layout)[0] if control else None
+    smoothed = learn(vectors, taught_with(), "lsml", layout)[0]
     results, methods = [], []
     for seed in range(arguments.draws):
         taught = draw(labels, seed)
         embedding, used = learn(vectors, taught, method, layout)
-        results.append([scores(e, labels, taught, among) for e in (vectors, embedding, smoothed) if e is not None])
+        results.append([scores(e, labels, taught, among) for e in (vectors, smoothed, embedding)])
         methods.append(used)
-    before, after, *smoothing = map(pair, np.mean(results, axis=0))
-    return name, before, "".join(smoothing), after, goal, tally(methods) if method == "auto" else method
+    return name, *map(pair, np.mean(results, axis=0)), goal, tally(methods) if method == "auto" else method
 
 
 def pairs(count):
@@ -134,7 +126,7 @@ def automatic(arguments):
         ("PIE, 1,500 pairs", "0.90 / 0.65", principal(arguments, "pie"), pairs(1500)),
         ("MNIST (10,000), 1,500 pairs", "mAP 0.88", principal(arguments, "mnist"), pairs(1500)),
     ]:
-        yield row(arguments, name, goal, rows, draw, "auto", control=False)
+        yield row(arguments, name, goal, rows, draw, "auto")
 
 
 def classification(arguments):
@@ -151,13 +143,14 @@ def classification(arguments):
             vectors, labels = data(seed)
             taught = taught_with(sample_labels(labels, 0.1, seed))
             embedding, used = learn(vectors, taught, "auto", graph(arguments, len(labels)))
-            results.append([knn_accuracy(e, labels, taught.labelled) for e in (vectors, embedding)])
+            smoothed = learn(vectors, taught_with(), "lsml")[0]
+            results.append([knn_accuracy(e, labels, taught.labelled) for e in (vectors, smoothed, embedding)])
             methods.append(used)
-        before, after = np.mean(results, axis=0)
-        yield name, before, "", after, goal, tally(methods)
+        yield name, *np.mean(results, axis=0), goal, tally(methods)
 
 
 def every_method(arguments):
+    yield "Method", "Euclidean", "Learned"
     pixels, people = datasets.stack(arguments.data, "yaleb")
     chosen = np.isin(people, np.unique(people)[:8])
     pixels, labels = pixels[chosen], people[chosen]
@@ -172,14 +165,25 @@ def every_method(arguments):
             )[0]
             results.append([scores(e, labels, taught) for e in (vectors, embedding)])
         before, after = map(pair, np.mean(results, axis=0))
-        yield "8 YaleB people, 15 labels each", before, "", after, "above Euclidean", method
+        yield f"`{method}`", before, after
+
+
+def retrieval(arguments):
+    yield HEADER
+    for case in (corel, corel_files, larger, automatic, classification):
+        yield from case(arguments)
+
+
+def small_cells(arguments):
+    yield HEADER
+    for case in (corel, corel_files):
+        yield from case(argparse.Namespace(**vars(arguments) | {"cells": True}))
 
 
 def add_arguments(parser):
     parser.add_argument("--draws", type=int, default=5)
-    parser.add_argument("--cells", action="store_true", help="force small cells and parts on the small data sets")
+    parser.set_defaults(cells=False)
 
 
 if __name__ == "__main__":
-    header = "Data", "Euclidean", "Smoothing alone", "Learned", "Goal", "Method"
-    main(__doc__, [corel, corel_files, larger, automatic, classification, every_method], header, add_arguments)
+    main(__doc__, [retrieval, small_cells, every_method], add_arguments, timed=False)

@@ -11,6 +11,8 @@ from benchmarks import datasets
 from benchmarks.harness import CAPPED, main, watched, write_rows
 from lsml_dask.evaluate import sample_labels, sample_pairs
 
+HEADER = "Work", "Time", "Largest process", "Details"
+
 
 def stages(run):
     return ", ".join(f"{name} {seconds:.0f}" for name, seconds in run.json["seconds"].items())
@@ -41,6 +43,7 @@ def indexed(name, run, store):
 
 
 def growth(arguments):
+    yield HEADER
     with tempfile.TemporaryDirectory() as folder:
         store, runs = Path(folder, "store"), []
         for count in (400_000, 4_000_000):
@@ -75,27 +78,25 @@ def working_seconds(run):
 
 
 def workers(arguments):
-    """The median of five runs each, taken in turn."""
+    """The median of three runs each, taken in turn."""
+    yield HEADER
     with tempfile.TemporaryDirectory() as folder:
         command, runs = vectors(folder, 400_000)[1], {1: [], 2: []}
-        for count in 5 * [1, 2]:
+        for count in 3 * [1, 2]:
             shutil.rmtree(Path(folder, "store"), ignore_errors=True)
             runs[count].append(watched(*command, "--workers", count))
-    one, two = (sorted(own, key=working_seconds)[2] for own in runs.values())
+    one, two = (sorted(own, key=working_seconds)[1] for own in runs.values())
     for name, run in (("one worker", one), ("two workers", two)):
         yield f"400,000 vectors, {name}", f"{run.seconds:.0f} s", run.peak, stages(run)
     ratio, whole = working_seconds(one) / working_seconds(two), one.seconds / two.seconds
     yield "Two workers against one", f"{ratio:.2f}×", "", f"start-up aside; {whole:.2f}× for the whole command"
-
-
-def labels(arguments):
     with tempfile.TemporaryDirectory() as folder:
-        for per_class in (300, 3000):
-            run = watched(*vectors(folder, 400_000, per_class)[1], "--workers", 2)
-            yield f"400,000 vectors, {10 * per_class:,} labels", f"{run.seconds:.0f} s", run.peak, stages(run)
+        run = watched(*vectors(folder, 400_000, 3000)[1], "--workers", 2)
+    yield "Two workers, with 30,000 labels and not 3,000", f"{run.seconds:.0f} s", run.peak, stages(run)
 
 
 def smooth_metric(arguments):
+    yield HEADER
     with tempfile.TemporaryDirectory() as folder:
         source, store = Path(folder, "images.npy"), Path(folder, "store")
         datasets.shifted_fashion(1_000_000, np.lib.format.open_memmap(source, "w+", "u1", (1_000_000, 32, 32))).flush()
@@ -108,6 +109,7 @@ def smooth_metric(arguments):
 
 def files(arguments):
     """Small crops of the Corel pictures, all different."""
+    yield HEADER
     pictures, rng = (
         [Image.open(path).reduce(2) for path in datasets.corel_files(arguments.data)[0]],
         np.random.default_rng(0),
@@ -125,8 +127,4 @@ def files(arguments):
 
 
 if __name__ == "__main__":
-    main(
-        __doc__,
-        [growth, workers, labels, smooth_metric, files],
-        ("Work", "Time", "Largest process", "Details"),
-    )
+    main(__doc__, [growth, workers, smooth_metric, files])

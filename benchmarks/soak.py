@@ -12,6 +12,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from benchmarks.harness import publish
 from lsml_dask import CommitConflict, DamagedStore, InputError, build_index, open_index
 from lsml_dask.storage import schema
 from lsml_dask.storage.collect import collect
@@ -85,13 +86,16 @@ def soak(rounds, folder, location):
         assert len(open_index(location).query(next(source.iterdir()), 5)) == 5
 
     assert build_index(source, location, workers=0, allow_removal=True).items == len(list(source.iterdir()))
-    print(f"{rounds} rounds, {len(commits)} commits, nothing lost. Processes: {dict(tally)}")
+    yield "Rounds", "Killed", "Lost a race", "Finished", "Commits"
+    yield rounds, tally["killed"], tally["lost a race"], tally["finished"], len(commits)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=240)
     parser.add_argument("--store", help="a new folder or URL; by default a temporary folder")
+    parser.add_argument("--dry-run", action="store_true", help="print the table, and leave the docs as they are")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        soak(arguments.rounds, Path(temporary), arguments.store or Path(temporary, "store"))
+        rows = soak(arguments.rounds, Path(temporary), arguments.store or Path(temporary, "store"))
+        publish("soak", rows, "", arguments.dry_run)

@@ -79,6 +79,11 @@ def pretrained(arguments):
             yield f"{name}, DINOv2-small, 150 pairs", *np.mean(results, axis=0), goal
 
 
+def teaching(arguments):
+    yield "Data and feedback", "Purity before", "After", "Goal"
+    yield from judgements(arguments)
+    yield from pretrained(arguments)
+
+
 if __name__ == "__main__":
-    header = "Data and feedback", "Purity before", "After", "Goal"
-    main(__doc__, [judgements, pretrained], header, lambda parser: parser.add_argument("--draws", type=int, default=3))
+    main(__doc__, [teaching], lambda parser: parser.add_argument("--draws", type=int, default=3), timed=False)

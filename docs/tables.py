@@ -1,9 +1,9 @@
 """Rewrite the tables in these docs that come from declarations in the code. A test fails if they are out of date."""
 
-import re
 from dataclasses import fields
 from pathlib import Path
 
+from docs.sections import with_table
 from lsml_dask.features.registry import EXTRACTORS
 from lsml_dask.methods.baselines.options import DistBoostOptions
 from lsml_dask.methods.registry import METHODS
@@ -36,15 +36,6 @@ def arrays():
     for place, specs in places.items():
         for spec in specs:
             yield place, f"`{spec.name}`", spec.dtype or "float", " × ".join(spec.dimensions), spec.meaning
-
-
-def with_table(text, name, rows):
-    """The page, with the table between `<!-- name -->` and `<!-- end -->` replaced."""
-    header, *body = rows
-    table = "".join("| " + " | ".join(map(str, cells)) + " |\n" for cells in [header, ["---"] * len(header), *body])
-    text, count = re.subn(rf"(<!-- {name} -->\n).*?(<!-- end -->)", lambda m: m[1] + table + m[2], text, flags=re.S)
-    assert count == 1, f"there is no section {name}"
-    return text
 
 
 def current_pages():
