@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Importing the pipeline compiles its kernels.
+# Importing the job compiles its kernels.
 COMPILE := $(BIN)/python -c "import lsml_dask.stages.job"
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin:$(CURDIR)/.tools/node_modules/.bin
 
-.PHONY: demo install lint test test-all test-external
+.PHONY: coverage demo install lint test test-all test-external
 
 demo: install
 	$(BIN)/lsml demo
@@ -19,6 +19,9 @@ lint: .venv/installed-dev
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n 2 -m "not external"
+
+coverage: .venv/installed-dev
+	$(BIN)/pytest -n 2 -m "not external" --cov
 
 # These need server programs, a browser, a model and root. .ci/run installs the programs.
 test-external: .venv/installed-dev-all

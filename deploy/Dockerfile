@@ -10,7 +10,7 @@ ENV DO_NOT_TRACK=1 \
     DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__MALLOC_TRIM_THRESHOLD_=201326592
 
 WORKDIR /src
-COPY pyproject.toml README.md ./
+COPY pyproject.toml README.md LICENSE ./
 COPY lsml_dask lsml_dask
 COPY storage storage
 COPY flows flows

@@ -11,7 +11,7 @@ from docs.tables import current_pages
 from lsml_dask import cli, evaluate
 from tests.support import ROOT, blobs, picture, write_pairs
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_generated_tables_are_current():
