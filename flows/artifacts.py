@@ -20,7 +20,7 @@ def leave_artifacts(outcome: Outcome, store: Store) -> None:
             f"{outcome.skipped} files were skipped; `lsml skipped` lists all.",
             [{"id": skip.id, "reason": skip.reason} for skip in skips],
         ),
-        "method": (f"The method is {outcome.method}.", scores or [{"method": outcome.method, "chosen": True}]),
+        "method": (outcome.verdict, scores or [{"method": outcome.method, "chosen": True}]),
         "stage-times": ("Seconds.", [{"stage": stage, "seconds": s} for stage, s in outcome.seconds.items()]),
     }
     for key, (description, rows) in tables.items():

@@ -69,6 +69,7 @@ def _index(source: str, store: str, **options: Any) -> Outcome:
         outcome = run_stages(run, as_task)
         for note in outcome.notes:
             get_run_logger().warning(note)
+        get_run_logger().info(outcome.verdict)
         leave_artifacts(outcome, run.store)
     return outcome
 

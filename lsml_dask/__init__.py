@@ -21,6 +21,7 @@ for _name, _value in {
 
 if TYPE_CHECKING:
     from lsml_dask.errors import CommitConflict, DamagedStore, InputError, LsmlError
+    from lsml_dask.estimators.contrastive import Contrastive
     from lsml_dask.estimators.distboost import DistBoost
     from lsml_dask.estimators.local import LLMA, LSML, KernelLSML
     from lsml_dask.estimators.metrics import LMNN, LRML, RCA, S3ML, SDML, KernelRCA, Mahalanobis, TwoDSML, WeightedRCA
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "errors": "CommitConflict DamagedStore InputError LsmlError",
+    "estimators.contrastive": "Contrastive",
     "estimators.distboost": "DistBoost",
     "estimators.local": "LLMA LSML KernelLSML",
     "estimators.metrics": "LMNN LRML RCA S3ML SDML KernelRCA Mahalanobis TwoDSML WeightedRCA",
@@ -45,6 +47,7 @@ __all__ = [
     "S3ML",
     "SDML",
     "CommitConflict",
+    "Contrastive",
     "DamagedStore",
     "DistBoost",
     "InputError",

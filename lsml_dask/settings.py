@@ -70,7 +70,10 @@ class Settings(BaseModel):
     )
     labels_from_folders: bool | None = Field(default=None, description="Label each image by the folder that holds it.")
     pairs: Annotated[Names, Flag("FILE", is_path=True)] = Field(
-        default=None, description="A table with columns a,b and optionally similar."
+        default=None, description="A table with columns a,b and optionally similar and weight."
+    )
+    triplets: Annotated[Names, Flag("FILE", is_path=True)] = Field(
+        default=None, description="A table with columns query,closer,farther."
     )
     features: Annotated[str | None, Flag("NAME")] = Field(
         default=None, description="ccv (the default for image files), pixels (for image stacks), hf:MODEL or onnx:FILE."
@@ -106,11 +109,15 @@ class Settings(BaseModel):
                 values.pop(field, None)
                 assigned = {} if field == "set" else assigned
             elif "." in name:
-                assigned.pop(name, None)
+                assigned.pop(_spelt(name), None)
             else:
                 raise InputError(f"--unset {name}: name a setting ({', '.join(Settings.model_fields)}) or METHOD.KEY.")
         assignments = [f"{key}={value}" for key, value in sorted((assigned | _by_key(given.set)).items())]
         return Settings.model_validate(values | given.model_dump(exclude_none=True) | {"set": assignments or None})
+
+    @property
+    def feedback_files(self) -> list[str]:
+        return [path for name in path_settings() for path in getattr(self, name) or []]
 
     @property
     def overrides(self) -> dict[str, dict[str, str | None]]:
@@ -118,7 +125,7 @@ class Settings(BaseModel):
         scopes: dict[str, dict[str, str | None]] = {}
         for key, value in _by_key(self.set).items():
             scope, _, name = key.partition(".")
-            scopes.setdefault(scope, {})[name.replace("-", "_")] = None if value.lower() == "none" else value
+            scopes.setdefault(scope, {})[name] = None if value.lower() == "none" else value
         return scopes
 
 
@@ -205,11 +212,17 @@ def path_settings() -> list[str]:
     return [name for name in Settings.model_fields if (flag := flag_of(name)) and flag.is_path]
 
 
+def _spelt(key: str) -> str:
+    """The one spelling of METHOD.KEY: hyphens in the method, and underscores in the key."""
+    scope, _, name = key.strip().lower().partition(".")
+    return f"{scope.replace('_', '-')}.{name.replace('-', '_')}"
+
+
 def _by_key(assignments: list[str] | None) -> dict[str, str]:
     for text in assignments or []:
         if "." not in text.partition("=")[0] or "=" not in text:
             raise InputError(f"--set {text}: write METHOD.KEY=VALUE, as in lsml.lam=0.5.")
-    return {key.strip(): value.strip() for key, _, value in (text.partition("=") for text in assignments or [])}
+    return {_spelt(key): value.strip() for key, _, value in (text.partition("=") for text in assignments or [])}
 
 
 def _validated(kind: type[T], values: Mapping[str, Any], prefix: str) -> T:

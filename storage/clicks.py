@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 
@@ -47,7 +47,7 @@ def read_batches(store: Store, first: int, last: int) -> Iterator[Judgement]:
             yield from (Judgement(**entry) for entry in batch["judgements"])
 
 
-def standing(judgements: Iterator[Judgement], earlier: Judged | None = None) -> Judged:
+def standing(judgements: Iterable[Judgement], earlier: Judged | None = None) -> Judged:
     """The last word on each pair."""
     last = {**(earlier or {}), **{pair_of(j.a, j.b): j.similar for j in judgements}}
     return {pair: similar for pair, similar in last.items() if similar is not None}

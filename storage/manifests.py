@@ -1,6 +1,6 @@
 """Every manifest, declared once. Writers build these records and readers get them back, checked."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -51,23 +51,39 @@ class ShardEntry(Record):
 class FeedbackRead(Record):
     files: dict[str, str]  # a digest of each
     batches: int  # of clicks
+    folders: bool | None = None  # whether they were labels; None in a store that did not record it
+
+    def since(self, earlier: "FeedbackRead") -> list[str]:
+        """In words, how this differs."""
+        changes = [f"{path}, which is gone" for path in earlier.files if path not in self.files]
+        for path, digest in self.files.items():
+            if digest != earlier.files.get(path):
+                changes.append(f"{path}, which {'has changed' if path in earlier.files else 'is new'}")
+        if (batches := self.batches - earlier.batches) > 0:
+            changes.append(f"{batches} later batch{'es' * (batches > 1)} of clicks from the page")
+        if earlier.folders not in (None, self.folders):
+            changes.append("the change to --labels-from-folders")
+        return changes
 
 
 class Taught(Record):
     labels: int
     similar: int
     dissimilar: int
+    triplets: int = 0
 
 
 class Score(Record):
-    """Of one of `auto`'s candidates."""
+    """Of one candidate, on feedback that it was not shown."""
 
     method: str
     settings: dict[str, float]  # where they differ from the defaults
-    score: float  # mean log(10 + rank of a hidden partner)
+    score: float
     gain: float  # over Euclidean distance
     error: float  # the standard error of the gain
     chosen: bool = False
+    # "rank" is the mean log(10 + rank of a partner), and "order" the share of a query's ✓ that are nearer than its ✕.
+    measure: Literal["rank", "order"] = "rank"
 
 
 class Inputs(Record):
@@ -92,6 +108,7 @@ class Learning(Record):
     feedback: FeedbackRead
     taught: Taught
     scores: list[Score]
+    verdict: str = ""  # the sentence that the run ended with
 
 
 class Counts(Record):

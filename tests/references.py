@@ -98,3 +98,10 @@ def delta(height, width):
 
     down, across = second_difference(height) / np.sqrt(height), second_difference(width) / np.sqrt(width)
     return np.kron(down, np.eye(width)) + np.kron(np.eye(height), across)
+
+
+def contrastive_loss(points, matrix, pairs, triplets, negatives, temperature):
+    z = [row @ matrix / np.linalg.norm(row @ matrix) for row in points]
+    ranked = [np.log(sum(np.exp((z[a] @ z[r] - z[a] @ z[b]) / temperature) for r in [b, *negatives])) for a, b in pairs]
+    ordered = [np.log(1 + np.exp((z[q] @ z[c] - z[q] @ z[b]) / 0.1)) for q, b, c in triplets]
+    return sum(ranked) / max(len(ranked), 1) + 2 * sum(ordered) / max(len(ordered), 1)

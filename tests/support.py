@@ -156,3 +156,18 @@ def with_hostile_decoder(folder):
         "    png.PngImageFile._open = _open\n"
     )
     return os.environ | {"PYTHONPATH": str(folder)}
+
+
+def masked_blobs(count=900, seed=0):
+    """Six classes that plain distance half sees, for the noise in some of the columns."""
+    points, labels = blobs(count, 16, 6, seed, 0.7)
+    points[:, :8] = np.random.default_rng(seed).normal(size=(count, 8)) * 7
+    return points.astype(np.float32), labels
+
+
+def judged_lists(points, labels, queries, seed=0):
+    """The similar and the dissimilar pairs that a person gives who judges the top ten of random queries."""
+    asked = np.random.default_rng(seed).choice(len(points), queries, replace=False)
+    pairs = np.column_stack([asked.repeat(10), nearest(points, 10)[asked].ravel()])
+    same = np.equal(*labels[pairs].T)
+    return pairs[same], pairs[~same]

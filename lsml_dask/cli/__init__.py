@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from lsml_dask.cli import building, maintaining, searching, showing
+from lsml_dask.cli import building, maintaining, scoring, searching, showing
 from lsml_dask.cli.terminal import WarningHandler, say
 from lsml_dask.errors import DamagedStore, InputError, LsmlError
 from lsml_dask.version import __version__
@@ -16,7 +16,7 @@ from lsml_dask.version import __version__
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 for _command in (
-    *(building.index, searching.query, searching.evaluate, showing.serve, showing.report, showing.demo),
+    *(building.index, searching.query, scoring.evaluate, showing.serve, showing.report, showing.demo),
     *(searching.export, building.neighbors, building.transform),
     *(maintaining.info, maintaining.skipped, maintaining.history, maintaining.rollback, maintaining.verify),
     maintaining.gc,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lsml_dask.cli.arguments import CLUSTER, COLUMNS, AsJson, Count, GenerationNumber, SourcePath, StorePath, with_flags
-from lsml_dask.cli.terminal import print_json, progress_bars, say, score_lines
+from lsml_dask.cli.terminal import print_json, progress_bars, say
 from lsml_dask.settings import Request
 
 if TYPE_CHECKING:
@@ -36,12 +36,10 @@ def index(
         else:
             from lsml_dask.stages.job import build_index as build  # type: ignore[assignment]
         outcome = build(source, store, progress=progress, **options)
-    for line in score_lines(outcome.scores) if outcome.committed else []:
-        say(line)
     if as_json:
         print_json(asdict(outcome))
     else:
-        print(summary(outcome))
+        print(summary(outcome), outcome.verdict, sep="\n")
 
 
 def summary(outcome: "Outcome") -> str:

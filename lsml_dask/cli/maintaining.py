@@ -27,12 +27,13 @@ def info(store: StorePath, generation: GenerationNumber = None, as_json: AsJson 
     if as_json:
         print_json(facts)
         return
-    notes, scores = facts.pop("notes"), facts.pop("scores")
+    notes, scores, verdict, unlearned = (facts.pop(name) for name in ("notes", "scores", "verdict", "unlearned"))
+    notes += [f"Not learned yet: {change}." for change in unlearned]
     print_table(
         [name, ", ".join(f"{key}={v}" for key, v in value.items()) if isinstance(value, dict) else value]
         for name, value in facts.items()
     )
-    for line in [*score_lines(scores), *notes]:
+    for line in [*score_lines(scores), *notes, *filter(None, [verdict])]:
         print(printable(line))
 
 
@@ -70,7 +71,7 @@ def rollback(
 
     opened = _open(store)
     commit = opened.rollback(generation)
-    if newer := feedback_since(opened, opened.generation(generation)):
+    if newer := feedback_since(opened.generation(generation)):
         say(
             f"warning: The next `lsml index` will read the later feedback again, and may undo this rollback: "
             f"{'; '.join(newer)}. Mend the feedback first, or run it with --no-refit."

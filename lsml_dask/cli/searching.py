@@ -54,43 +54,6 @@ def query(
             print_table([f"{rank:4}", f"{found.distance:.4g}", found.id] for rank, found in enumerate(results, 1))
 
 
-def evaluate(
-    store: StorePath,
-    labels: Annotated[str, typer.Option(metavar="FILE", help="The true labels, with columns id,label.")],
-    k: Count = 20,
-    queries: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Score this many. The default is all, up to 14,000 items.")
-    ] = None,
-    generation: GenerationNumber = None,
-    as_json: AsJson = False,
-) -> None:
-    """Score retrieval before and after learning.
-
-    Items that were taught are not used as queries.
-    """
-    from lsml_dask.search import scoring
-    from lsml_dask.storage.store import Store
-
-    folder = Store.open(store).generation(generation)
-    result = scoring.evaluate(folder, scoring.read_labels(folder, [labels]), k, queries)
-    if result.queries_were_taught:
-        say("warning: Every labelled item was taught, which leaves no untaught query. These scores only show the fit.")
-    scores = {
-        name: {f"purity@{k}": float(retrieval.purity[-1]), "map": retrieval.mean_average_precision}
-        for name, retrieval in (("before", result.before), ("after", result.after))
-    }
-    if as_json:
-        counts = {
-            "labelled": result.labelled,
-            "queries": result.queries,
-            "queries_were_taught": result.queries_were_taught,
-        }
-        print_json(scores | counts)
-    else:
-        print_table([["", f"purity@{k}", "mAP"], *([n, *(f"{v:.3f}" for v in s.values())] for n, s in scores.items())])
-        print(f"{result.queries:,} queries among {result.labelled:,} labelled items.")
-
-
 def export(
     store: StorePath,
     out: Annotated[str, typer.Argument(metavar="OUT", help="A .npz, .parquet, .csv or .faiss file.")],

@@ -7,7 +7,7 @@ import typer
 
 from lsml_dask.cli.arguments import CLUSTER, GenerationNumber, StorePath, with_flags
 from lsml_dask.cli.building import index
-from lsml_dask.cli.searching import evaluate
+from lsml_dask.cli.scoring import evaluate
 from lsml_dask.cli.terminal import say
 from lsml_dask.settings import Request
 

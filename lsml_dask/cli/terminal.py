@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -41,17 +42,15 @@ def print_table(rows: Iterable[Sequence[object]]) -> None:
 
 
 def score_lines(scores: list[dict[str, Any]]) -> list[str]:
-    """The table of `auto`'s candidates."""
-    rows = [
-        [
-            "*" if score["chosen"] else "",
-            " ".join([score["method"], *(f"{key}={value:g}" for key, value in score["settings"].items())]),
-            f"{score['score']:.3f}",
-            f"{score['gain']:+.3f} ± {score['error']:.3f}",
-        ]
-        for score in scores
-    ]
-    return table_lines([["", "candidate", "held-out log rank (lower is better)", "gain"], *rows]) if rows else []
+    """A table of the candidates for each measure."""
+    titles = {"rank": "log rank of hidden partners (lower is better)", "order": "hidden ✓ nearer than ✕"}
+
+    def row(score: dict[str, Any]) -> list[str]:
+        name = " ".join([score["method"], *(f"{key}={value:g}" for key, value in score["settings"].items())])
+        return ["*" * score["chosen"], name, f"{score['score']:.3f}", f"{score['gain']:+.3f} ± {score['error']:.3f}"]
+
+    tables = groupby(scores, key=lambda score: titles[score["measure"]])
+    return [line for title, own in tables for line in table_lines([["", "candidate", title, "gain"], *map(row, own)])]
 
 
 @contextmanager

@@ -47,7 +47,13 @@ class Prepared(NamedTuple):
     feedback: Feedback
 
 
-def feedback_of(length: int, y: ArrayLike | None, similar: ArrayLike | None, dissimilar: ArrayLike | None) -> Feedback:
+def feedback_of(
+    length: int,
+    y: ArrayLike | None,
+    similar: ArrayLike | None,
+    dissimilar: ArrayLike | None,
+    triplets: ArrayLike | None = None,
+) -> Feedback:
     labels = np.full(length, -1) if y is None else np.asarray(y)
     if labels.shape not in ((length,), (length, 1)):
         raise InputError(f"y has shape {labels.shape}, but X has {length} rows. Use -1 for a row with no label.")
@@ -57,19 +63,19 @@ def feedback_of(length: int, y: ArrayLike | None, similar: ArrayLike | None, dis
     else:
         known = ~np.isin(labels.astype(str), ["-1", "None", "nan"])
         labels = labels.astype(str)
-    together, apart = _pairs(similar, length, "similar"), _pairs(dissimilar, length, "dissimilar")
-    return Feedback.of(np.flatnonzero(known), labels[known], together, apart)
+    together, apart = _rows(similar, length, "similar", 2), _rows(dissimilar, length, "dissimilar", 2)
+    return Feedback.of(np.flatnonzero(known), labels[known], together, apart, _rows(triplets, length, "triplets", 3))
 
 
-def _pairs(given: ArrayLike | None, length: int, name: str) -> Array:
-    pairs = np.asarray([] if given is None else given)
-    if not pairs.size:
-        return np.empty((0, 2), np.int32)
-    if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
-        raise InputError(f"{name} must be row numbers of shape (m, 2), not {pairs.dtype} of shape {pairs.shape}.")
-    if (outside := (pairs < 0) | (pairs >= length)).any():
-        raise InputError(f"{name} names row {pairs[outside][0]}, but X has rows 0 to {length - 1}.")
-    return pairs
+def _rows(given: ArrayLike | None, length: int, name: str, ends: int) -> Array:
+    rows = np.asarray([] if given is None else given)
+    if not rows.size:
+        return np.empty((0, ends), np.int32)
+    if rows.ndim != 2 or rows.shape[1] != ends or rows.dtype.kind not in "iu":
+        raise InputError(f"{name} must be row numbers of shape (m, {ends}), not {rows.dtype} of shape {rows.shape}.")
+    if (outside := (rows < 0) | (rows >= length)).any():
+        raise InputError(f"{name} names row {rows[outside][0]}, but X has rows 0 to {length - 1}.")
+    return rows
 
 
 def checked_array(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
@@ -87,7 +93,6 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     """A method of the registry as a transformer. A subclass names it, and inherits its options as parameters."""
 
     _method: ClassVar[str]
-    _is_local: ClassVar[bool] = False  # if so it refers to the rows, and needs a copy that the caller cannot change
     random_state: int | None = 0
 
     def fit(
@@ -113,7 +118,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self
         """
         learner, space, feedback = self._prepare(X, y, similar, dissimilar)
-        return self._keep(learner.fit(space, feedback), same_axes=self._is_local)
+        return self._keep(learner.fit(space, feedback), same_axes=learner.method.is_local)
 
     def transform(self, X: ArrayLike) -> Array:
         """Place rows in the learned space. Each depends on itself alone.
@@ -142,17 +147,18 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _precision(self) -> DTypeLike:
         return np.float64
 
-    def _prepare(self, X: Any, y: Any, similar: Any, dissimilar: Any) -> Prepared:
+    def _prepare(self, X: Any, y: Any, similar: Any, dissimilar: Any, triplets: Any = None) -> Prepared:
         names = [field.name for field in fields(METHODS[self._method].options)]
         learner = Learner.of(self._method, {name: getattr(self, name) for name in names})
         X = checked_array(self, X, reset=True)
-        feedback, grid = feedback_of(X.shape[0], y, similar, dissimilar), self._grid(X.shape[1])
+        feedback, grid = feedback_of(X.shape[0], y, similar, dissimilar, triplets), self._grid(X.shape[1])
         learner.check(X.shape[0], X.shape[1], feedback)
         table: Table
         workspace, table = dask_arrays.spill(X) if dask_arrays.is_dask(X) else (Workspace(), X)
         workspace.seed = self.random_state or 0
         self._centring = fit_reduction(workspace, table, 0)
-        if self._centring.mean.any() or table.dtype != self._precision() or self._is_local:
+        # A local method refers to the rows, and needs a copy that the caller cannot change.
+        if self._centring.mean.any() or table.dtype != self._precision() or learner.method.is_local:
             table = project(workspace, table, self._centring, self._precision())
         return Prepared(learner, Space(workspace, table, grid), feedback)
 

@@ -21,8 +21,6 @@ Targets = ArrayLike | Mapping[int, ArrayLike]
 
 
 class _Local(MetricLearner):
-    _is_local = True
-
     def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None, **feedback: Any) -> Array:
         """Fit, and return where the rows of `X` went.
 
@@ -78,7 +76,7 @@ class _Smooth(_Local):
         if len(feedback.anchors):
             raise InputError("Give either targets, or labels and similar pairs: both would say where anchors go.")
         rows, positions = _given_targets(targets, space.length)
-        learner.check(space.length, space.width, Feedback(rows, np.zeros_like(rows)))
+        learner.check(space.length, space.width, Feedback.of(rows, np.zeros_like(rows)))
         return self._keep(embed(space, rows, positions, feedback.dissimilar, learner.options), same_axes=False)
 
 

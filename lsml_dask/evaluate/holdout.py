@@ -5,49 +5,60 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lsml_dask.arrays import Array, groups, sample_rows
+from lsml_dask.arrays import Array, block_rows, groups, sample_rows, spans
+from lsml_dask.compute.tables import Table
 from lsml_dask.features.projection import squared_distances
-from lsml_dask.feedback.feedback import Feedback, tidy_pairs
+from lsml_dask.feedback.feedback import NO_ROWS, Feedback, tidy_pairs
 from lsml_dask.neighbors.edges import among, pair_codes
 
 FOLDS = 5
 MAX_TAUGHT = 3000
 MAX_ITEMS = 4000
 _MAX_HIDDEN = 600
+_MAX_COMPARED = 32  # of a query's similar partners, and of its dissimilar ones
 
 
 @dataclass(frozen=True)
 class Fold:
     shown: Feedback
-    hidden: Array  # similar pairs
+    hidden: Array  # similar pairs, or triplets
+
+
+def query_first(feedback: Feedback) -> Array:
+    """The similar and then the dissimilar pairs. A pair's query is taken to be the end that was judged more often."""
+    pairs = np.concatenate([feedback.similar, feedback.dissimilar])
+    _, ends, counts = np.unique(pairs.ravel(), return_inverse=True, return_counts=True)
+    counts = counts[ends].reshape(-1, 2)
+    return np.where(counts[:, :1] >= counts[:, 1:], pairs, pairs[:, ::-1])
 
 
 def sample_around(feedback: Feedback, length: int, seed: int) -> tuple[Array, Feedback]:
-    """Rows of a bounded sample, mostly taught ones, and the feedback among them."""
+    """Rows of a bounded sample, mostly taught ones, and the feedback among them. A query brings its partners."""
     rng = np.random.default_rng(seed)
-    pairs = rng.permutation(feedback.similar)
+    judgements = np.concatenate([query_first(feedback)[:, [0, 1, 1]], feedback.triplets])
+    queries, which = np.unique(judgements[:, 0], return_inverse=True)
+    judged = judgements[np.argsort(rng.permutation(len(queries))[which], kind="stable")].ravel()
     # Labels are drawn in fives from one class, so that a sample of very many classes still holds classmates.
     runs = [run for _, m in groups(feedback.classes) for run in np.array_split(rng.permutation(m), max(1, len(m) // 5))]
     labelled = [feedback.labelled[runs[i]] for i in rng.permutation(len(runs))[:MAX_TAUGHT]]
-    share = MAX_TAUGHT // 2 if len(pairs) and labelled else MAX_TAUGHT
-    taught = np.union1d(
-        _first_distinct(pairs.ravel(), share), np.concatenate([feedback.labelled[:0], *labelled])[:share]
-    )
+    share = MAX_TAUGHT // 2 if len(judged) and labelled else MAX_TAUGHT
+    taught = np.union1d(_first_distinct(judged, share), np.concatenate([NO_ROWS, *labelled])[:share])
     others = np.setdiff1d(rng.permutation(sample_rows(length, MAX_ITEMS, seed)), taught, assume_unique=True)
     rows = np.union1d(taught, others[: MAX_ITEMS - len(taught)])
-    new_row = np.full(length, -1, np.int32)
-    new_row[rows] = np.arange(len(rows))
-    return rows, feedback.renumbered(new_row)
+    return rows, feedback.renumbered(lambda own: np.where(np.isin(own, rows), np.searchsorted(rows, own), -1))
 
 
 def _first_distinct(values: Array, count: int) -> Array:
     return values[np.sort(np.unique(values, return_index=True)[1])[:count]]
 
 
-def folds(feedback: Feedback, seed: int) -> Iterator[Fold]:
-    """Hide a fifth in turn. A hidden label is tested as a pair with a classmate, itself hidden if there is one."""
+def partner_folds(feedback: Feedback, seed: int, always_shown: Array | bool = False) -> Iterator[Fold]:
+    """Hide a fifth in turn. A hidden label is tested as a pair with a classmate, itself hidden if there is one.
+
+    `always_shown` masks the similar pairs that are never hidden.
+    """
     rng = np.random.default_rng(seed)
-    pair_fold = rng.permutation(len(feedback.similar)) % FOLDS
+    pair_fold = np.where(always_shown, -1, rng.permutation(len(feedback.similar)) % FOLDS)
     label_fold, partner = np.zeros(len(feedback.labelled), int), np.arange(len(feedback.labelled))
     for number, members in groups(feedback.classes):
         members = rng.permutation(members)
@@ -57,13 +68,41 @@ def folds(feedback: Feedback, seed: int) -> Iterator[Fold]:
         shown = label_fold != fold
         tested = np.flatnonzero(~shown & (partner > np.arange(len(partner))))
         classmates = feedback.labelled[np.column_stack([tested, partner[tested]])]
-        kept = Feedback.of(
-            feedback.labelled[shown], feedback.classes[shown], feedback.similar[pair_fold != fold], feedback.dissimilar
-        )
-        hidden = tidy_pairs(np.concatenate([feedback.similar[pair_fold == fold], classmates]))
+        kept = feedback.with_similar(pair_fold != fold).with_labels(shown)
+        hidden = tidy_pairs(np.concatenate([feedback.similar[pair_fold == fold], classmates]))[0]
         hidden = hidden[~among(hidden[:, 0], hidden[:, 1:], pair_codes(kept.similar))[:, 0]]
         if len(hidden):
             yield Fold(kept, rng.permutation(hidden)[:_MAX_HIDDEN])
+
+
+def comparisons(feedback: Feedback) -> Array:
+    """The triplets, and each query's similar partners set against its dissimilar ones as triplets too."""
+    pairs, found = query_first(feedback), [feedback.triplets]
+    if len(feedback.similar) and len(feedback.dissimilar):
+        for query, own in groups(pairs[:, 0]):
+            closer, farther = np.split(pairs[own, 1], [np.count_nonzero(own < len(feedback.similar))])
+            grid = np.meshgrid([query], closer[:_MAX_COMPARED], farther[:_MAX_COMPARED])
+            found.append(np.stack(grid, axis=-1).reshape(-1, 3))
+    return np.concatenate(found)
+
+
+def query_folds(feedback: Feedback, seed: int) -> Iterator[Fold]:
+    """Hide a fifth of the queries in turn, with all that touches them."""
+    compared = comparisons(feedback)
+    for hidden in np.array_split(np.random.default_rng(seed).permutation(np.unique(compared[:, 0])), FOLDS):
+        if len(hidden):
+            yield Fold(feedback.without(hidden), compared[np.isin(compared[:, 0], hidden)])
+
+
+def in_order(embedding: Table, triplets: Array) -> Array:
+    """For each query, from the lowest row up, the share of its triplets whose second item is nearer than the third."""
+    wins = []
+    for span in spans(len(triplets), block_rows(3 * embedding.shape[1])):
+        points = embedding[triplets[span]].astype(np.float64)
+        closer, farther = ((points[:, 1:] - points[:, :1]) ** 2).sum(axis=2).T
+        wins.append((1 + np.sign(farther - closer)) / 2)
+    which = np.unique(triplets[:, 0], return_inverse=True)[1]
+    return np.bincount(which, np.concatenate(wins)) / np.bincount(which)
 
 
 def log_ranks(embedding: Array, pairs: Array) -> Array:

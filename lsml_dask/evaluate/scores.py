@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsml_dask.arrays import Array, block_rows, sample_rows, spans
+from lsml_dask.arrays import Array, block_rows, groups, sample_rows, spans
 from lsml_dask.compute.tables import Table
 from lsml_dask.errors import InputError
 from lsml_dask.features.projection import squared_distances
@@ -63,6 +63,16 @@ def retrieval(embedding: Table, labels: ArrayLike, k: int, queries: Array, galle
     return Retrieval(
         np.cumsum(hits) / np.arange(1, k + 1) / len(queries), float(np.mean(precisions)) if precisions else 0.0
     )
+
+
+def partner_ranks(embedding: Table, pairs: Array) -> Array:
+    """Where each pair's second item stands in the results of its first, from 1. Items at one distance share a rank."""
+    (queries, which), ranks = np.unique(pairs[:, 0], return_inverse=True), np.empty(len(pairs))
+    for (at, own), distances in zip(groups(which), _distance_rows(embedding, queries), strict=True):
+        distances[queries[at]] = np.inf
+        ordered, wanted = np.sort(distances), distances[pairs[own, 1]]
+        ranks[own] = (ordered.searchsorted(wanted) + ordered.searchsorted(wanted, "right") + 1) / 2
+    return ranks
 
 
 def purity_curve(embedding: Table, labels: ArrayLike, k: int = 20, queries: ArrayLike | None = None) -> Array:

@@ -58,6 +58,13 @@ def principal_axes(covariance: Array, count: int) -> tuple[Array, Array]:
     return variances[kept], axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(kept))])
 
 
+def leading_axes(centred: Array, count: int, seed: int) -> Array:
+    """Nearly the first principal axes of a wide sample, as columns, with no square matrix formed."""
+    from sklearn.utils.extmath import randomized_svd
+
+    return randomized_svd(centred.astype(np.float32), count, n_iter=2, random_state=seed)[2].T
+
+
 def check_pca(width: int) -> None:
     check_limit(width, MAX_WIDTH, "dimensions for PCA", "Reduce them first, or use --dim 0.")
 

@@ -1,26 +1,29 @@
 """A fitted map from one space to the next that needs no other item: PCA, or a global metric."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from lsml_dask.arrays import Array, block_rows, spans
+from lsml_dask.arrays import Array
 from lsml_dask.features.steps import StepFacts, StepReader, StepWriter
 from lsml_dask.storage import schema
 
-_STORED = schema.MEAN, schema.MATRIX, schema.LANDMARKS
+_RADIUS = 5  # a new row may be much longer than those that a metric was fitted to, and still be one of their kind
 
 
 @dataclass(frozen=True)
 class Projection:
-    """x ↦ (x − mean) @ matrix. With landmarks, x is first replaced by its RBF similarities to them."""
+    """x ↦ (x − mean) @ matrix, which `normalize` scales to unit length.
+
+    That would put a row from far outside the data among the others. So one that is longer than `radius` is divided
+    by `radius`, and stays outside.
+    """
 
     mean: Array
     matrix: Array | None = None
-    landmarks: Array | None = None
-    gamma: float = 0.0
     normalize: bool = False
+    radius: float | None = None
 
     @property
     def width(self) -> int:
@@ -28,25 +31,29 @@ class Projection:
 
     def apply(self, block: Array) -> Array:
         """In float64. Rounded to float32 only once, equal rows then come out equal in any batch."""
-        if len(block) > (rows := block_rows(len(self.mean))):  # a kernel widens the block many times over
-            return np.concatenate([self.apply(block[span]) for span in spans(len(block), rows)])
-        out = (block if self.landmarks is None else rbf(block, self.landmarks, self.gamma)) - self.mean
-        if self.matrix is not None:
-            out = out @ self.matrix
-        if self.normalize:
-            out /= np.maximum(np.linalg.norm(out, axis=1, keepdims=True), np.finfo(float).tiny)
-        return out
+        out = block - self.mean if self.matrix is None else (block - self.mean) @ self.matrix
+        return unit_rows(out, self.radius) if self.normalize else out
+
+    def normalized(self, sample: Array) -> "Projection":
+        """With `normalize`, and a radius that nearly no row like those of the sample reaches."""
+        typical = float(np.quantile(np.linalg.norm(self.apply(sample), axis=1), 0.99))
+        return replace(self, normalize=True, radius=_RADIUS * typical or None)
 
     def save(self, writer: StepWriter) -> StepFacts:
-        for spec, data in zip(_STORED, (self.mean, self.matrix, self.landmarks), strict=True):
-            writer.array(spec, data)
-        return {"gamma": self.gamma, "normalize": self.normalize}
+        writer.array(schema.MEAN, self.mean)
+        writer.array(schema.MATRIX, self.matrix)
+        return {"normalize": self.normalize, "radius": self.radius}
 
     @classmethod
     def load(cls, reader: StepReader, facts: StepFacts) -> Self:
-        mean, matrix, landmarks = map(reader.array, _STORED)
+        mean = reader.array(schema.MEAN)
         assert mean is not None
-        return cls(mean, matrix, landmarks, **facts)
+        return cls(mean, reader.array(schema.MATRIX), facts.get("normalize", False), facts.get("radius"))
+
+
+def unit_rows(rows: Array, most: float | None = None) -> Array:
+    """Each row divided by its length, or by `most` if it is longer. A zero row stays zero."""
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(np.finfo(rows.dtype).tiny, most)
 
 
 def squared_distances(a: Array, b: Array) -> Array:
@@ -57,9 +64,3 @@ def squared_distances(a: Array, b: Array) -> Array:
     out += np.einsum("ij,ij->i", a, a)[:, None]
     out += np.einsum("ij,ij->i", b, b)
     return np.maximum(out, 0, out=out)
-
-
-def rbf(block: Array, landmarks: Array, gamma: float) -> Array:
-    out = squared_distances(block, landmarks)
-    out *= -gamma
-    return np.exp(out, out=out)

@@ -1,6 +1,10 @@
 """Feedback by row number: what the papers call side information."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import Flag, auto
+from functools import reduce
+from operator import or_
 from typing import Self
 
 import numpy as np
@@ -12,39 +16,97 @@ from lsml_dask.errors import check_limit
 MAX_EXPANDED_PAIRS = 1_000_000
 
 
-def _no_rows() -> Array:
-    return np.empty(0, np.int32)
+NO_ROWS, NO_PAIRS, NO_TRIPLETS = (np.empty(shape, np.int32) for shape in (0, (0, 2), (0, 3)))
 
 
-def _no_pairs() -> Array:
-    return np.empty((0, 2), np.int32)
+class Kind(Flag):
+    """Of feedback. Not every method can learn from every kind."""
+
+    SIMILAR = auto()  # labels and similar pairs
+    DISSIMILAR = auto()
+    WEIGHTS = auto()
+    TRIPLETS = auto()
 
 
-def tidy_pairs(pairs: Array) -> Array:
-    """Each pair once, lower row first, sorted; no item with itself, and no row of -1."""
+def tidy_pairs(pairs: Array, weights: Array | None = None) -> tuple[Array, Array]:
+    """Each pair once, lower row first, sorted; no item with itself, and no row of -1. Also their weights."""
     low, high = np.sort(pairs.reshape(-1, 2).astype(np.int64), axis=1).T
-    codes = np.unique((low << 32 | high)[(low >= 0) & (low != high)])
-    return np.column_stack([codes >> 32, codes & 0xFFFFFFFF]).astype(np.int32)
+    real = (low >= 0) & (low != high)
+    codes, first = np.unique((low << 32 | high)[real], return_index=True)
+    weights = np.ones(len(codes)) if weights is None else weights[real][first]
+    return np.column_stack([codes >> 32, codes & 0xFFFFFFFF]).astype(np.int32), weights
+
+
+def _tidy_triplets(triplets: Array) -> Array:
+    ordered = np.sort(triplets, axis=1)
+    real = (ordered[:, 0] >= 0) & (np.diff(ordered, axis=1) > 0).all(axis=1)
+    return np.unique(triplets[real], axis=0).astype(np.int32)
 
 
 @dataclass(frozen=True)
 class Feedback:
-    labelled: Array = field(default_factory=_no_rows)
-    classes: Array = field(default_factory=_no_rows)
-    similar: Array = field(default_factory=_no_pairs)
-    dissimilar: Array = field(default_factory=_no_pairs)
+    labelled: Array
+    classes: Array
+    similar: Array
+    similar_weights: Array  # 1 for a typical pair
+    dissimilar: Array
+    dissimilar_weights: Array
+    triplets: Array  # a query, an item that should be closer to it, and one that should be farther
 
     @classmethod
-    def of(cls, labelled: Array, classes: Array, similar: Array, dissimilar: Array) -> Self:
+    def of(
+        cls,
+        labelled: Array = NO_ROWS,
+        classes: Array = NO_ROWS,
+        similar: Array = NO_PAIRS,
+        dissimilar: Array = NO_PAIRS,
+        triplets: Array = NO_TRIPLETS,
+        similar_weights: Array | None = None,
+        dissimilar_weights: Array | None = None,
+    ) -> Self:
         """In a canonical form, so that the order in which it was given changes nothing. Rows of -1 are dropped."""
         order = np.argsort(labelled)[np.count_nonzero(labelled < 0) :]
         _, first, codes = np.unique(classes[order], return_index=True, return_inverse=True)
-        numbered = np.argsort(np.argsort(first))[codes].astype(np.int32)
-        return cls(labelled[order].astype(np.int32), numbered, tidy_pairs(similar), tidy_pairs(dissimilar))
+        return cls(
+            labelled[order].astype(np.int32),
+            np.argsort(np.argsort(first))[codes].astype(np.int32),
+            *tidy_pairs(similar, similar_weights),
+            *tidy_pairs(dissimilar, dissimilar_weights),
+            _tidy_triplets(triplets),
+        )
 
-    def renumbered(self, new_row: Array) -> "Feedback":
-        """For another order or a subset of the items, in which -1 marks an item that is gone."""
-        return Feedback.of(new_row[self.labelled], self.classes, new_row[self.similar], new_row[self.dissimilar])
+    def renumbered(self, new_rows: Callable[[Array], Array]) -> "Feedback":
+        """For another order or a subset of the items. `new_rows` gives -1 for an item that is gone."""
+        labelled, similar, dissimilar, triplets = map(
+            new_rows, (self.labelled, self.similar, self.dissimilar, self.triplets)
+        )
+        return Feedback.of(
+            labelled, self.classes, similar, dissimilar, triplets, self.similar_weights, self.dissimilar_weights
+        )
+
+    def without(self, rows: Array) -> "Feedback":
+        """All that touches none of these items."""
+        return self.renumbered(lambda own: np.where(np.isin(own, rows), -1, own))
+
+    def with_labels(self, kept: Array) -> "Feedback":
+        own = Feedback.of(self.labelled[kept], self.classes[kept])
+        return replace(self, labelled=own.labelled, classes=own.classes)
+
+    def with_similar(self, kept: Array) -> "Feedback":
+        return replace(self, similar=self.similar[kept], similar_weights=self.similar_weights[kept])
+
+    def with_dissimilar(self, kept: Array | slice) -> "Feedback":
+        return replace(self, dissimilar=self.dissimilar[kept], dissimilar_weights=self.dissimilar_weights[kept])
+
+    @property
+    def kinds(self) -> Kind:
+        present = {
+            Kind.SIMILAR: len(self.labelled) + len(self.similar),
+            Kind.DISSIMILAR: len(self.dissimilar),
+            Kind.WEIGHTS: (self.similar_weights != 1).any() or (self.dissimilar_weights != 1).any(),
+            Kind.TRIPLETS: len(self.triplets),
+        }
+        return reduce(or_, (kind for kind, found in present.items() if found), Kind(0))
 
     @property
     def anchors(self) -> Array:
@@ -52,7 +114,7 @@ class Feedback:
 
     @property
     def taught(self) -> Array:
-        return np.union1d(self.anchors, self.dissimilar)
+        return np.union1d(np.union1d(self.anchors, self.dissimilar), self.triplets)
 
     @property
     def has_similar(self) -> bool:
@@ -68,10 +130,11 @@ class Feedback:
         graph = scipy.sparse.coo_array((np.ones(len(heads), bool), (heads, tails)), shape=(size, size))
         return scipy.sparse.csgraph.connected_components(graph, directed=False)[1][: len(anchors)]
 
-    def all_similar(self) -> Array:
-        """The similar pairs, with every pair that shares a label."""
+    def all_similar(self) -> tuple[Array, Array]:
+        """The similar pairs, with every pair that shares a label, and their weights."""
         sizes = np.bincount(self.classes).astype(np.int64)
         count = int((sizes * (sizes - 1) // 2).sum()) + len(self.similar)
         check_limit(count, MAX_EXPANDED_PAIRS, "similar pairs, counting those within each label,", "Use lrml or rca.")
         within = [self.labelled[m][np.column_stack(np.triu_indices(len(m), 1))] for _, m in groups(self.classes)]
-        return tidy_pairs(np.concatenate([self.similar, *within]))
+        weights = np.append(self.similar_weights, np.ones(count - len(self.similar)))
+        return tidy_pairs(np.concatenate([self.similar, *within]), weights)

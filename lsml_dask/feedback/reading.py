@@ -1,38 +1,27 @@
-"""Labels and pairs, from files and from clicks, matched to rows."""
+"""Labels, pairs and triplets, from files and from clicks, matched to rows."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike
 
 from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError
-from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.feedback import columns
+from lsml_dask.feedback.columns import LABEL_COLUMNS, PAIR_COLUMNS, TRIPLET_COLUMNS
+from lsml_dask.feedback.feedback import NO_TRIPLETS, Feedback
 from lsml_dask.ids import Lookup, respelt
-from lsml_dask.sources.delimited import ROW
 from lsml_dask.sources.opening import opened
-from lsml_dask.sources.sheets import Column, is_filled, read_sheet
+from lsml_dask.sources.sheets import is_filled, read_sheet
 from lsml_dask.storage.clicks import Judged
 
 log = logging.getLogger(__name__)
 
-LABEL_COLUMNS = {
-    "id": Column(["id", "path", "file", "filename", "file name", "image"]),
-    "label": Column(["label", "class", "category"]),
-}
-PAIR_COLUMNS = {
-    "a": Column(["a", "id a", "id1", "image a", "query"]),
-    "b": Column(["b", "id b", "id2", "image b", "result"]),
-    "similar": Column(["similar", "is similar", "same", "label"], default="1"),
-}
-_VERDICTS = dict.fromkeys(["1", "yes", "y", "true", "similar"], True)
-_VERDICTS |= dict.fromkeys(["0", "-1", "−1", "no", "n", "false", "dissimilar"], False)
+MAX_WEIGHT = 5.0  # times the median, so that no pair outvotes the rest however often it was clicked
 
 
 @dataclass(frozen=True)
@@ -57,6 +46,8 @@ class FeedbackReader:
     matcher: Matcher
     _labels: list[Array] = field(default_factory=lambda: [np.empty((0, 2), np.int32)])  # row, class
     _pairs: list[Array] = field(default_factory=lambda: [np.empty((0, 3), np.int32)])  # row, row, similar
+    _weights: list[Array] = field(default_factory=lambda: [np.empty(0)])  # of the pairs; NaN where none is given
+    _triplets: list[Array] = field(default_factory=lambda: [NO_TRIPLETS])
     _classes: dict[str, int] = field(default_factory=dict)
 
     def add_label_file(self, location: str) -> None:
@@ -71,16 +62,23 @@ class FeedbackReader:
 
         labelled = (table.filter(is_filled(table["label"])) for table in tables)
         for table, rows in self._matched(origin, labelled, ["id"]):
-            self._labels.append(np.column_stack([rows, _by_value(table["label"], numbered)]))
+            self._labels.append(np.column_stack([rows, columns.by_value(table["label"], numbered)]))
 
     def add_pair_file(self, location: str) -> None:
         for table, rows in self._matched(location, read_sheet(location, PAIR_COLUMNS), ["a", "b"]):
-            self._pairs.append(np.column_stack([rows, _verdicts(location, table)]))
+            similar, weights = columns.verdicts(location, table), columns.weights(location, table)
+            self._pairs.append(np.column_stack([rows, similar.astype(np.int32)]))
+            self._weights.append(weights)
+
+    def add_triplet_file(self, location: str) -> None:
+        tables = read_sheet(location, TRIPLET_COLUMNS)
+        self._triplets += (rows for _, rows in self._matched(location, tables, list(TRIPLET_COLUMNS)))
 
     def add_clicks(self, clicks: Judged) -> None:
         ends = pa.table({name: pa.array([pair[end] for pair in clicks], pa.string()) for end, name in enumerate("ab")})
         for _, rows in self._matched("The page's feedback", [ends], ["a", "b"], strict=False):
             self._pairs.append(np.column_stack([rows, np.fromiter(clicks.values(), np.int32)]))
+            self._weights.append(np.full(len(rows), np.nan))
 
     def _matched(
         self, origin: str, tables: Iterable[pa.Table], ends: list[str], *, strict: bool = True
@@ -88,7 +86,7 @@ class FeedbackReader:
         """Each table, with the rows of the items that its columns `ends` name; -1 for an unknown id."""
         known, unknown, examples = 0, 0, dict[str, None]()
         for table in tables:
-            rows = np.column_stack([_by_value(table[end], self.matcher.rows) for end in ends])
+            rows = np.column_stack([columns.by_value(table[end], self.matcher.rows) for end in ends])
             missing = np.argwhere(rows < 0)
             known, unknown = known + rows.size - len(missing), unknown + len(missing)
             examples |= {table[ends[end]][at].as_py(): None for at, end in missing[: 3 * (len(examples) < 3)].tolist()}
@@ -112,34 +110,36 @@ class FeedbackReader:
                     "The labels %r and %r are taken as two classes. If they are one, spell them alike.", first, name
                 )
                 break
-        labels, pairs = np.concatenate(self._labels), np.concatenate(self._pairs).astype(np.int64)
-        labels, pairs = labels[labels[:, 0] >= 0], pairs[(pairs[:, :2] >= 0).all(axis=1)]
+        labels = np.concatenate(self._labels)
+        labels = labels[labels[:, 0] >= 0]
         labels = labels[_last(labels[:, 0], labels[:, 1], "Items with two different labels")]
-        codes = pairs[:, :2].min(axis=1) << 32 | pairs[:, :2].max(axis=1)
-        pairs = pairs[_last(codes, pairs[:, 2], "Pairs marked both similar and dissimilar")]
-        return Feedback.of(labels[:, 0], labels[:, 1], pairs[pairs[:, 2] == 1, :2], pairs[pairs[:, 2] == 0, :2])
-
-
-def _by_value(cells: pa.ChunkedArray, numbers: Callable[[list[str]], ArrayLike]) -> Array:
-    """A number for each cell, worked out once for each distinct text."""
-    coded = cells.combine_chunks().dictionary_encode()
-    return np.asarray(numbers(coded.dictionary.to_pylist()), np.int32)[coded.indices.to_numpy()]
-
-
-def _verdicts(origin: str, table: pa.Table) -> Array:
-    def verdict(cell: str) -> int:
-        text = cell.strip().casefold()
-        with suppress(ValueError):
-            text = f"{float(text):g}"
-        return _VERDICTS.get(text, -1)
-
-    verdicts = _by_value(table["similar"], lambda cells: list(map(verdict, cells)))
-    if len(wrong := table.filter(verdicts < 0)):
-        raise InputError(
-            f"{origin}, row {wrong[ROW][0]}: similar is {wrong['similar'][0].as_py()!r}. Write 1/0, 1/-1, yes/no, "
-            "true/false or similar/dissimilar."
+        pairs, weights = _standing_pairs(np.concatenate(self._pairs), np.concatenate(self._weights))
+        similar, triplets = pairs[:, 2] == 1, np.concatenate(self._triplets)
+        if count := np.count_nonzero((np.diff(np.sort(triplets[(triplets >= 0).all(axis=1)])) == 0).any(axis=1)):
+            log.warning("Triplets that name one item twice: %d. They are ignored.", count)
+        return Feedback.of(
+            labels[:, 0],
+            labels[:, 1],
+            pairs[similar, :2],
+            pairs[~similar, :2],
+            triplets,
+            weights[similar],
+            weights[~similar],
         )
-    return verdicts
+
+
+def _standing_pairs(pairs: Array, weights: Array) -> tuple[Array, Array]:
+    """The last word on each pair, and its weight: the sum over the rows that agree with it, against the median."""
+    if count := np.count_nonzero(weights == 0):
+        log.warning("Pairs with a weight of 0: %d. They are ignored.", count)
+    real = (pairs[:, :2] >= 0).all(axis=1) & (weights != 0)
+    pairs, weights = pairs[real].astype(np.int64), weights[real]
+    codes = pairs[:, :2].min(axis=1) << 32 | pairs[:, :2].max(axis=1)
+    last = _last(codes, pairs[:, 2], "Pairs marked both similar and dissimilar")
+    own = np.searchsorted(codes[last], codes)
+    totals = np.bincount(own, np.nan_to_num(weights) * (pairs[:, 2] == pairs[last, 2][own]), len(last))
+    median = np.median(totals[totals > 0]) if totals.any() else 1
+    return pairs[last], np.where(totals > 0, np.minimum(totals / median, MAX_WEIGHT), 1.0)
 
 
 def _last(subjects: Array, values: Array, conflict: str) -> Array:
@@ -163,10 +163,12 @@ def shortcoming(feedback: Feedback) -> str | None:
     """What a user should know when the feedback can teach little."""
     if not len(feedback.taught):
         return "There are no labels or pairs, so nothing could be learned about your idea of similar."
+    if len(feedback.triplets) or len(feedback.similar):
+        return None
     if not feedback.has_similar:
         return (
             "No two items are known to be similar (one label a class, or only dissimilar pairs): little can be learned."
         )
-    if len(feedback.labelled) and not feedback.classes.any() and not len(feedback.similar):
+    if not feedback.classes.any():
         return "All the labels are of one class: its items can be drawn together, but not told from any other class."
     return None

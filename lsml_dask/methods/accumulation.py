@@ -23,10 +23,10 @@ def scatter_of_rows(table: Table, pairs: Array, weights: Array) -> Array:
     return edge_scatter(table[rows], local[:, 0], local[:, 1], weights)
 
 
-def pair_scatter(workspace: Workspace, table: Table, pairs: Array, weights: Array | None = None) -> Array:
+def pair_scatter(workspace: Workspace, table: Table, pairs: Array, weights: Array) -> Array:
     rows = 2 * block_rows(table.shape[1])
     jobs = spans(len(pairs), max(rows, 1 << 20) if table.shape[0] <= 2 * rows else rows)
-    shared = workspace.share(pairs), workspace.share(np.ones(len(pairs)) if weights is None else weights)
+    shared = workspace.share(pairs), workspace.share(weights)
     return summed(table, workspace.map("pairs", _pair_part, jobs, table, *shared))
 
 
@@ -56,4 +56,4 @@ def _class_part(span: slice, table: Table, rows: Table, firsts: Table, classes: 
 def similar_scatter(workspace: Workspace, table: Table, feedback: Feedback) -> Array:
     """Of the similar pairs, with labels counted as all their pairs."""
     within = within_scatter(workspace, table, feedback.labelled, feedback.classes, as_pairs=True)
-    return within + pair_scatter(workspace, table, feedback.similar)
+    return within + pair_scatter(workspace, table, feedback.similar, feedback.similar_weights)

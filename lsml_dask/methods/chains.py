@@ -7,8 +7,8 @@ from typing import Any
 from lsml_dask.errors import InputError
 from lsml_dask.features.reduction import project
 from lsml_dask.features.steps import Step
-from lsml_dask.feedback.feedback import Feedback
-from lsml_dask.methods.method import Fit
+from lsml_dask.feedback.feedback import Feedback, Kind
+from lsml_dask.methods.method import Fit, Method
 from lsml_dask.methods.registry import METHODS
 from lsml_dask.neighbors.space import Space
 from lsml_dask.settings import checked_options
@@ -30,12 +30,21 @@ class Learner:
     def of(cls, name: str, values: Mapping[str, Any]) -> "Learner":
         return cls(name, checked_options(METHODS[name].options, {**METHODS[name].presets, **values}, name))
 
+    @property
+    def method(self) -> Method:
+        return METHODS[self.name]
+
+    def changed(self) -> dict[str, float]:
+        """The numbers among its options that differ from the defaults, by METHOD.KEY."""
+        defaults, own = vars(Learner.of(self.name, {}).options), vars(self.options)
+        return {f"{self.name}.{k}": v for k, v in own.items() if v != defaults[k] and isinstance(v, int | float)}
+
     def check(self, length: int, width: int, feedback: Feedback) -> None:
-        METHODS[self.name].check(length, width, feedback, self.options)
+        self.method.check(length, width, feedback, self.options)
 
     def fit(self, space: Space, feedback: Feedback) -> Fit:
         self.check(space.length, space.width, feedback)
-        return METHODS[self.name].fit(space, feedback, self.options)
+        return self.method.fit(space, feedback, self.options)
 
 
 def parse_chain(text: str, overrides: Overrides) -> list[Learner] | None:
@@ -51,6 +60,22 @@ def parse_chain(text: str, overrides: Overrides) -> list[Learner] | None:
         if METHODS[name].needs_grid and place:
             raise InputError(f"{name} must come first in a chain: after {names[0]}, the features are no longer a grid.")
     return [Learner.of(name, overrides.get(name, {})) for name in names]
+
+
+def unused(feedback: Feedback, chain: Sequence[Learner]) -> str | None:
+    """A warning, if there is a kind of feedback that no method of the chain learns from."""
+    words = {
+        Kind.SIMILAR: "labels or similar pairs",
+        Kind.DISSIMILAR: "dissimilar pairs",
+        Kind.WEIGHTS: "weights",
+        Kind.TRIPLETS: "triplets",
+    }
+    left = [words[kind] for kind in feedback.kinds if not any(kind in own.method.uses for own in chain)]
+    if not left:
+        return None
+    return (
+        f"The method {chain_name(chain)} learns nothing from {' or '.join(left)}. contrastive learns from all feedback."
+    )
 
 
 def chain_name(chain: Sequence[Learner]) -> str:

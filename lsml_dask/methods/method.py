@@ -10,7 +10,7 @@ from lsml_dask.errors import check_limit
 from lsml_dask.features.pca import MAX_WIDTH
 from lsml_dask.features.projection import Projection
 from lsml_dask.features.steps import FittedRows, Step
-from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.feedback.feedback import Feedback, Kind
 from lsml_dask.methods.interpolation import RESIDUAL, Interpolation
 from lsml_dask.neighbors.space import Space
 
@@ -44,3 +44,5 @@ class Method:
     check: Callable[[int, int, Feedback, Any], None] = check_width  # refuses a length or width past its limits
     presets: Mapping[str, Any] = field(default_factory=dict)
     needs_grid: bool = False
+    is_local: bool = False  # whether it moves each row by itself, and so keeps the rows that it was fitted on
+    uses: Kind = Kind.SIMILAR  # the run warns of feedback that no method of its chain uses

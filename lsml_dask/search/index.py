@@ -73,7 +73,8 @@ class Index:
             An image or a vector, which need not be indexed.
         k : int, default=20
         id : str, optional
-            In place of `item`: an indexed item, which is left out of its own results.
+            In place of `item`: an indexed item, which is left out of its own results. They never hold an item that
+            was marked dissimilar to it, and hold those that were marked similar.
         learned : bool, default=True
             If False, search the features as they were before learning.
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from lsml_dask.arrays import block_rows, spans
+from lsml_dask.arrays import Array, block_rows, spans
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.neighbors.edges import compact
 from lsml_dask.search.searcher import Searcher
@@ -13,6 +13,7 @@ from lsml_dask.search.stored import StoredIndex
 from lsml_dask.storage.generations import Generation
 
 _RESULTS_A_TASK = 700_000
+_SCHEMA = pa.schema({"id": pa.string(), "rank": pa.int32(), "neighbor_id": pa.string(), "distance": pa.float32()})
 
 
 def neighbor_tables(workspace: Workspace, generation: Generation, k: int) -> Iterator[pa.Table]:
@@ -25,15 +26,25 @@ def neighbor_tables(workspace: Workspace, generation: Generation, k: int) -> Ite
 
 
 def _neighbor_table(part: slice, generation: Generation, k: int) -> pa.Table:
-    space = StoredIndex(generation, len(generation.manifest.steps))
-    near = space.index.nearest(space.index.vectors[part], k + 1).without(np.arange(part.start, part.stop))
+    searcher = Searcher(generation)
+    space, positions = searcher.space(True), np.arange(part.start, part.stop)
+    marked = searcher.marks.touch(rows := space.rows[part])
+    tables = [_unmarked(space, positions[~marked], k)]
+    for row, name in zip(rows[marked].tolist(), space.names[positions[marked]].tolist(), strict=True):
+        results = enumerate(searcher.by_row(row, k), 1)
+        entries = [dict(zip(_SCHEMA.names, (name, rank, *result), strict=True)) for rank, result in results]
+        tables.append(pa.Table.from_pylist(entries, _SCHEMA))
+    return pa.concat_tables(tables).combine_chunks()
+
+
+def _unmarked(space: StoredIndex, own: Array, k: int) -> pa.Table:
+    near = space.index.nearest(space.index.vectors[own], k + 1).without(own)
     count, found = near.rows.shape
     positions, local = compact(near.rows, len(space.index))
-    return pa.table(
-        {
-            "id": pa.array(space.names[part].tolist(), pa.string()).take(np.arange(count).repeat(found)),
-            "rank": np.tile(np.arange(1, found + 1, dtype=np.int32), count),
-            "neighbor_id": pa.array(space.names[positions].tolist(), pa.string()).take(local.ravel()),
-            "distance": np.sqrt(near.distances).ravel(),
-        }
-    )
+    columns = [
+        pa.array(space.names[own].tolist(), pa.string()).take(np.arange(count).repeat(found)),
+        np.tile(np.arange(1, found + 1, dtype=np.int32), count),
+        pa.array(space.names[positions].tolist(), pa.string()).take(local.ravel()),
+        np.sqrt(near.distances).ravel(),
+    ]
+    return pa.table(columns, schema=_SCHEMA)

@@ -1,20 +1,24 @@
-"""Score a generation against labels, before and after learning."""
+"""Score a generation's metric against labels or pairs, before and after learning. Marks are not obeyed here."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from lsml_dask.arrays import Array, sample_rows
+from lsml_dask.arrays import Array, groups, sample_rows
 from lsml_dask.errors import InputError
-from lsml_dask.evaluate.scores import Retrieval, retrieval
+from lsml_dask.evaluate.holdout import query_first
+from lsml_dask.evaluate.scores import Retrieval, partner_ranks, retrieval
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.feedback.reading import FeedbackReader, Matcher
 from lsml_dask.ids import Lookup
+from lsml_dask.neighbors.edges import among, pair_codes
+from lsml_dask.search.stored import taught_feedback
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
 
 _DISTANCES = 2e8  # by default, as many queries as this allows
 _MIN_QUERIES = 200
+_NEAR_RANK = 20
 
 
 @dataclass(frozen=True)
@@ -30,19 +34,36 @@ def _lookup(generation: Generation) -> Lookup:
     return Lookup(generation[schema.LOOKUP_KEYS][:], generation[schema.LOOKUP_ROWS][:])
 
 
-def read_labels(generation: Generation, locations: list[str]) -> Feedback:
-    matcher = Matcher(_lookup(generation), generation.manifest.root, lambda: generation[schema.IDS][:1][0])
-    reader = FeedbackReader(matcher)
-    for location in locations:
-        reader.add_label_file(location)
+@dataclass(frozen=True)
+class PairScores:
+    """Each is None if the file lacks the pairs that it needs."""
+
+    auc: float | None  # how often a similar partner ranks above a dissimilar one
+    similar_rank: float | None  # the median
+    dissimilar_rank: float | None
+
+
+@dataclass(frozen=True)
+class PairEvaluation:
+    before: PairScores
+    after: PairScores
+    pairs: int
+    pairs_were_taught: bool
+    pairs_were_near: bool  # if so, they were probably picked from results, and their ranks can hardly improve
+
+
+def _reader(generation: Generation) -> FeedbackReader:
+    return FeedbackReader(Matcher(_lookup(generation), generation.manifest.root, lambda: generation[schema.IDS][:1][0]))
+
+
+def read_labels(generation: Generation, location: str) -> Feedback:
+    (reader := _reader(generation)).add_label_file(location)
     return reader.feedback()
 
 
-def taught_feedback(generation: Generation) -> Feedback:
-    """What the chain was taught, by this generation's rows."""
-    fitted = generation.fitted
-    feedback = Feedback(*(fitted[spec][:] for spec in schema.TAUGHT))
-    return feedback if fitted is generation else feedback.renumbered(_lookup(generation).exact(fitted[schema.KEYS][:]))
+def read_pairs(generation: Generation, location: str) -> Feedback:
+    (reader := _reader(generation)).add_pair_file(location)
+    return reader.feedback()
 
 
 def evaluate(generation: Generation, truth: Feedback, k: int = 20, most_queries: int | None = None) -> Evaluation:
@@ -53,9 +74,44 @@ def evaluate(generation: Generation, truth: Feedback, k: int = 20, most_queries:
     labels[truth.labelled] = truth.classes
     untaught: Array = np.setdiff1d(truth.labelled, taught_feedback(generation).taught, assume_unique=True)
     pool = untaught if len(untaught) else truth.labelled
-    queries = pool[sample_rows(len(pool), most_queries or max(_MIN_QUERIES, int(_DISTANCES / len(labels))), 0)]
+    queries = _sampled(pool, generation, most_queries)
     gallery = None if len(truth.labelled) == len(labels) else labels >= 0
     before, after = (
         retrieval(generation[spec], labels, k, queries, gallery) for spec in (schema.FEATURES, schema.EMBEDDINGS)
     )
     return Evaluation(before, after, len(truth.labelled), len(queries), not len(untaught))
+
+
+def evaluate_pairs(generation: Generation, truth: Feedback, most_queries: int | None = None) -> PairEvaluation:
+    """Pairs that were taught are left out, unless all were."""
+    pairs = query_first(truth)
+    if not len(pairs):
+        raise InputError("Scoring needs at least one pair of two indexed items.")
+    taught = pair_codes(query_first(taught_feedback(generation)))
+    untaught = ~among(pairs[:, 0], pairs[:, 1:], taught)[:, 0]
+    used = untaught if untaught.any() else ~untaught
+    used = used & np.isin(pairs[:, 0], _sampled(np.unique(pairs[used, 0]), generation, most_queries))
+    pairs, similar = pairs[used], (np.arange(len(pairs)) < len(truth.similar))[used]
+    before, after = (partner_ranks(generation[spec], pairs) for spec in (schema.FEATURES, schema.EMBEDDINGS))
+    scores = (_pair_scores(pairs[:, 0], similar, ranks) for ranks in (before, after))
+    return PairEvaluation(
+        next(scores), next(scores), len(pairs), not untaught.any(), bool(np.median(before) <= _NEAR_RANK)
+    )
+
+
+def _pair_scores(queries: Array, similar: Array, ranks: Array) -> PairScores:
+    """The AUC is a mean over the queries that have partners of both kinds; if none has, it is taken over all pairs."""
+
+    def auc(own: Array) -> list[float]:
+        near, far = ranks[own][similar[own]], np.sort(ranks[own][~similar[own]])
+        if not (len(near) and len(far)):
+            return []
+        return [1 - float(np.mean(far.searchsorted(near) + far.searchsorted(near, "right"))) / (2 * len(far))]
+
+    shares = [share for _, own in groups(queries) for share in auc(own)] or auc(np.arange(len(ranks)))
+    medians = (float(np.median(ranks[kind])) if kind.any() else None for kind in (similar, ~similar))
+    return PairScores(float(np.mean(shares)) if shares else None, *medians)
+
+
+def _sampled(queries: Array, generation: Generation, most: int | None) -> Array:
+    return queries[sample_rows(len(queries), most or max(_MIN_QUERIES, int(_DISTANCES / generation.manifest.items)), 0)]

@@ -2,7 +2,8 @@
 
 import os
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,7 +19,8 @@ from lsml_dask.features.registry import extractor_of
 from lsml_dask.ids import SPELLING_MASK, Lookup, escape, keys_of, respelt
 from lsml_dask.methods.interpolation import NEIGHBORS, count_originals
 from lsml_dask.neighbors.nearest import Neighbors, as_points
-from lsml_dask.search.stored import StoredChain, StoredIndex
+from lsml_dask.search.marks import Marks
+from lsml_dask.search.stored import StoredChain, StoredIndex, taught_feedback
 from lsml_dask.sources.files import fetch
 from lsml_dask.sources.images.decode import Undecodable, decode, shrink
 from lsml_dask.sources.images.isolated import Failure
@@ -45,11 +47,43 @@ class Searcher:
     def __len__(self) -> int:
         return self.generation.manifest.items
 
-    def by_row(self, row: int, k: int, *, learned: bool = True) -> list[Result]:
-        """The results of an indexed item, without the item."""
+    def by_row(
+        self,
+        row: int,
+        k: int,
+        *,
+        learned: bool = True,
+        obey: bool = True,
+        later: Mapping[str, bool | None] | None = None,
+    ) -> list[Result]:
+        """The results of an indexed item, without the item. In the learned space they obey what was marked.
+
+        `later` are marks on the item that the generation was not built with, by id. None takes one back.
+        """
         self.check_k(k)
-        space, rows = self.space(learned), np.array([row])
-        return self._results(space, space.others(self._vectors[learned][rows], rows, k))[0]
+        marks = self._marks_on(row, later or {}) if learned and obey else {}
+        similar = np.array([partner for partner, verdict in marks.items() if verdict], int)
+        space, vectors, own = self.space(learned), self._vectors[learned], np.array([row])
+        near = space.others(point := vectors[own], own, k + len(marks) - len(similar))
+        (found,) = self._results(space, near)
+        if not marks:
+            return found
+        free = [result for result, at in zip(found, space.rows[near.rows[0]].tolist(), strict=True) if at not in marks]
+        distances = np.linalg.norm(vectors[similar] - point, axis=1)
+        nearest = np.argsort(distances, kind="stable")[:k]
+        kept = list(map(Result, self.ids(similar[nearest]), distances[nearest].tolist()))
+        return sorted(kept + free[: k - len(kept)], key=lambda result: result.distance)
+
+    @cached_property
+    def marks(self) -> Marks:
+        return Marks.of(taught_feedback(self.generation))
+
+    def _marks_on(self, row: int, later: Mapping[str, bool | None]) -> dict[int, bool]:
+        marks: dict[int, bool | None] = dict(self.marks.on(row))
+        for name, verdict in later.items():
+            with suppress(InputError):  # the item has left the index
+                marks[self.row(name)] = verdict
+        return {partner: verdict for partner, verdict in marks.items() if verdict is not None}
 
     def check_k(self, k: int) -> None:
         if k < 1:

@@ -1,16 +1,31 @@
 """What a store says about itself."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from lsml_dask.errors import DamagedStore, InputError
 from lsml_dask.feedback.reading import file_digest
+from lsml_dask.settings import Settings
 from lsml_dask.storage import schema
 from lsml_dask.storage.clicks import count_batches
 from lsml_dask.storage.generations import Generation
+from lsml_dask.storage.manifests import FeedbackRead
 from lsml_dask.storage.sealed import Document
 from lsml_dask.storage.store import Store
 
-_SHOWN = ("generation", "items", "skipped", "method", "source", "settings", "taught", "scores", "seconds", "notes")
+_SHOWN = (
+    "generation",
+    "items",
+    "skipped",
+    "method",
+    "source",
+    "settings",
+    "taught",
+    "scores",
+    "seconds",
+    "notes",
+    "verdict",
+)
 
 
 def _timestamp(seconds: float) -> str:
@@ -25,6 +40,7 @@ def info(generation: Generation) -> Document:
         "dimensions": generation[schema.EMBEDDINGS].shape[1],
         "created": _timestamp(manifest.created),
         "refitted": generation.refitted,
+        "unlearned": feedback_since(generation),
         "format": schema.FORMAT,
         "path": generation.path,
     }
@@ -48,15 +64,13 @@ def history(store: Store) -> list[Document]:
     return entries
 
 
-def feedback_since(store: Store, generation: Generation) -> list[str]:
+def feedback_since(generation: Generation) -> list[str]:
     """What the next run would read that this generation did not learn from."""
-    used, newer = generation.manifest.feedback, []
-    for path, digest in used.files.items():
-        try:
-            if file_digest(path) != digest:
-                newer.append(f"{path}, which has changed")
-        except InputError:
-            newer.append(f"{path}, which is missing")
-    if (batches := count_batches(store) - used.batches) > 0:
-        newer.append(f"{batches} later batch{'es' * (batches > 1)} of clicks from the page")
-    return newer
+    settings, digests = Settings(**generation.manifest.settings), {}
+    for path in settings.feedback_files:
+        with suppress(InputError, OSError):
+            digests[path] = file_digest(path)
+    read = FeedbackRead(
+        files=digests, batches=count_batches(Store(generation.files)), folders=bool(settings.labels_from_folders)
+    )
+    return read.since(generation.manifest.feedback)

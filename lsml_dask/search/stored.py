@@ -12,11 +12,23 @@ from lsml_dask.compute.tables import Table
 from lsml_dask.errors import InputError
 from lsml_dask.features.projection import Projection
 from lsml_dask.features.steps import FittedRows, Step
+from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.ids import Lookup
 from lsml_dask.methods.interpolation import NEIGHBORS
 from lsml_dask.neighbors.index import DISTRICT_PROBES, CellIndex
 from lsml_dask.neighbors.nearest import Neighbors, as_points
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
+
+
+def taught_feedback(generation: Generation) -> Feedback:
+    """What the chain was taught, without weights, by this generation's rows."""
+    fitted = generation.fitted
+    feedback = Feedback.of(*(fitted[spec][:] for spec in schema.TAUGHT if spec in fitted))
+    if generation.refitted:
+        return feedback
+    lookup = Lookup(generation[schema.LOOKUP_KEYS][:], generation[schema.LOOKUP_ROWS][:])
+    return feedback.renumbered(lambda rows: lookup.exact(fitted[schema.KEYS][rows]))
 
 
 class _Remembering(CellIndex):

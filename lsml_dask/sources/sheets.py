@@ -29,6 +29,7 @@ _SEPARATORS = ",;\t|"
 class Column:
     names: Sequence[str]  # in order of preference
     default: str | None = None  # what every row holds if the column is absent; without one, the column is required
+    by_name_only: bool = False  # a file with no header is never taken to have it
 
     @property
     def required(self) -> bool:
@@ -110,7 +111,11 @@ def _assume_order(head: list[Row], location: str, columns: Columns, needs_header
         raise InputError(f"{location} has no column {' and '.join(required)}. It starts: {start!r}.")
     used = {at for row in body for at in _filled(row)}
     in_order = enumerate(columns.items(), _filled(body[0])[0])
-    return _Layout(body[0].number, {key: at for at, (key, c) in in_order if c.required or at in used}, None)
+    return _Layout(
+        body[0].number,
+        {key: at for at, (key, c) in in_order if c.required or (at in used and not c.by_name_only)},
+        None,
+    )
 
 
 def _sheet(file: BinaryIO, location: str, columns: Columns) -> AbstractContextManager[_Sheet]:

@@ -114,7 +114,7 @@ def ingest(run: Run, survey: Survey) -> Inventory:
     used, members[:, 0] = np.unique(members[:, 0], return_inverse=True)
     if skips:
         log.warning("%d skipped, such as %r: %s. `lsml skipped` lists all.", len(skips), skips[0].id, skips[0].reason)
-    segments, feedback = [segments[number] for number in used], survey.feedback.renumbered(new_row)
+    segments, feedback = [segments[number] for number in used], survey.feedback.renumbered(new_row.take)
     return Inventory(keys, listing.stamps[kept], segments, members, skips, feedback, old_rows[kept], counts)
 
 

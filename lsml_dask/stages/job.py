@@ -16,6 +16,7 @@ from lsml_dask.stages.learn import learn
 from lsml_dask.stages.publish import publish
 from lsml_dask.stages.run import Run, StageProgress, open_run
 from lsml_dask.stages.survey import survey
+from lsml_dask.stages.verdict import without_refit
 from lsml_dask.storage.sealed import Document
 
 if TYPE_CHECKING:
@@ -41,8 +42,10 @@ class Outcome:
     method: str
     seconds: dict[str, float]
     tasks: int
-    scores: list[Document] = field(default_factory=list)  # of auto's candidates
+    scores: list[Document] = field(default_factory=list)  # of the candidates, on hidden feedback
     notes: list[str] = field(default_factory=list)
+    refitted: bool = False
+    verdict: str = ""  # what it learned from, what it chose, and whether that helped
 
 
 def build_index(
@@ -115,4 +118,6 @@ def run_stages(run: Run, runner: StageRunner = lambda name, work: work()) -> Out
         tasks=run.workspace.tasks,
         scores=[score.model_dump() for score in manifest.scores],
         notes=run.notes,
+        refitted=committed and not run.kept,
+        verdict=without_refit(run.kept.fitted.manifest) if run.kept else manifest.verdict,
     )

@@ -9,12 +9,13 @@ from lsml_dask.compute.tables import Table, WritableTable
 from lsml_dask.features.steps import Step
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.feedback.reading import shortcoming
-from lsml_dask.methods.auto.choice import choose
-from lsml_dask.methods.chains import chain_name, fit_chain
+from lsml_dask.methods.auto.choice import appraise, choose
+from lsml_dask.methods.chains import chain_name, fit_chain, unused
 from lsml_dask.neighbors.space import Space
 from lsml_dask.search.stored import StoredChain
 from lsml_dask.stages.ingest import Inventory
 from lsml_dask.stages.run import Run
+from lsml_dask.stages.verdict import counted, verdict
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.manifests import Score
@@ -26,6 +27,7 @@ class Embedded:
     spaces: dict[int, Space]  # by number; the last holds the embeddings
     steps: list[Step]  # none if an older chain was kept
     scores: list[Score]
+    verdict: str
 
 
 def learn(run: Run, inventory: Inventory, space: Space) -> Embedded:
@@ -33,17 +35,18 @@ def learn(run: Run, inventory: Inventory, space: Space) -> Embedded:
 
 
 def _fit(run: Run, feedback: Feedback, space: Space) -> Embedded:
-    chain, scores = run.chain, []
-    if chain != []:
+    if run.chain != []:
         run.note(shortcoming(feedback))
-    if chain is None:
-        choice = choose(space, feedback, run.settings.overrides)
-        chain, scores = choice.chain, choice.scores
-        run.note(choice.note)
-    fitted = fit_chain(space, feedback, chain)
-    for note in fitted.notes:
+    choice = (
+        choose(space, feedback, run.settings.overrides) if run.chain is None else appraise(space, feedback, run.chain)
+    )
+    fitted, method = fit_chain(space, feedback, choice.chain), chain_name(choice.chain)
+    for note in (*choice.notes, *fitted.notes):
         run.note(note)
-    return Embedded(chain_name(chain), dict(enumerate(fitted.spaces)), fitted.steps, scores)
+    if choice.chain or run.chain is not None:  # where auto learned nothing at all, its own note says why
+        run.note(unused(feedback, choice.chain))
+    sentence = verdict(counted(feedback), method, choice.effect)
+    return Embedded(method, dict(enumerate(fitted.spaces)), fitted.steps, choice.scores, sentence)
 
 
 def _place(run: Run, kept: Generation, inventory: Inventory, space: Space) -> Embedded:
@@ -52,7 +55,9 @@ def _place(run: Run, kept: Generation, inventory: Inventory, space: Space) -> Em
     out = workspace.table((space.length, old.shape[1]), np.float32)
     shared = space.table, workspace.share(inventory.old_rows), old, StoredChain(kept), out
     workspace.run("place", _place_part, workspace.parts(out), *shared)
-    return Embedded(manifest.method, {0: space, len(manifest.steps): Space(workspace, out)}, [], manifest.scores)
+    return Embedded(
+        manifest.method, {0: space, len(manifest.steps): Space(workspace, out)}, [], manifest.scores, manifest.verdict
+    )
 
 
 def _place_part(

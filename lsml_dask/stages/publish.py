@@ -1,7 +1,7 @@
 """Write a generation and commit it."""
 
 import time
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,10 @@ from lsml_dask.stages.graph import GRAPH_NEIGHBORS
 from lsml_dask.stages.ingest import Inventory
 from lsml_dask.stages.learn import Embedded
 from lsml_dask.stages.run import Run
+from lsml_dask.stages.verdict import counted
 from lsml_dask.storage import schema
 from lsml_dask.storage.folders import Draft
-from lsml_dask.storage.manifests import Checksums, FeedbackRead, GenerationManifest, Inputs, Learning, Taught
+from lsml_dask.storage.manifests import Checksums, FeedbackRead, GenerationManifest, Inputs, Learning
 from lsml_dask.storage.store import GENERATIONS
 from lsml_dask.version import __version__
 
@@ -136,7 +137,8 @@ def _write_chain(
     writer: _Writer, feedback: Feedback, read: FeedbackRead, reduction: Projection, embedded: Embedded
 ) -> tuple[Learning, set[int]]:
     """Also returns the numbers of the spaces that some step needs to search."""
-    for spec, data in zip(schema.TAUGHT, astuple(feedback), strict=True):
+    taught_rows = feedback.labelled, feedback.classes, feedback.similar, feedback.dissimilar, feedback.triplets
+    for spec, data in zip(schema.TAUGHT, taught_rows, strict=True):
         writer.array(spec, data)
     reduction.save(_StepWriter(writer, schema.REDUCTION))
     steps, searched = [], set()
@@ -147,13 +149,13 @@ def _write_chain(
         if own.keeps_rows and number + 1 < len(embedded.steps):  # the last step's outputs are the embeddings
             outputs = embedded.spaces[number + 1]
             writer.table(schema.OUTPUTS.under(own.group), outputs.table, outputs.part_rows)
-    taught = Taught(labels=len(feedback.labelled), similar=len(feedback.similar), dissimilar=len(feedback.dissimilar))
     learning = Learning(
         model=writer.draft.path,
         method=embedded.method,
         steps=steps,
         feedback=read,
-        taught=taught,
+        taught=counted(feedback),
         scores=embedded.scores,
+        verdict=embedded.verdict,
     )
     return learning, searched

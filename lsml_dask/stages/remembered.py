@@ -27,6 +27,7 @@ def resolve_settings(request: Request, previous: Generation | None) -> Resolved:
     remembered = Settings(**previous.manifest.settings) if previous else Settings()
     settings = remembered.updated(_anchored(request.settings), request.unset or [])
     _check_files(settings, request)
+    _warn_of_dropped(remembered, settings, request)
     chain, graph = parse_chain(settings.method or AUTO, settings.overrides), _checked_overrides(settings)
     if chain is not None:
         for name in request.overrides.keys() & METHODS.keys() - {learner.name for learner in chain}:
@@ -38,6 +39,17 @@ def _anchored(settings: Settings) -> Settings:
     given = {name: paths for name in path_settings() if (paths := getattr(settings, name))}
     paths = {name: [absolute(path) for path in values] for name, values in given.items()}
     return settings.model_copy(update=paths | {"features": settings.features and anchored(settings.features)})
+
+
+def _warn_of_dropped(remembered: Settings, settings: Settings, request: Request) -> None:
+    """A flag that can be repeated replaces its whole list, where a user may have meant to add to it."""
+    for name in (*path_settings(), "exclude"):
+        dropped = [value for value in getattr(remembered, name) or [] if value not in (getattr(settings, name) or [])]
+        if dropped and getattr(request, name):
+            log.warning(
+                "--%s replaces what the store remembered, so this is dropped: %s. To keep it, give --%s for it too.",
+                *(name, ", ".join(dropped), name),
+            )
 
 
 def _check_files(settings: Settings, request: Request) -> None:

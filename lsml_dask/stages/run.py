@@ -16,7 +16,6 @@ from lsml_dask.compute.scratch import Scratch
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import DamagedStore, InputError
 from lsml_dask.methods.chains import Learner
-from lsml_dask.methods.registry import METHODS
 from lsml_dask.settings import DEFAULT_DIM, Request, Settings
 from lsml_dask.sources.arrays import is_glob
 from lsml_dask.sources.kinds import check_exists
@@ -60,7 +59,7 @@ class Run:
 
     @property
     def needs_grid(self) -> bool:
-        return any(METHODS[learner.name].needs_grid for learner in self.chain or [])
+        return any(learner.method.needs_grid for learner in self.chain or [])
 
     @property
     def dim(self) -> int:

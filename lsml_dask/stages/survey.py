@@ -13,6 +13,7 @@ from lsml_dask.features.registry import parse_extractor, recipe_of
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.feedback.reading import FeedbackReader, Matcher, file_digest
 from lsml_dask.ids import Lookup
+from lsml_dask.settings import Settings
 from lsml_dask.sources.kinds import list_source
 from lsml_dask.sources.listing import Listing
 from lsml_dask.stages.run import Run
@@ -41,6 +42,8 @@ def survey(run: Run) -> Survey:
     feedback, feedback_read = _read_feedback(run, listing, lookup)
     if run.kept:
         _check_same_chain(run, run.kept.manifest, recipe)
+        if unlearned := feedback_read.since(run.kept.manifest.feedback):
+            run.note(f"Without a refit, this feedback was not learned: {'; '.join(unlearned)}.")
     else:
         _check_limits(run, len(listing.keys), extractor, listing.item_shape, feedback)
     return Survey(listing, extractor, recipe, feedback, feedback_read)
@@ -92,8 +95,9 @@ def _check_limits(
 
 
 def _check_same_chain(run: Run, kept: GenerationManifest, recipe: Recipe) -> None:
-    old, new = kept.settings, run.settings.model_dump(exclude_none=True)
-    changed = [name for name in ("method", "set", "seed") if old.get(name) != new.get(name)]
+    old, new = Settings(**kept.settings), run.settings
+    changed = [name for name in ("method", "seed") if getattr(old, name) != getattr(new, name)]
+    changed += ["set"] * (old.overrides != new.overrides)
     changed += ["features"] * (recipe != kept.recipe)
     changed += ["dim"] * (run.dim != kept.dim)
     if changed:
@@ -102,8 +106,7 @@ def _check_same_chain(run: Run, kept: GenerationManifest, recipe: Recipe) -> Non
 
 def _read_feedback(run: Run, listing: Listing, lookup: Lookup) -> tuple[Feedback, FeedbackRead]:
     settings, batches = run.settings, clicks.count_batches(run.store)
-    paths = [*(settings.labels or []), *(settings.pairs or [])]
-    digests = {path: file_digest(path) for path in paths}
+    digests = {path: file_digest(path) for path in settings.feedback_files}
     reader = FeedbackReader(Matcher(lookup, listing.root, lambda: listing.ids(np.arange(1))[0]))
     if settings.labels_from_folders:
         folders = listing.folders()
@@ -112,5 +115,7 @@ def _read_feedback(run: Run, listing: Listing, lookup: Lookup) -> tuple[Feedback
         reader.add_label_file(path)
     for path in settings.pairs or []:
         reader.add_pair_file(path)
+    for path in settings.triplets or []:
+        reader.add_triplet_file(path)
     reader.add_clicks(clicks.standing(clicks.read_batches(run.store, 1, batches)))
-    return reader.feedback(), FeedbackRead(files=digests, batches=batches)
+    return reader.feedback(), FeedbackRead(files=digests, batches=batches, folders=bool(settings.labels_from_folders))

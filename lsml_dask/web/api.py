@@ -3,7 +3,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -57,7 +57,7 @@ def routes(state: State) -> APIRouter:
     def status() -> Json:
         snapshot = state.snapshot()
         manifest = snapshot.searcher.generation.manifest
-        return manifest.model_dump(include={"generation", "items", "method", "taught", "notes"}) | {
+        return manifest.model_dump(include={"generation", "items", "method", "taught", "notes", "verdict"}) | {
             "pictures": snapshot.pictures.exist,
             "judgements": len(state.judged),
             "unlearned": state.batches > manifest.feedback.batches,
@@ -78,7 +78,8 @@ def routes(state: State) -> APIRouter:
         snapshot = state.snapshot()
         row = _row(snapshot, id)
         (name,) = snapshot.searcher.ids([row])
-        before, after = (listed(snapshot.searcher.by_row(row, k, learned=learned), name) for learned in (False, True))
+        by_row = partial(snapshot.searcher.by_row, row, k, later=snapshot.later.get(name))
+        before, after = (listed(by_row(learned=learned), name) for learned in (False, True))
         return {"generation": snapshot.generation, "query": name, "before": before, "after": after}
 
     def search_upload(content: bytes, k: int) -> Json:

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader
 from lsml_dask.arrays import Array, sample_rows
 from lsml_dask.search import scoring, status
 from lsml_dask.search.searcher import Searcher
+from lsml_dask.search.stored import taught_feedback
 from lsml_dask.storage import schema
 from lsml_dask.storage.disk import replacing
 from lsml_dask.storage.generations import Generation
@@ -26,8 +27,8 @@ def _data_url(kind: str, content: bytes) -> str:
 
 
 def write_report(generation: Generation, path: Path, labels_file: str | None) -> None:
-    searcher, pictures, taught = Searcher(generation), Pictures(generation), scoring.taught_feedback(generation)
-    truth = scoring.read_labels(generation, [labels_file]) if labels_file else taught
+    searcher, pictures, taught = Searcher(generation), Pictures(generation), taught_feedback(generation)
+    truth = scoring.read_labels(generation, labels_file) if labels_file else taught
     labels = np.full(len(searcher), -1, np.int32)
     labels[truth.labelled] = truth.classes
     jpeg = cache(lambda row: pictures.jpeg(row, _PICTURE_SIDE))
@@ -40,7 +41,10 @@ def write_report(generation: Generation, path: Path, labels_file: str | None) ->
         }
 
     def results(query: int, learned: bool) -> list[dict[str, Any]]:
-        return [tile(searcher.row(found.id), query) for found in searcher.by_row(query, RESULTS, learned=learned)]
+        return [
+            tile(searcher.row(found.id), query)
+            for found in searcher.by_row(query, RESULTS, learned=learned, obey=False)
+        ]
 
     sample = sample_rows(len(searcher), MAP_ITEMS, 0)
     queries = _untaught_first(np.random.default_rng(0).permutation(sample), taught.taught)[:EXAMPLES].tolist()

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -26,6 +26,12 @@ class Snapshot:
 
     searcher: Searcher
     pictures: Pictures
+    later: dict[str, dict[str, bool | None]]  # by item: the clicks that the generation was not built with
+
+    def note(self, judgements: Iterable[clicks.Judgement]) -> None:
+        for click in judgements:  # each item's clicks are replaced whole, since another thread may be reading them
+            for item, partner in ((click.a, click.b), (click.b, click.a)):
+                self.later[item] = self.later.get(item, {}) | {partner: click.similar}
 
     @property
     def generation(self) -> int:
@@ -45,14 +51,16 @@ class Reindexing:
 class State:
     def __init__(self, store: Store, cluster: Request) -> None:
         self._store, self._cluster, self._lock = store, cluster, threading.RLock()
-        self._snapshot = self._open(store.generation().path)
         self._asked, self.batches = 0.0, 0
+        self._snapshot = self._open(store.generation().path)
         self.judged: clicks.Judged = {}
         self.reindexing = Reindexing()
 
     def _open(self, path: str) -> Snapshot:
         generation = Generation(self._store.files, path)
-        return Snapshot(Searcher(generation), Pictures(generation))
+        snapshot = Snapshot(Searcher(generation), Pictures(generation), {})
+        snapshot.note(clicks.read_batches(self._store, generation.manifest.feedback.batches + 1, self.batches))
+        return snapshot
 
     def snapshot(self, *, now: bool = False) -> Snapshot:
         with self._lock:
@@ -66,8 +74,11 @@ class State:
 
     def _read_clicks(self, last: int) -> None:
         if last > self.batches:
-            self.judged = clicks.standing(clicks.read_batches(self._store, self.batches + 1, last), self.judged)
-            self.batches = last
+            built = min(max(self.batches, self._snapshot.searcher.generation.manifest.feedback.batches), last)
+            learned = list(clicks.read_batches(self._store, self.batches + 1, built))
+            later = list(clicks.read_batches(self._store, built + 1, last))
+            self.judged, self.batches = clicks.standing(learned + later, self.judged), last
+            self._snapshot.note(later)
 
     def save(self, judgements: Sequence[clicks.Judgement]) -> None:
         with self._lock:
@@ -92,7 +103,11 @@ class State:
             options = self._cluster.model_copy(update={"method": method}).model_dump()
             outcome = build_index(source, self._store.url, progress=progress, **options)
             self.snapshot(now=True)
-            message = f"Generation {outcome.generation} is ready." if outcome.committed else "Nothing is new."
+            message = (
+                f"Generation {outcome.generation} is ready. {outcome.verdict}"
+                if outcome.committed
+                else "Nothing is new."
+            )
             self.reindexing = Reindexing("done", message=message)
         except Exception as error:  # the page must hear of any failure, or it would wait for ever
             if not isinstance(error, LsmlError | OSError):

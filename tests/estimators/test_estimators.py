@@ -14,6 +14,7 @@ from lsml_dask.evaluate import sample_labels
 from tests.support import blobs
 
 NAMES = ["LSML", "KernelLSML", "LLMA", "Mahalanobis", "LRML", "SDML", "S3ML", "RCA", "WeightedRCA", "KernelRCA", "LMNN"]
+NAMES += ["Contrastive"]
 TRANSFORMERS = [*(getattr(lsml_dask, name)() for name in NAMES), LSML(mode="paper"), TwoDSML(image_shape=(1, -1))]
 
 

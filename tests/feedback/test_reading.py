@@ -1,7 +1,5 @@
 """What label and pair files get, as people really save them."""
 
-from dataclasses import astuple
-
 import numpy as np
 import openpyxl
 import pyarrow as pa
@@ -23,7 +21,8 @@ TABLES = {"labels": (("id", "label"), LABELS), "pairs": (("a", "b", "similar"), 
 def read(kind, path):
     reader = FeedbackReader(Matcher(Lookup.of(keys_of(IDS)), "/photos", lambda: IDS[0]))
     (reader.add_label_file if kind == "labels" else reader.add_pair_file)(str(path))
-    return [array.tolist() for array in astuple(reader.feedback())]
+    found = reader.feedback()
+    return [array.tolist() for array in (found.labelled, found.classes, found.similar, found.dissimilar)]
 
 
 @pytest.fixture
@@ -156,3 +155,38 @@ def test_an_unreadable_file_is_refused_before_anything_is_written(photos, taught
     before = snapshot(taught)
     assert name in lsml("index", photos, "--store", taught, "--labels", tmp_path / name).refusal
     assert snapshot(taught) == before
+
+
+def weighted(tmp_path, text):
+    (tmp_path / "log.csv").write_text(text)
+    reader = FeedbackReader(Matcher(Lookup.of(keys_of("abcdef")), "/", lambda: "a"))
+    reader.add_pair_file(str(tmp_path / "log.csv"))
+    return reader.feedback()
+
+
+def test_counts_add_up_and_are_capped_against_the_median(tmp_path, caplog):
+    rows = ["a;c;1;1", "c;a;1;3", "a;d;1;0,5", "a;e;1;1e6", "b;c;0;8", "b;d;1;", "b;e;1;0", "e;f;0;99", "e;f;1;2"]
+    feedback = weighted(tmp_path, "\n".join(["query;result;similar;Weight", *rows]))
+    assert feedback.similar.tolist() == [[0, 2], [0, 3], [0, 4], [1, 3], [4, 5]]
+    assert (feedback.similar_weights.tolist(), feedback.dissimilar_weights.tolist()) == ([1, 0.125, 5, 1, 0.5], [2])
+    assert "weight of 0: 1" in caplog.text
+
+
+def test_a_fourth_column_is_a_weight_only_if_it_says_so(tmp_path):
+    assert weighted(tmp_path, "a,c,1,2024\nb,c,1,1999\n").similar_weights.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("cell", ["-1", "many", "nan", "inf", '"1,200"'])
+def test_a_weight_that_cannot_be_read_is_refused_by_row(tmp_path, cell):
+    with pytest.raises(InputError, match="row 3: weight is"):
+        weighted(tmp_path, f"a,b,weight\nc,d,1\nc,e,{cell}\n")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_triplets_read_as_the_clean_file(tmp_path, form, caplog):
+    rows = [("b/1.jpg", "12", "a/1.jpg"), ("a/1.jpg", "café.jpg", "a/2.jpg"), ("12", "12", "a/1.jpg")]
+    (tmp_path / "table.csv").write_bytes(FORMS[form](("query", "closer", "farther"), rows).encode())
+    reader = FeedbackReader(Matcher(Lookup.of(keys_of(IDS)), "/photos", lambda: IDS[0]))
+    reader.add_triplet_file(str(tmp_path / "table.csv"))
+    assert reader.feedback().triplets.tolist() == [[0, 3, 1], [2, 5, 0]]
+    assert "one item twice: 1" in caplog.text

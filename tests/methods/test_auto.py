@@ -3,41 +3,125 @@ import pytest
 
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.estimators.base import feedback_of
-from lsml_dask.evaluate import holdout, sample_labels, sample_pairs
-from lsml_dask.methods.auto.choice import choose
+from lsml_dask.evaluate import holdout, purity_curve, sample_labels, sample_pairs
+from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.methods.auto import trials
+from lsml_dask.methods.auto.choice import Effect, appraise, choose
+from lsml_dask.methods.chains import chain_name, fit_chain, parse_chain
+from lsml_dask.methods.lsml import separation
 from lsml_dask.neighbors.space import Space
-from tests.support import blobs
+from tests.support import blobs, judged_lists, masked_blobs
+
+POINTS, LABELS = masked_blobs()
+SPACE = Space(Workspace(), POINTS)
+SIMILAR, DISSIMILAR = judged_lists(POINTS, LABELS, 60)
 
 
 def choice(points, labels=None, pairs=None):
     return choose(Space(Workspace(), points.astype(np.float32)), feedback_of(len(points), labels, pairs, None), {})
 
 
+def gain(feedback, made):
+    untaught, embedding = (
+        np.setdiff1d(np.arange(900), feedback.taught),
+        fit_chain(SPACE, feedback, made.chain).spaces[-1],
+    )
+    return purity_curve(embedding.table[:], LABELS, 20, untaught)[-1] - purity_curve(POINTS, LABELS, 20, untaught)[-1]
+
+
 def test_a_global_metric_is_chosen_where_one_direction_is_noise():
     points, labels = blobs(classes=6, spread=0.5)
     points[:, :3] += np.random.default_rng(1).normal(size=(300, 3)) * 100
     for made in (choice(points, pairs=sample_pairs(labels, 60)), choice(points, sample_labels(labels, 10))):
-        assert made.chain[0].name == "weighted-rca"
+        assert (made.chain[0].name, made.effect) == ("weighted-rca", Effect.BETTER)
         assert [score.gain > 0.5 for score in made.scores if score.chosen] == [True]
 
 
-def test_pairs_that_mean_nothing_leave_euclidean_distance_in_place():
-    made = choice(blobs()[0], pairs=sample_pairs(np.zeros(300), 100))
-    assert made.chain == [] and "beyond the noise" in made.note
+def test_judged_results_teach_though_plain_distance_ranks_them_first():
+    feedback = Feedback.of(similar=SIMILAR, dissimilar=DISSIMILAR)
+    made = choose(SPACE, feedback, {})
+    assert (chain_name(made.chain), made.effect) == ("contrastive,lsml", Effect.BETTER) and gain(feedback, made) > 0.2
+    assert [score.score > 0.8 for score in made.scores if score.chosen and score.measure == "order"] == [True]
+
+
+def test_clicks_do_not_hide_what_labels_and_random_pairs_prove():
+    few = sample_labels(LABELS, 5)
+    similar = np.vstack([SIMILAR, sample_pairs(LABELS, 30)])
+    feedback = Feedback.of(np.flatnonzero(few >= 0), few[few >= 0], similar, DISSIMILAR)
+    made = choose(SPACE, feedback, {})
+    assert made.effect is Effect.BETTER and gain(feedback, made) > 0.2
+    assert all(score.gain > 0 for score in made.scores if score.chosen)
+
+
+def test_triplets_alone_teach():
+    feedback = Feedback.of(triplets=holdout.comparisons(Feedback.of(similar=SIMILAR, dissimilar=DISSIMILAR)))
+    made = choose(SPACE, feedback, {})
+    assert made.effect is Effect.BETTER and gain(feedback, made) > 0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_coin_flips_are_applied_with_caution_and_claim_nothing(seed):
+    pairs = np.random.default_rng(seed).permutation(np.vstack([SIMILAR, DISSIMILAR]))
+    made = choose(SPACE, Feedback.of(similar=pairs[:300], dissimilar=pairs[300:]), {})
+    assert made.effect is Effect.UNKNOWN and made.chain[-1].options.pull == 0.5
+
+
+def test_one_click_is_applied_and_two_distant_pairs_are_not():
+    assert chain_name(choose(SPACE, Feedback.of(similar=SIMILAR[:1]), {}).chain) == "contrastive,lsml"
+    made = choice(blobs()[0], pairs=[[0, 1], [4, 5]])
+    assert (made.chain, made.scores) == ([], []) and "too little to test on" in made.notes[0]
+
+
+@pytest.mark.parametrize("across", [None, 270], ids=["at random", "mostly across classes"])
+def test_pairs_that_mean_nothing_leave_euclidean_distance_in_place(across):
+    points, labels = blobs(600, 20, 10)
+    pairs = sample_pairs(np.zeros(600), 100)
+    if across:
+        pairs = np.vstack([sample_pairs(labels, 300 - across), sample_pairs(labels, across, similar=False)])
+    made = choice(points, pairs=pairs)
+    assert made.chain == [] and "beyond the noise" in made.notes[0]
     assert len(made.scores) == 8 and made.scores[0].chosen
 
 
-def test_too_few_pairs_are_not_tested():
-    made = choice(blobs()[0], pairs=[[0, 3], [1, 4]])
-    assert (made.chain, made.scores) == ([], []) and "had 2" in made.note
+def test_a_named_chain_is_told_when_it_does_harm():
+    points, labels = blobs(600, 20, 2)
+    space, feedback = Space(Workspace(), points.astype(np.float32)), Feedback.of(similar=sample_pairs(labels, 200))
+    effects = [appraise(space, feedback, parse_chain(name, {})).effect for name in ("mahalanobis", "none")]
+    assert effects == [Effect.WORSE, Effect.UNKNOWN]
+    assert (
+        appraise(SPACE, Feedback.of(similar=sample_pairs(LABELS, 200)), parse_chain("rca", {})).effect is Effect.BETTER
+    )
+
+
+def test_too_many_dissimilar_pairs_are_sampled_with_a_note(monkeypatch):
+    monkeypatch.setattr(separation, "MAX_PAIRS", 100)
+    feedback = Feedback.of(similar=SIMILAR, dissimilar=DISSIMILAR)
+    made = choose(SPACE, feedback, {})
+    assert made.chain[-1].name == "lsml" and "a random 100 of the" in fit_chain(SPACE, feedback, made.chain).notes[0]
+
+
+def test_wide_rows_are_tried_narrowed_and_still_judged_rightly(monkeypatch):
+    widths, fit = set(), trials.fit_chain
+    monkeypatch.setattr(trials, "fit_chain", lambda space, *others: widths.add(space.width) or fit(space, *others))
+    wide = POINTS[:400] @ np.random.default_rng(0).normal(size=(16, 1000))
+    assert choice(wide, pairs=sample_pairs(LABELS[:400], 100)).effect is Effect.BETTER and max(widths) == 256
 
 
 @pytest.mark.parametrize("classes", [10, 50_000])
 def test_the_sample_is_bounded_and_still_holds_pairs_to_test(classes):
     labels = np.arange(200_000) % classes
-    rows, feedback = holdout.sample_around(feedback_of(200_000, labels, sample_pairs(labels, 50_000), None), 200_000, 0)
+    rows, among = holdout.sample_around(feedback_of(200_000, labels, sample_pairs(labels, 50_000), None), 200_000, 0)
     assert len(rows) == holdout.MAX_ITEMS
-    for fold in holdout.folds(feedback, 0):
+    for fold in holdout.partner_folds(among, 0):
         assert len(fold.hidden) > 150
         assert (labels[rows[fold.hidden[:, 0]]] == labels[rows[fold.hidden[:, 1]]]).all()
         assert not {*map(tuple, fold.hidden)} & {*map(tuple, fold.shown.similar)}
+
+
+def test_nothing_that_touches_a_hidden_query_is_shown():
+    folds = list(holdout.query_folds(Feedback.of(similar=SIMILAR, dissimilar=DISSIMILAR), 0))
+    assert len(folds) == 5
+    for fold in folds:
+        query, closer, farther = LABELS[fold.hidden.T]
+        assert (query == closer).all() and (query != farther).all()
+        assert not np.isin(fold.hidden[:, 0], fold.shown.taught).any()

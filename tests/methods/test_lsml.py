@@ -6,8 +6,10 @@ from scipy.spatial.distance import cdist
 
 from lsml_dask import LSML, InputError, KernelLSML
 from lsml_dask.evaluate import purity_curve, sample_labels, sample_pairs
+from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.methods.lsml.separation import HORIZON
 from lsml_dask.methods.lsml.sweep import number_frontiers
+from lsml_dask.methods.lsml.targets import averaged_targets
 from tests import references
 from tests.support import blobs, nearest, overlap
 
@@ -36,7 +38,8 @@ def test_paper_mode_pulls_connected_pairs_part_of_the_way():
 def test_default_mode_equals_a_ridge_regression_for_each_item(seed, width):
     points, labels = blobs(120, width, seed=seed)
     few = sample_labels(labels, 14, seed)
-    expected = references.default_lsml(points, class_means(points, few))
+    targets = {row: 0.99 * mean + 0.01 * points[row] for row, mean in class_means(points, few).items()}
+    expected = references.default_lsml(points, targets)
     np.testing.assert_allclose(LSML(smoothing=0).fit_transform(points, few), expected, atol=3e-3)
 
 
@@ -161,3 +164,17 @@ def test_what_lies_far_from_every_label_stays_finite(model):
 def test_refusals_quote_the_offending_value(model, shape, feedback, message):
     with pytest.raises(InputError, match=message):
         model.fit(np.zeros(shape), **feedback)
+
+
+def test_items_that_share_a_label_keep_their_order():
+    points, labels = blobs(150, spread=3)
+    found = nearest(LSML().fit_transform(points, labels), 10)
+    within = cdist(points, points) + 1e9 * ((labels[:, None] != labels) + np.eye(150))
+    assert (labels[found] == labels[:, None]).all() and len(np.unique(found)) > 140
+    assert overlap(found, np.argsort(within)[:, :10]) > 0.6
+
+
+def test_a_heavy_pair_draws_its_ends_together_more_than_a_light_one():
+    points, pairs = np.array([[0.0], [1], [10], [11]]), np.array([[0, 1], [2, 3]])
+    targets = averaged_targets(points, Feedback.of(similar=pairs, similar_weights=np.array([1, 0.02]))).ravel()
+    assert targets[1] - targets[0] == 0 and targets[3] - targets[2] == pytest.approx((0.98 / 1.02) ** 10)

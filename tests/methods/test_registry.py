@@ -79,7 +79,7 @@ def test_labels_count_as_all_their_pairs(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["LRML", "SDML", "S3ML", "RCA", "WeightedRCA", "KernelRCA", "LMNN", "LLMA", "DistBoost"]
+    "name", ["LRML", "SDML", "S3ML", "RCA", "WeightedRCA", "KernelRCA", "LMNN", "LLMA", "DistBoost", "Contrastive"]
 )
 def test_each_method_learns_to_ignore_a_noisy_direction(name):
     points, labels = blobs(240, 4, spread=0.5)
@@ -91,3 +91,12 @@ def test_each_method_learns_to_ignore_a_noisy_direction(name):
     else:
         purity = purity_curve(model.fit_transform(points, few), labels)[-1]
     assert purity > purity_curve(points, labels)[-1] + 0.05
+
+
+@pytest.mark.parametrize("method", ["kernel-rca", "contrastive", "kernel-rca,contrastive,lsml", "lrml", "lsml"])
+def test_a_query_from_far_outside_the_data_gets_distances_that_show_it(tmp_path, store, method):
+    np.save(tmp_path / "x.npy", POINTS)
+    (tmp_path / "labels.csv").write_text("".join(f"{row},{LABELS[row]}\n" for row in range(45)))
+    index(tmp_path / "x.npy", store, labels=tmp_path / "labels.csv", method=method, set="lrml.normalize=true")
+    opened, centre = open_index(store), POINTS.mean(axis=0)
+    assert opened.query(centre + 50 * (POINTS[0] - centre))[0].distance > 2 * pdist(matrix(store)).max()

@@ -11,6 +11,7 @@ from lsml_dask.compute.scratch import Scratch
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.estimators.base import feedback_of
 from lsml_dask.evaluate import sample_pairs
+from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.methods.scatter import edge_scatter
 from lsml_dask.methods.smooth2d import method
 from lsml_dask.methods.smooth2d.metric import roughness
@@ -119,7 +120,13 @@ def test_propagation_sums_to_equation_10():
     edges, degree = np.argwhere(np.triu(NEIGHBORS)), NEIGHBORS.sum(axis=1)
     given_pairs = adjacency(90, SIMILAR) - adjacency(90, DISSIMILAR)
     spread = 0.5 * np.linalg.solve(np.eye(90) - 0.5 * NEIGHBORS / degree[:, None], given_pairs)
-    pairs, weights = propagate(SIMILAR, DISSIMILAR, degree, lambda rows: edges[np.isin(edges, rows).any(axis=1)], 1e-9)
+    pairs, weights = propagate(
+        np.vstack([SIMILAR, DISSIMILAR]),
+        np.repeat([1.0, -1.0], [40, 30]),
+        degree,
+        lambda rows: edges[np.isin(edges, rows).any(axis=1)],
+        1e-9,
+    )
     found = np.zeros((90, 90))
     found[tuple(pairs.T)] = weights
     np.testing.assert_allclose(found, np.triu(spread + spread.T, 1) / 2, atol=1e-7)
@@ -157,3 +164,10 @@ def test_cross_validation_smooths_more_when_the_noise_is_rough_and_makes_one_pas
 def test_2dsml_without_a_grid_is_an_error(shape, message):
     with pytest.raises(InputError, match=message):
         TwoDSML(image_shape=shape).fit(POINTS)
+
+
+def test_a_pair_counts_by_its_weight():
+    weights = np.linspace(0.1, 5, 40)
+    _, terms = accumulate(Space(Workspace(), POINTS), Feedback.of(similar=SIMILAR, similar_weights=weights), "pairs")
+    differences = POINTS[SIMILAR[:, 0]] - POINTS[SIMILAR[:, 1]]
+    np.testing.assert_allclose(terms.similar, differences.T * weights @ differences, atol=1e-8)

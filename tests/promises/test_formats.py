@@ -53,7 +53,7 @@ def test_format_1_opens_whole_and_answers_as_it_did(old, lsml):
 def test_format_1_goes_on_with_its_segments_settings_and_clicks(old, tmp_path, lsml):
     outcome = index(fixture_photos(tmp_path / "photos", range(15)), old)
     assert (outcome.generation, outcome.added, outcome.decoded, outcome.method) == (3, 1, 1, "lsml,kernel-rca")
-    assert lsml("info", old, "--json").json["taught"] == {"labels": 0, "similar": 3, "dissimilar": 1}
+    assert lsml("info", old, "--json").json["taught"].items() >= {"labels": 0, "similar": 3, "dissimilar": 1}.items()
 
 
 def test_a_newer_format_is_refused_by_name(old, photos, lsml):

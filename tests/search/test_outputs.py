@@ -110,4 +110,6 @@ def test_the_report_stands_alone_even_without_the_source(photos, taught, tmp_pat
     page = (tmp_path / "out.html").read_text()
     assert page.count('src="data:image/jpeg') == 6 * 17 and page.count('src="data:image/png') == 2
     assert page.count("src=") == page.count('src="data:') and "href=" not in page and "<script" not in page
-    assert all(words in page for words in ("kernel-rca,lsml", "bad.jpg", "empty file", "publish"))
+    assert all(
+        words in page for words in ("contrastive,lsml", "Learned from 30 labels", "bad.jpg", "empty file", "publish")
+    )

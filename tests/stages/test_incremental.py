@@ -100,8 +100,8 @@ def test_clicks_apply_after_the_pair_files_and_can_be_taken_back(photos, taught,
         assert index(photos, taught).decoded == 0
         return list(lsml("info", taught, "--json").json["taught"].values())
 
-    assert taught_after((3, 0, False), (20, 23, True), (21, 24, True)) == [0, 13, 1]
-    assert taught_after((0, 3, None)) == [0, 14, 0]
+    assert taught_after((3, 0, False), (20, 23, True), (21, 24, True)) == [0, 13, 1, 0]
+    assert taught_after((0, 3, None)) == [0, 14, 0, 0]
 
 
 def test_rollback_is_a_new_commit_and_warns_of_the_same_feedback(photos, taught, tmp_path, lsml):

@@ -108,3 +108,20 @@ def test_bad_requests_are_explained_and_save_nothing(api, taught):
     ]:
         assert response.status_code == status and words in response.json()["detail"]
     assert not (taught / "feedback").exists()
+
+
+def test_a_mark_is_obeyed_at_once_by_every_server_and_can_be_taken_back(api, taught):
+    def results(client, k=5):
+        return [
+            result["id"] for result in client.get("/api/search", params={"id": name_of(25), "k": k}).json()["after"]
+        ]
+
+    ranked = results(api, 29)
+    judge(api, name_of(25), ranked[0], False)
+    judge(api, ranked[-1], name_of(25), True)
+    assert results(api) == results(serve(taught)) == [*ranked[1:5], ranked[-1]]
+    assert [result.id for result in open_index(taught).query(id=name_of(25), k=5)] == ranked[:5]
+    assert "Learned from 13 similar pairs and 1 dissimilar pair" in reindexed(api)["verdict"]
+    assert ranked[0] not in results(api, 29) and ranked[-1] in results(api, 1)
+    judge(api, name_of(25), ranked[0], None)
+    assert ranked[0] in results(api, 29) and ranked[0] in results(serve(taught), 29)

@@ -50,11 +50,15 @@ def test_search_judge_undo_teach_and_reindex(page, store):
     expect(page.locator("#before .card")).to_have_count(20)
     first, second = (page.locator("#after .card").nth(place) for place in (0, 1))
     first.get_by_label("Similar", exact=True).click()
+    crossed, others = second.get_attribute("data-id"), page.locator("#after figcaption").all_inner_texts()[2:]
     second.get_by_label("Not similar").click()
+    expect(second).not_to_have_attribute("data-id", crossed)
+    assert page.locator("#after figcaption").all_inner_texts()[2:] == others
     expect(summary).to_contain_text("2 judgements")
     expect(page.locator("#before .yes").first).to_have_attribute("aria-pressed", "true")
     page.keyboard.press("u")
     expect(summary).to_contain_text("1 judgement")
+    expect(second).to_have_attribute("data-id", crossed)
     assert saved(store) == {clicks.pair_of(name_of(0), first.get_attribute("data-id")): True}
 
     page.get_by_role("link", name="Teach").click()
@@ -67,10 +71,9 @@ def test_search_judge_undo_teach_and_reindex(page, store):
     page.go_back()
     page.get_by_role("button", name="Re-index").click()
     expect(page.locator("#progress")).to_be_visible()
-    expect(page.locator("#notice")).to_contain_text("auto kept Euclidean distance", timeout=90_000)
-    page.get_by_role("button", name="Apply my judgements anyway").click()
-    expect(summary).to_contain_text("generation 3 · method lsml", timeout=90_000)
-    expect(page.locator("#after img").first).to_have_attribute("src", re.compile("generation=3"))
+    expect(page.locator("#notice")).to_contain_text("3 similar pairs and 1 dissimilar pair", timeout=90_000)
+    expect(summary).to_contain_text("generation 2 · method contrastive,lsml")
+    expect(page.locator("#after img").first).to_have_attribute("src", re.compile("generation=2"))
     assert page.locator("#after figcaption").all_inner_texts() != page.locator("#before figcaption").all_inner_texts()
 
 

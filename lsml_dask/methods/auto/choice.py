@@ -1,106 +1,144 @@
-"""`--method auto`: try the candidates on feedback that they were not shown, over a bounded sample."""
+"""Choose a chain by what it does for hidden feedback, and say whether a chain helps. docs/methods.md has the rule."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Literal
 
 import numpy as np
 
 from lsml_dask.arrays import Array
-from lsml_dask.compute.tables import Table
-from lsml_dask.compute.workspace import Inline, Workspace
 from lsml_dask.errors import InputError
-from lsml_dask.evaluate import holdout
 from lsml_dask.feedback.feedback import Feedback
-from lsml_dask.methods.chains import Learner, Overrides, chain_name, fit_chain
+from lsml_dask.methods.auto.trials import Sample, Trial
+from lsml_dask.methods.chains import NONE, Learner, Overrides, chain_name, parse_chain
 from lsml_dask.methods.registry import METHODS
-from lsml_dask.neighbors.space import Grid, Space
+from lsml_dask.neighbors.space import Space
 from lsml_dask.storage.manifests import Score
 
 # Each is tried alone and ahead of LSML. The last is for features whose units differ by orders of magnitude.
-GLOBAL_CANDIDATES: list[tuple[str, dict[str, float]]] = [
-    ("kernel-rca", {}),
+HEADS: list[tuple[str, Overrides]] = [
+    ("none", {}),
+    ("contrastive", {}),
+    ("kernel-rca,contrastive", {}),
     ("2dsml", {}),
-    ("weighted-rca", {}),
-    ("weighted-rca", {"shrinkage": 1e-5}),
+    ("weighted-rca", {"weighted-rca": {"shrinkage": 1e-5}}),
 ]
+USUAL = "contrastive,lsml"
+CAUTIOUS: Overrides = {"lsml": {"pull": 0.5}}
 MIN_HIDDEN = 8
 SIGNIFICANCE = 2.5  # standard errors; more than the usual 2, since the best of several candidates is being tested
+_HANDICAP = 0.03  # among a list of results, a metric gains this much merely by differing from the one that made it
+
+
+class Effect(Enum):
+    """On hidden feedback."""
+
+    BETTER = auto()
+    WORSE = auto()
+    UNKNOWN = auto()
 
 
 @dataclass(frozen=True)
 class Choice:
     chain: list[Learner]
-    scores: list[Score]
-    note: str | None
+    effect: Effect = Effect.UNKNOWN
+    scores: list[Score] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def choose(space: Space, feedback: Feedback, overrides: Overrides) -> Choice:
-    workspace = space.workspace
-    rows, among = holdout.sample_around(feedback, space.length, workspace.seed)
-    # Dissimilar pairs move only their own ends, which hidden partners cannot tell, and are slow to part many times.
-    folds = list(holdout.folds(replace(among, dissimilar=among.dissimilar[:0]), workspace.seed))
-    if (hidden := sum(len(fold.hidden) for fold in folds)) < MIN_HIDDEN:
-        note = f"auto kept Euclidean distance: it needs {MIN_HIDDEN} similar pairs to test on, and had {hidden}."
-        return Choice([], [], f"{note} Give more, or use --method lsml." if len(feedback.taught) else None)
+    if not len(feedback.taught):
+        return Choice([])
+    notes: list[str] = []
 
-    local = [
-        learner for learner in [Learner.of("lsml", overrides.get("lsml", {}))] if _allowed(learner, space, feedback)
-    ]
-    heads: list[tuple[list[Learner], dict[str, float]]] = [([], {})]
-    for name, settings in GLOBAL_CANDIDATES:
-        if _allowed(learner := Learner.of(name, {**settings, **overrides.get(name, {})}), space, feedback):
-            heads.append(([learner], {f"{name}.{key}": getattr(learner.options, key) for key in settings}))
-    points = workspace.share(space.table[rows])
-    trials = workspace.map(
-        "trials", _try, [head for head, _ in heads], local, points, space.grid, folds, workspace.seed
-    )
+    def allowed(text: str, settings: Overrides) -> list[Learner]:
+        """What the user set wins. A method that is past its limits is left out."""
+        chain = parse_chain(text, {name: {**settings.get(name, {}), **overrides.get(name, {})} for name in METHODS})
+        return [learner for learner in chain or [] if _fits(learner, space, feedback, notes)]
 
-    chains, ranks, scores = [], [], []
-    for (head, settings), results in zip(heads, trials, strict=True):
-        for chain, result in zip((head, head + local), results, strict=False):
-            chains.append(chain)
-            ranks.append(result)
-            gain, error = _gain(ranks[0], result)
-            scores.append(
-                Score(method=chain_name(chain), settings=settings, score=result.mean(), gain=gain, error=error)
-            )
-    best = _best(ranks)
-    scores[best] = scores[best].model_copy(update={"chosen": True})
-    kept = None if best else "auto kept Euclidean distance: no method's gain was beyond the noise."
-    return Choice(chains[best], scores, kept)
+    sample, local = Sample(space, feedback), allowed("lsml", {})
+    heads = [head for text, settings in HEADS if (head := allowed(text, settings)) or text == NONE]
+    tried = sample.by_partners([head + local for head in heads], MIN_HIDDEN)
+    by_partners = [trial for trials, head in zip(tried, heads, strict=False) for trial in trials[len(head) :]]
+    if best := _best(by_partners, sample.mostly_near):
+        return Choice(best.chain, Effect.BETTER, _scores(by_partners, "rank", best.chain), notes)
+
+    usual = allowed(USUAL, {})
+    by_queries = sample.by_queries(usual, MIN_HIDDEN)
+    effect = _effect_on_order(by_queries)
+    if effect is not Effect.WORSE and by_queries and _beyond(by_queries[-1].sense):
+        chain = usual
+    elif effect is not Effect.WORSE and sample.mostly_near:  # such pairs cannot do much harm, and need no proof
+        chain = allowed(USUAL, CAUTIOUS)
+    else:
+        chain = []
+        why = "no method's gain was beyond the noise" if by_partners or by_queries else "it had too little to test on"
+        notes.append(f"auto kept Euclidean distance: {why}. Give more feedback, or apply it with --method {USUAL}.")
+    scores = _scores(by_partners, "rank", chain) + _scores([*by_queries[:1], *by_queries[1:][-1:]], "order", chain)
+    return Choice(chain, effect, scores, notes)
 
 
-def _allowed(learner: Learner, space: Space, feedback: Feedback) -> bool:
+def appraise(space: Space, feedback: Feedback, chain: list[Learner]) -> Choice:
+    """For a chain that the user named."""
+    if not chain or not len(feedback.taught):
+        return Choice(chain)
+    sample = Sample(space, feedback)
+    ends = [trials[end] for trials in sample.by_partners([chain], MIN_HIDDEN) for end in (0, -1)]
+    scores = _scores(ends, "rank", chain)
+    if ends and (_is_proven(ends[-1]) or _beyond(-ends[-1].gains)):
+        return Choice(chain, Effect.BETTER if _is_proven(ends[-1]) else Effect.WORSE, scores)
+    by_queries = sample.by_queries(chain, MIN_HIDDEN)
+    return Choice(chain, _effect_on_order(by_queries), scores + _scores(by_queries[:: len(chain)], "order", chain))
+
+
+def _fits(learner: Learner, space: Space, feedback: Feedback, notes: list[str]) -> bool:
     try:
         learner.check(space.length, space.width, feedback)
-    except InputError:
+    except InputError as error:
+        notes.append(f"auto could not try {learner.name}: {error}")
         return False
-    return space.grid is not None or not METHODS[learner.name].needs_grid
+    return space.grid is not None or not learner.method.needs_grid
 
 
-def _gain(baseline: Array, ranks: Array) -> tuple[float, float]:
-    gains = baseline - ranks
-    return float(gains.mean()), float(gains.std(ddof=1) / np.sqrt(len(gains)))
+def _error(values: Array) -> float:
+    return float(values.std(ddof=1) / np.sqrt(len(values)))
 
 
-def _best(ranks: list[Array]) -> int:
-    """The best candidate whose gain is beyond the noise. LSML alone, the second, stays unless it is clearly beaten."""
-    gains = [_gain(ranks[0], result) for result in ranks]
-    proven = [number for number, (gain, error) in enumerate(gains) if gain > SIGNIFICANCE * error + 1e-9]
-    best = max(proven, key=lambda number: gains[number][0], default=0)
-    if 1 in proven:
-        gain, error = _gain(ranks[1], ranks[best])
-        return best if gain > error else 1
+def _beyond(values: Array, errors: float = SIGNIFICANCE) -> bool:
+    return bool(values.mean() > errors * _error(values) + 1e-9)
+
+
+def _is_proven(trial: Trial) -> bool:
+    return _beyond(trial.gains) and _beyond(trial.sense)
+
+
+def _best(trials: list[Trial], mostly_near: bool) -> Trial | None:
+    """The best that is proven. Where most pairs are near, the few others must prove it better than the usual too."""
+    best = max(filter(_is_proven, trials), key=lambda trial: trial.gains.mean(), default=None)
+    usual = next((trial for trial in trials if chain_name(trial.chain) == USUAL), None)
+    if best and usual and mostly_near and not _beyond(best.gains - usual.gains):
+        return usual if _is_proven(usual) else None
     return best
 
 
-def _try(
-    head: list[Learner], local: list[Learner], points: Table, grid: Grid | None, folds: list[holdout.Fold], seed: int
-) -> list[Array]:
-    """The hidden pairs' log ranks under `head` alone, and under `head` and then `local`."""
-    space = Space(Workspace(Inline(), seed=seed), points[:], grid)
-    alone, chained = [], []
-    for fold in folds:
-        moved = fit_chain(space, fold.shown, head).spaces[-1]
-        alone.append(holdout.log_ranks(moved.table[:], fold.hidden))
-        chained.append(holdout.log_ranks(fit_chain(moved, fold.shown, local).spaces[-1].table[:], fold.hidden))
-    return [np.concatenate(alone), np.concatenate(chained)][: 1 + len(local)]
+def _effect_on_order(trials: list[Trial]) -> Effect:
+    if trials and _beyond(-trials[-1].gains):
+        return Effect.WORSE
+    if trials and _beyond(trials[-1].sense) and _beyond(trials[-1].gains - _HANDICAP, 2):
+        return Effect.BETTER
+    return Effect.UNKNOWN
+
+
+def _scores(trials: list[Trial], measure: Literal["rank", "order"], chosen: list[Learner]) -> list[Score]:
+    return [
+        Score(
+            method=chain_name(trial.chain),
+            settings={key: value for learner in trial.chain for key, value in learner.changed().items()},
+            score=trial.values.mean(),
+            gain=trial.gains.mean(),
+            error=_error(trial.gains),
+            chosen=chain_name(trial.chain) == chain_name(chosen),
+            measure=measure,
+        )
+        for trial in trials
+    ]

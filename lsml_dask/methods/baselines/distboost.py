@@ -61,7 +61,7 @@ def fit_distboost(
 ) -> list[tuple[float, Mixture]]:
     """Boost mixtures on the pairs, and return each with its weight. `points` are centred, at unit scale."""
     rng = np.random.default_rng(seed)
-    similar = feedback.all_similar()
+    similar = feedback.all_similar()[0]
     pairs = np.concatenate([similar, feedback.dissimilar])
     signs = np.concatenate([np.ones(len(similar)), -np.ones(len(feedback.dissimilar))])
     chunklets = np.arange(len(points)) + len(points)

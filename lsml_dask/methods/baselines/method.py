@@ -44,8 +44,8 @@ def fit_llma(space: Space, feedback: Feedback, options: LlmaOptions) -> Fit:
 
 
 def _llma(table: Table, feedback: Feedback, options: LlmaOptions) -> Array:
-    return llma.adapted(table[:], feedback.all_similar(), options)
+    return llma.adapted(table[:], feedback.all_similar()[0], options)
 
 
 LMNN = Method(LmnnOptions, fit_lmnn, Projection, check_lmnn)
-LLMA = Method(LlmaOptions, fit_llma, Interpolation, check_llma)
+LLMA = Method(LlmaOptions, fit_llma, Interpolation, check_llma, is_local=True)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from lsml_dask.arrays import Array, spans, stable_order
+from lsml_dask.arrays import Array, sample_rows, spans, stable_order
 from lsml_dask.compute.tables import ColumnGroups, Table, WritableTable
 from lsml_dask.errors import check_limit
 from lsml_dask.features.pca import MAX_WIDTH
-from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.feedback.feedback import Feedback, Kind
 from lsml_dask.methods.interpolation import Interpolation
 from lsml_dask.methods.lsml import separation, sweep
 from lsml_dask.methods.lsml.options import KernelLsmlOptions, LocalOptions, LsmlOptions
@@ -18,6 +18,7 @@ from lsml_dask.methods.lsml.targets import averaged_targets, group_targets
 from lsml_dask.methods.method import Fit, Method
 from lsml_dask.neighbors.space import Space
 
+PULL = 0.99  # what is left of each anchor's own offset keeps the items of one label in an order
 MAX_ANCHOR_VALUES = 32_000_000  # anchors × dimensions: their targets are computed in one place
 MAX_PAPER_ANCHORS, MAX_PAPER_WIDTH = 10_000, 256
 MAX_ITEMS_ALL_NEIGHBORS = 2_500
@@ -46,9 +47,6 @@ def check_lsml(length: int, width: int, feedback: Feedback, options: LocalOption
     check_limit(width, MAX_PAPER_WIDTH if is_paper(options) else MAX_WIDTH, "dimensions for LSML", "Use fewer (--dim).")
     most = MAX_PAPER_ANCHORS if is_paper(options) else MAX_ANCHOR_VALUES // width
     check_limit(anchors, most, f"taught items for LSML in {width} dimensions", "Teach with a sample of them.")
-    check_limit(
-        len(feedback.dissimilar), separation.MAX_PAIRS, "dissimilar pairs for LSML", "Teach with a sample of them."
-    )
     if options.n_neighbors is None:
         check_limit(length, MAX_ITEMS_ALL_NEIGHBORS, "items with n_neighbors=None", "Give n_neighbors, such as 30.")
 
@@ -56,17 +54,21 @@ def check_lsml(length: int, width: int, feedback: Feedback, options: LocalOption
 def fit_lsml(space: Space, feedback: Feedback, options: LocalOptions) -> Fit:
     paper, anchors, outputs = is_paper(options), feedback.anchors, space.table
     attributes: dict[str, Any] = {"n_frontiers_": 0, "_affine_maps": None}
+    notes = ["The paper's mode takes no account of weights."] * (paper and Kind.WEIGHTS in feedback.kinds)
+    if (count := len(feedback.dissimilar)) > separation.MAX_PAIRS:
+        notes.append(f"It learned from a random {separation.MAX_PAIRS:,} of the {count:,} dissimilar pairs.")
+        feedback = feedback.with_dissimilar(sample_rows(count, separation.MAX_PAIRS, space.workspace.seed))
     if len(anchors):
         points = space.table[anchors]
         targets = (group_targets if paper else averaged_targets)(points, feedback)
-        if options.pull < 1:
-            targets = points + options.pull * (targets - points)
+        if (pull := (1.0 if paper else PULL) if options.pull is None else options.pull) < 1:
+            targets = points + pull * (targets - points)
         outputs, attributes = _propagate(space, anchors, targets, feedback.dissimilar, options, displacement=not paper)
     if strength := (0.0 if paper else 0.8) if options.smoothing is None else options.smoothing:
         outputs = _smooth(space, outputs, feedback.dissimilar, strength)
     if len(feedback.dissimilar):
         outputs = _separate(space, outputs, feedback.dissimilar)
-    return Fit.local(space, outputs, **attributes)
+    return replace(Fit.local(space, outputs, **attributes), notes=notes)
 
 
 def embed(space: Space, anchors: Array, targets: Array, dissimilar: Array, options: LocalOptions) -> Fit:
@@ -182,6 +184,8 @@ def _patch(part: slice, table: Table, slots: Table, points: Table, out: Writable
     out[part] = block
 
 
-LSML = Method(LsmlOptions, fit_lsml, Interpolation, check_lsml)
+LSML = Method(
+    LsmlOptions, fit_lsml, Interpolation, check_lsml, is_local=True, uses=Kind.SIMILAR | Kind.DISSIMILAR | Kind.WEIGHTS
+)
 LSML_PAPER = replace(LSML, presets={"mode": "paper"})
 KERNEL_LSML = replace(LSML, options=KernelLsmlOptions)

@@ -17,8 +17,8 @@ class LocalOptions:
         How many of its nearest anchors each item follows.
     lam : float or None, default=None
         The weight of the earlier items against the anchors. None means 1, and 0.5 in the paper's mode.
-    pull : float, default=1.0
-        The share of the way to its target that an anchor moves.
+    pull : float or None, default=None
+        The share of the way to its target that an anchor moves. None means 0.99, and 1 in the paper's mode.
     smoothing : float or None, default=None
         The strength of the final smoothing over the neighbour graph. None means 0.8, and 0 in the paper's mode.
     """
@@ -26,7 +26,7 @@ class LocalOptions:
     n_neighbors: Annotated[int, Field(ge=1, le=256)] | None = 30
     n_anchors: Annotated[int, Field(ge=1, le=256)] = 32
     lam: Weight | None = None
-    pull: Share = 1.0
+    pull: Share | None = None
     smoothing: Annotated[float, Field(ge=0, lt=1)] | None = None
 
 

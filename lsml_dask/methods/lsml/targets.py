@@ -17,7 +17,7 @@ def group_targets(points: Array, feedback: Feedback) -> Array:
 
 
 def averaged_targets(points: Array, feedback: Feedback) -> Array:
-    """Class means for labelled anchors; for the rest, rounds of averaging with their partners.
+    """Class means for labelled anchors; for the rest, rounds of averaging with their partners, by weight.
 
     One wrong pair would merge two connected groups. Here it is outvoted.
     """
@@ -33,7 +33,9 @@ def averaged_targets(points: Array, feedback: Feedback) -> Array:
         heads, tails = np.concatenate([a, b]), np.concatenate([b, a])
         free, itself = ~np.isin(heads, labelled), np.arange(len(anchors))
         heads, tails = np.concatenate([heads[free], itself]), np.concatenate([tails[free], itself])
-        averaging = scipy.sparse.csr_array(((1 / np.bincount(heads)[heads]).astype(points.dtype), (heads, tails)))
+        weights = np.append(np.tile(feedback.similar_weights, 2)[free], np.ones(len(anchors)))
+        shares = (weights / np.bincount(heads, weights)[heads]).astype(points.dtype)
+        averaging = scipy.sparse.csr_array((shares, (heads, tails)))
         for _ in range(AVERAGING_ROUNDS):
             targets = averaging @ targets
     return targets

@@ -4,7 +4,7 @@ import numpy as np
 
 from lsml_dask.arrays import Array
 from lsml_dask.features.pca import principal_axes
-from lsml_dask.features.projection import rbf
+from lsml_dask.methods.rca.kernel import rbf
 
 
 def whitening(within: Array, shrinkage: float) -> Array:

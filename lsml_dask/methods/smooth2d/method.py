@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from lsml_dask.arrays import Array
+from lsml_dask.arrays import Array, sample_rows
 from lsml_dask.compute.workspace import Inline, Workspace
 from lsml_dask.errors import InputError
 from lsml_dask.evaluate import holdout
 from lsml_dask.features.pca import MAX_WIDTH
 from lsml_dask.features.projection import Projection
-from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.feedback.feedback import Feedback, Kind
 from lsml_dask.methods.accumulation import similar_scatter
 from lsml_dask.methods.method import Fit, Method, check_width
 from lsml_dask.methods.smooth2d.metric import Terms, roughness, solve_metric, weight
@@ -58,7 +58,10 @@ def _fit(space: Space, feedback: Feedback, options: TwoDsmlOptions, graph: str, 
         "dissimilar_scale_": metric.dissimilar_scale,
         **({} if rough is None else {"zeta_": weight(options, "zeta")}),
     }
-    return Fit(Projection(spread.mean, metric.factor, normalize=options.normalize), notes=notes, attributes=attributes)
+    step = Projection(spread.mean, metric.factor)
+    if options.normalize:
+        step = step.normalized(space.table[sample_rows(space.length, 1024, space.workspace.seed)])
+    return Fit(step, notes=notes, attributes=attributes)
 
 
 def _validate_zeta(
@@ -68,7 +71,7 @@ def _validate_zeta(
     rows, among = holdout.sample_around(feedback, space.length, space.workspace.seed)
     points, dense = space.table[rows], replace(options, sparsity=0.0)
     ranks: dict[float, list[Array]] = {}
-    for fold in holdout.folds(among, space.workspace.seed):
+    for fold in holdout.partner_folds(among, space.workspace.seed):
         shown = replace(terms, similar=similar_scatter(Workspace(Inline()), points, fold.shown))
         for zeta in (factor * weight(options, "zeta") for factor in ZETA_FACTORS):
             embedding = points @ solve_metric(shown, rough, replace(dense, zeta=zeta)).factor
@@ -76,8 +79,10 @@ def _validate_zeta(
     return {zeta: float(np.concatenate(values).mean()) for zeta, values in ranks.items()}
 
 
-TWO_DSML = Method(TwoDsmlOptions, fit_2dsml, Projection, check_metric, needs_grid=True)
-LRML = Method(LrmlOptions, partial(fit_family, graph="neighbors"), Projection, check_metric)
-SDML = Method(SparseOptions, partial(fit_family, graph="pairs"), Projection, check_metric)
-S3ML = Method(SparseOptions, partial(fit_family, graph="propagated"), Projection, check_metric)
-MAHALANOBIS = Method(MahalanobisOptions, partial(fit_family, graph="none"), Projection, check_metric)
+_member = partial(Method, step=Projection, check=check_metric, uses=Kind.SIMILAR | Kind.DISSIMILAR | Kind.WEIGHTS)
+
+TWO_DSML = _member(TwoDsmlOptions, fit_2dsml, needs_grid=True)
+LRML = _member(LrmlOptions, partial(fit_family, graph="neighbors"))
+SDML = _member(SparseOptions, partial(fit_family, graph="pairs"))
+S3ML = _member(SparseOptions, partial(fit_family, graph="propagated"))
+MAHALANOBIS = _member(MahalanobisOptions, partial(fit_family, graph="none"), uses=Kind(0))

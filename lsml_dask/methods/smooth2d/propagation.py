@@ -18,16 +18,15 @@ def _pruned(matrix: "scipy.sparse.csr_array", floor: float) -> "scipy.sparse.csr
 
 
 def propagate(
-    similar: Array, dissimilar: Array, degree: Array, edges_at: Callable[[Array], Array], threshold: float = THRESHOLD
+    pairs: Array, weights: Array, degree: Array, edges_at: Callable[[Array], Array], threshold: float = THRESHOLD
 ) -> tuple[Array, Array]:
-    """The pairs of W*, symmetrised and thresholded, and their signed weights.
+    """The pairs of W*, symmetrised and thresholded, and their weights, which are negative for dissimilar pairs.
 
     The series Σ (αW̄)ᵗ is summed with small entries pruned, so it reaches only the surroundings of the pairs.
     `edges_at(rows)` returns the undirected edges of the neighbour graph that touch those rows.
     """
     shape = (len(degree),) * 2
-    signs = np.concatenate([np.ones(len(similar)), -np.ones(len(dissimilar))])
-    given = scipy.sparse.csr_array((signs, tuple(np.concatenate([similar, dissimilar]).T)), shape=shape)
+    given = scipy.sparse.csr_array((weights, tuple(pairs.T)), shape=shape)
     total = term = (1 - ALPHA) * (given + given.T).tocsr()
     while term.nnz:
         a, b = edges_at(np.flatnonzero(np.diff(term.indptr))).T

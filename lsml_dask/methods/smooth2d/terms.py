@@ -22,7 +22,7 @@ def accumulate(space: Space, feedback: Feedback, graph: str) -> tuple[Moments, T
         similar, dissimilar = propagated_scatters(space, feedback)
     elif graph != "none":
         similar = similar_scatter(workspace, space.table, feedback)
-        dissimilar = pair_scatter(workspace, space.table, feedback.dissimilar)
+        dissimilar = pair_scatter(workspace, space.table, feedback.dissimilar, feedback.dissimilar_weights)
     return spread, Terms(spread.covariance, neighbors, similar, dissimilar)
 
 
@@ -47,9 +47,9 @@ def propagated_scatters(space: Space, feedback: Feedback) -> tuple[Array, Array]
             space.workspace.run("propagation", _edges_at, space.parts, edges, space.workspace.share(positions))
         )
 
-    pairs, weights = propagate(
-        space.positions[feedback.all_similar()], space.positions[feedback.dissimilar], degree, edges_at
-    )
+    similar, similar_weights = feedback.all_similar()
+    given = space.positions[np.concatenate([similar, feedback.dissimilar])]
+    pairs, weights = propagate(given, np.append(similar_weights, -feedback.dissimilar_weights), degree, edges_at)
     positive, negative = (
         pair_scatter(space.workspace, space.cells.index.vectors, pairs[chosen], np.abs(weights[chosen]))
         for chosen in (weights > 0, weights < 0)

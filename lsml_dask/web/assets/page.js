@@ -22,11 +22,10 @@ async function api(path, body) {
   return answer;
 }
 
-function notify(text, { error = false, offerForce = false } = {}) {
+function notify(text, { error = false } = {}) {
   $("notice").hidden = !text;
   $("notice").classList.toggle("error", error);
-  $("notice-text").textContent = text;
-  $("force").hidden = !offerForce;
+  $("notice").textContent = text;
 }
 
 const complain = (error) => notify(error.message, { error: true });
@@ -81,12 +80,31 @@ function judge(a, b, similar, { undoing = false } = {}) {
   showVerdicts();
   saving = saving
     .then(() => api("feedback", { judgements: [{ a, b, similar }] }))
-    .then(refresh, (error) => {
+    .then(() => Promise.all([refresh(), obey(a)]), (error) => {
       verdicts.set(pairKey(a, b), earlier.similar);
       showVerdicts();
       throw new Error(`That judgement was not saved. ${error.message}`);
     })
     .catch(complain);
+}
+
+// A result that left gives its tile to one that came, so nothing else moves under the pointer.
+async function obey(query) {
+  const shown = () => !$("search").hidden && $("after").dataset.query === query;
+  if (!shown()) return;
+  const { after } = await api(`search?${new URLSearchParams({ id: query })}`);
+  if (!shown()) return;
+  const cards = [...$("after").children];
+  const come = after.filter(({ id }) => !cards.some((node) => node.dataset.id === id));
+  for (const { id, similar } of come) if (similar) verdicts.set(pairKey(query, id), similar);
+  const fresh = come.map(({ id }) => card(id, query));
+  for (const node of cards.filter((node) => !after.some(({ id }) => id === node.dataset.id))) {
+    const [focused, successor] = [node.contains(document.activeElement), fresh.shift()];
+    node.replaceWith(...(successor ? [successor] : []));
+    if (focused) focus(successor);
+  }
+  $("after").append(...fresh);
+  showVerdicts();
 }
 
 function undo() {
@@ -117,7 +135,8 @@ async function search(place) {
     $("query-name").textContent = found.query ?? upload.name;
     $("query-help").textContent = uploaded
       ? "An upload is not in the index, so its results cannot be judged. Open one of them to teach."
-      : "Mark what is similar and what is not. Every click is saved.";
+      : "Mark what is similar and what is not. A ✕ leaves at once, and every click is saved.";
+    $("after").dataset.query = found.query ?? "";
     for (const side of ["before", "after"]) {
       if (!uploaded) for (const { id, similar } of found[side]) verdicts.set(pairKey(found.query, id), similar);
       $(side).replaceChildren(...found[side].map(({ id }) => card(id, found.query)));
@@ -176,15 +195,14 @@ async function refresh() {
     $("progress").value = (STAGES.indexOf(stage) + (total ? done / total : 1)) / STAGES.length;
     notify(`Re-indexing: ${stage || "starting"}…`);
   } else if (earlier?.reindex.state === "running") {
-    const offerForce = state === "done" && status.method === "none" && status.judgements > 0;
-    notify([message, ...(state === "done" ? status.notes : [])].join(" "), { error: state === "failed", offerForce });
+    notify([message, ...(state === "done" ? status.notes : [])].join(" "), { error: state === "failed" });
   }
   if (earlier && earlier.generation !== status.generation && $("teach").hidden) await render();
 }
 
-async function reindex(options) {
+async function reindex() {
   await saving;
-  status.reindex = await api("reindex", options);
+  status.reindex = await api("reindex", {});
   await refresh();
 }
 
@@ -221,8 +239,7 @@ function searchFile(file) {
 }
 
 $("undo").onclick = undo;
-$("reindex").onclick = () => reindex({}).catch(complain);
-$("force").onclick = () => reindex({ method: "lsml" }).catch(complain);
+$("reindex").onclick = () => reindex().catch(complain);
 $("more").onclick = navigate;
 $("shuffle").onclick = () => (location.hash = `seed=${Math.floor(Math.random() * 1e9)}`);
 $("choose-file").onclick = () => $("file").click();

@@ -1,0 +1,33 @@
+"""Obey what was marked: a dissimilar partner never is among an item's results, and a similar one always."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from lsml_dask.arrays import Array
+from lsml_dask.feedback.feedback import Feedback
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Pairs of rows in both directions, sorted by the first."""
+
+    items: Array
+    partners: Array
+    similar: Array
+
+    @classmethod
+    def of(cls, feedback: Feedback) -> Self:
+        pairs = np.concatenate([feedback.similar, feedback.dissimilar])
+        items, partners = np.concatenate([pairs, pairs[:, ::-1]]).T
+        order = np.argsort(items, kind="stable")
+        return cls(items[order], partners[order], np.tile(np.arange(len(pairs)) < len(feedback.similar), 2)[order])
+
+    def on(self, row: int) -> dict[int, bool]:
+        """Whether each partner of an item is similar."""
+        span = slice(*self.items.searchsorted(np.array([row, row + 1], self.items.dtype)))
+        return dict(zip(self.partners[span].tolist(), self.similar[span].tolist(), strict=True))
+
+    def touch(self, rows: Array) -> Array:
+        return self.items.searchsorted(rows, "right") > self.items.searchsorted(rows)
