@@ -77,7 +77,7 @@ def _by_pairs(generation: "Generation", pairs: str, queries: int | None) -> _Sco
     if result.pairs_were_taught:
         say("warning: Every pair was taught. These scores only show the fit: keep some pairs back to test on.")
     if result.pairs_were_near:
-        advice = "Their ranks can hardly improve, so go by how often ✓ is above ✕."
+        advice = "Their ranks can hardly improve, so go by how often ✓ is above ✕, where 0.03 can be chance."
         if result.after.auc is None:
             advice = "Their ranks can hardly improve: judge some dissimilar results too, to get a fair score."
         say(f"warning: These pairs were near before learning, as if picked from lists of results. {advice}")

@@ -125,3 +125,10 @@ def test_nothing_that_touches_a_hidden_query_is_shown():
         query, closer, farther = LABELS[fold.hidden.T]
         assert (query == closer).all() and (query != farther).all()
         assert not np.isin(fold.hidden[:, 0], fold.shown.taught).any()
+
+
+@pytest.mark.parametrize("labels", [LABELS, np.arange(900) // 150], ids=["that the features show", "that they do not"])
+def test_labels_hold_where_every_item_has_one(labels):
+    feedback = Feedback.of(np.arange(900), labels)
+    embedding = fit_chain(SPACE, feedback, choose(SPACE, feedback, {}).chain).spaces[-1].table[:]
+    assert purity_curve(embedding, labels)[-1] > 0.99 and len(np.unique(nearest(embedding, 10))) > 0.85 * 900

@@ -178,3 +178,12 @@ def test_a_heavy_pair_draws_its_ends_together_more_than_a_light_one():
     points, pairs = np.array([[0.0], [1], [10], [11]]), np.array([[0, 1], [2, 3]])
     targets = averaged_targets(points, Feedback.of(similar=pairs, similar_weights=np.array([1, 0.02]))).ravel()
     assert targets[1] - targets[0] == 0 and targets[3] - targets[2] == pytest.approx((0.98 / 1.02) ** 10)
+
+
+def test_points_of_a_sphere_stay_on_it():
+    points = blobs(150)[0]
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    expected = references.smoothed(points)
+    np.testing.assert_allclose(
+        LSML().fit_transform(points), expected / np.linalg.norm(expected, axis=1)[:, None], atol=1e-4
+    )

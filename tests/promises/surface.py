@@ -160,7 +160,7 @@ def routes(store):
 
 def surface(lsml, photos, folder):
     (photos / "bad.jpg").touch()
-    (truth := folder / "truth.csv").write_text("".join(f"{name_of(n)},{n % 3}\n" for n in range(30)))
+    (truth := folder / "truth.csv").write_text("".join(f"{name_of(n)},one class\n" for n in range(30)))  # gets a note
     store = folder / "store"
     return {
         *commands(),

@@ -24,7 +24,8 @@ HEADS: list[tuple[str, Overrides]] = [
     ("weighted-rca", {"weighted-rca": {"shrinkage": 1e-5}}),
 ]
 USUAL = "contrastive,lsml"
-CAUTIOUS: Overrides = {"lsml": {"pull": 0.5}}
+UNTESTED: Overrides = {"lsml": {"pull": 0.5}}
+DOUBTFUL: Overrides = {**UNTESTED, "contrastive": {"stiffness": 0.3}}
 MIN_HIDDEN = 8
 SIGNIFICANCE = 2.5  # standard errors; more than the usual 2, since the best of several candidates is being tested
 _HANDICAP = 0.03  # among a list of results, a metric gains this much merely by differing from the one that made it
@@ -60,7 +61,11 @@ def choose(space: Space, feedback: Feedback, overrides: Overrides) -> Choice:
     heads = [head for text, settings in HEADS if (head := allowed(text, settings)) or text == NONE]
     tried = sample.by_partners([head + local for head in heads], MIN_HIDDEN)
     by_partners = [trial for trials, head in zip(tried, heads, strict=False) for trial in trials[len(head) :]]
-    if best := _best(by_partners, sample.mostly_near):
+    # Where most items have a label, it matters most that those hold, which only LSML sees to.
+    binding = local if 2 * len(feedback.labelled) >= space.length and feedback.has_similar else []
+    if best := _best(
+        [trial for trial in by_partners if not binding or trial.chain[-1:] == binding], sample.mostly_near
+    ):
         return Choice(best.chain, Effect.BETTER, _scores(by_partners, "rank", best.chain), notes)
 
     usual = allowed(USUAL, {})
@@ -69,9 +74,8 @@ def choose(space: Space, feedback: Feedback, overrides: Overrides) -> Choice:
     if effect is not Effect.WORSE and by_queries and _beyond(by_queries[-1].sense):
         chain = usual
     elif effect is not Effect.WORSE and sample.mostly_near:  # such pairs cannot do much harm, and need no proof
-        chain = allowed(USUAL, CAUTIOUS)
-    else:
-        chain = []
+        chain = allowed(USUAL, DOUBTFUL if by_queries else UNTESTED)
+    elif not (chain := binding):
         why = "no method's gain was beyond the noise" if by_partners or by_queries else "it had too little to test on"
         notes.append(f"auto kept Euclidean distance: {why}. Give more feedback, or apply it with --method {USUAL}.")
     scores = _scores(by_partners, "rank", chain) + _scores([*by_queries[:1], *by_queries[1:][-1:]], "order", chain)

@@ -21,7 +21,6 @@ from lsml_dask.neighbors.space import Grid, Space
 
 Measure = Callable[[Array, Array], Array]  # of an embedding and what was hidden
 
-_DEPTH = 100  # a pair is near if one end ranks the other this high, and within a quarter of the collection
 _MIN_LIST, _LIST_SHARE = 3, 0.75  # a query's near pairs are a list of results if they are this many, and this share
 _DECOYS = 16
 _MAX_WIDTH = 256
@@ -85,7 +84,9 @@ class Sample:
 
 def _nearness(index: CellIndex, pairs: Array) -> tuple[Array, Array]:
     """Which pairs of positions are near in the whole collection, and which of those look picked from results."""
-    depth, (ends, slots) = max(1, min(_DEPTH, len(index) // 4)), np.unique(pairs.ravel(), return_inverse=True)
+    # A pair is near if one end ranks the other this high. In a small collection, that is a page of results.
+    depth = min(max(len(index) // 10, min(len(index) // 4, 20), 1), 100)
+    ends, slots = np.unique(pairs.ravel(), return_inverse=True)
     slots, found = slots.reshape(-1, 2), index.nearest(index.vectors[ends], depth + 1).rows
 
     def within(count: int) -> Array:

@@ -9,6 +9,7 @@ from lsml_dask.arrays import Array, sample_rows, spans, stable_order
 from lsml_dask.compute.tables import ColumnGroups, Table, WritableTable
 from lsml_dask.errors import check_limit
 from lsml_dask.features.pca import MAX_WIDTH
+from lsml_dask.features.projection import unit_rows
 from lsml_dask.feedback.feedback import Feedback, Kind
 from lsml_dask.methods.interpolation import Interpolation
 from lsml_dask.methods.lsml import separation, sweep
@@ -66,6 +67,8 @@ def fit_lsml(space: Space, feedback: Feedback, options: LocalOptions) -> Fit:
         outputs, attributes = _propagate(space, anchors, targets, feedback.dissimilar, options, displacement=not paper)
     if strength := (0.0 if paper else 0.8) if options.smoothing is None else options.smoothing:
         outputs = _smooth(space, outputs, feedback.dissimilar, strength)
+    if not paper and outputs is not space.table and _is_spherical(space):
+        outputs = _keep_lengths(space, outputs)
     if len(feedback.dissimilar):
         outputs = _separate(space, outputs, feedback.dissimilar)
     return replace(Fit.local(space, outputs, **attributes), notes=notes)
@@ -158,6 +161,22 @@ def _smooth_columns(
 ) -> None:
     start = columns[0][:][order[:]].astype(np.float32, copy=False)
     _write_rows(columns[1], sweep.smooth(start, lambda: (edges[part] for part in parts), strength), by_row, parts)
+
+
+def _is_spherical(space: Space) -> bool:
+    lengths = np.linalg.norm(space.table[sample_rows(space.length, 256, space.workspace.seed)], axis=1)
+    return space.width > 2 and bool(np.mean(np.abs(lengths - 1) < 1e-3) > 0.95)
+
+
+def _keep_lengths(space: Space, table: Table) -> Table:
+    """Averaging draws points inside their sphere, where those between two groups would be near to everything."""
+    out = space.new_table(space.width, table.dtype)
+    space.workspace.run("lengths", _rescale, space.parts, space.table, table, out)
+    return out
+
+
+def _rescale(part: slice, inputs: Table, table: Table, out: WritableTable) -> None:
+    out[part] = unit_rows(table[part]) * np.linalg.norm(inputs[part], axis=1, keepdims=True)
 
 
 def _separate(space: Space, table: Table, dissimilar: Array) -> Table:
