@@ -10,7 +10,7 @@ pull: []  # the worker runs the installed package, and fetches no code
 
 deployments:
   - name: nightly
-    description: Index what has changed since the last run, then delete all but the last seven generations.
+    description: Index what has changed in every view, refit if that is due, and keep the last seven generations.
     entrypoint: lsml_dask.flows.index.index
     work_pool:
       name: lsml
@@ -21,6 +21,8 @@ deployments:
       source: "{{ $LSML_SOURCE }}"
       store: "{{ $LSML_STORE }}"
       scheduler: "{{ $LSML_SCHEDULER }}"
+      refit: auto
+      all_views: true
       keep: 7
 
   - name: relearn

@@ -1,9 +1,8 @@
-"""Rewrite the tables in these docs that come from declarations in the code. A test fails if they are out of date."""
+"""Rewrite the tables in these docs that come from the code, or from other tables. A test fails if they are stale."""
 
 from dataclasses import fields
-from pathlib import Path
 
-from docs.sections import with_table
+from docs.sections import page_of, rows_of, with_table
 from lsml_dask.features.registry import EXTRACTORS
 from lsml_dask.methods.baselines.options import DistBoostOptions
 from lsml_dask.methods.registry import METHODS
@@ -15,7 +14,11 @@ def flags():
     yield "Flag", "Remembered", "Meaning"
     for name, field in Request.model_fields.items():
         value = f" {flag.metavar}" if (flag := flag_of(name)) else ""
-        yield f"`--{name.replace('_', '-')}{value}`", "yes" * (name in Settings.model_fields), field.description
+        yield (
+            f"`--{name.replace('_', '-')}{value}`".replace("|", r"\|"),
+            "yes" * (name in Settings.model_fields),
+            field.description,
+        )
 
 
 def parameters():
@@ -30,6 +33,9 @@ def arrays():
     places = {
         "segment": schema.SEGMENT,
         "generation": schema.GENERATION,
+        "generation with a `base`": [schema.SLOTS],
+        "base": schema.LOOKUP,
+        "fitted generation": schema.TAUGHT,
         "`search/i`": schema.SEARCH,
         "`model/i`": schema.STEP,
     }
@@ -38,9 +44,24 @@ def arrays():
             yield place, f"`{spec.name}`", spec.dtype or "float", " × ".join(spec.dimensions), spec.meaning
 
 
+def headline():
+    columns = "Euclidean", "Smoothing alone", "Learned"
+    yield "Data and feedback", "Before", "Smoothing alone, with no feedback", "After"
+    for title, section, data in [
+        ("1,000 Corel photographs, 600 clicks", "clicks", "Corel, CCV"),
+        ("The same, 150 random pairs", "retrieval", "Corel, 150 pairs"),
+        ("11,554 PIE faces, 600 clicks", "clicks", "PIE"),
+        ("The same, 1,500 random pairs", "retrieval", "PIE, 1,500 pairs"),
+        ("10,000 CIFAR-10 photographs by DINOv2, 600 clicks", "clicks", "CIFAR-10, DINOv2"),
+        ("60,000 Fashion-MNIST items, 1,500 random pairs", "retrieval", "Fashion-MNIST (60,000), 1,500 pairs"),
+    ]:
+        row = {row["Data"]: row for row in rows_of(section)}[data]  # of two with one name, the last is `auto`'s
+        yield title, *(row[column] for column in columns)
+
+
 def current_pages():
-    for name, table in (("reference.md", flags), ("methods.md", parameters), ("store.md", arrays)):
-        page = Path(__file__).with_name(name)
+    for table in (flags, parameters, arrays, headline):
+        page = page_of(table.__name__)
         yield page, with_table(page.read_text(), table.__name__, table())
 
 

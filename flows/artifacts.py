@@ -8,7 +8,7 @@ from lsml_dask.stages.job import Outcome
 from lsml_dask.storage.store import Store
 
 MAX_SKIPS_SHOWN = 200
-_COUNTS = ("generation", "committed", "items", "added", "changed", "removed", "decoded", "skipped")
+_COUNTS = ("view", "generation", "committed", "refitted", "items", "added", "changed", "removed", "decoded", "skipped")
 
 
 def leave_artifacts(outcome: Outcome, store: Store) -> None:

@@ -17,7 +17,7 @@ from pydantic import Field
 from lsml_dask.errors import CommitConflict, DamagedStore, InputError, LsmlError
 from lsml_dask.flows.artifacts import leave_artifacts
 from lsml_dask.settings import Request, keyword_parameters, spread_options
-from lsml_dask.stages.job import Outcome, run_stages
+from lsml_dask.stages.job import Outcome, each_view, run_stages
 from lsml_dask.stages.run import StageProgress, open_run
 from lsml_dask.storage.locations import absolute
 
@@ -65,13 +65,18 @@ def _index(source: str, store: str, **options: Any) -> Outcome:
     """Build or update an index. A parameter that is left empty stays as it was in the last run."""
     request = Request.of(options)
     logging.getLogger("distributed").propagate = False  # Prefect's console would show all of dask's chatter
-    with _turn_at(store), open_run(source, store, request, progress=_progress.get()) as run:
-        outcome = run_stages(run, as_task)
-        for note in outcome.notes:
-            get_run_logger().warning(note)
-        get_run_logger().info(outcome.verdict)
-        leave_artifacts(outcome, run.store)
-    return outcome
+
+    def update(source: str, request: Request) -> Outcome:
+        with open_run(source, store, request, progress=_progress.get()) as run:
+            outcome = run_stages(run, as_task)
+            for note in outcome.notes:
+                get_run_logger().warning(note)
+            get_run_logger().info(f"{outcome.reason} {outcome.verdict}".strip())
+            leave_artifacts(outcome, run.store)
+        return outcome
+
+    with _turn_at(store):
+        return each_view(source, store, request, update)
 
 
 def _described(name: str, kind: Any) -> Any:

@@ -13,6 +13,10 @@ class DamagedStore(LsmlError):
     """A file of the store is missing, or is not what was written."""
 
 
+class Collected(DamagedStore):
+    """A reader outlived its generation. Nothing is wrong with the store."""
+
+
 class CommitConflict(LsmlError):
     """Another run committed first."""
 

@@ -5,7 +5,7 @@ import os
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -90,6 +90,11 @@ class Settings(BaseModel):
     seed: Annotated[int | None, Flag("N")] = Field(
         default=None, ge=0, lt=2**31 - 1, description="Seeds all sampling. The default is 0."
     )
+    refit: Annotated[Literal["always", "auto", "never"] | None, Flag("always|auto|never")] = Field(
+        default=None,
+        description="When to learn anew. auto does if the feedback, the settings or a tenth of the items have changed. "
+        "The default is always.",
+    )
     exclude: Annotated[Names, Flag("GLOB")] = Field(
         default=None, description="Leave out the files and folders that match."
     )
@@ -132,6 +137,10 @@ class Settings(BaseModel):
 class Request(Settings):
     """All that one run can be told. What is declared here is never remembered."""
 
+    view: Annotated[str | None, Flag("NAME")] = Field(
+        default=None, description='Which notion of similar. The default is "default".'
+    )
+    all_views: bool | None = Field(default=None, description="Then bring every other view up to date too.")
     config: Annotated[str | None, BeforeValidator(_path), Flag("FILE.toml")] = Field(
         default=None, description="Read any of these options from a file. Flags win over it."
     )
@@ -139,14 +148,17 @@ class Request(Settings):
         default=None, description="Forget a remembered setting, or one METHOD.KEY."
     )
     no_refit: bool | None = Field(
-        default=None, description="Keep the last model: place new items, and move no old one."
+        default=None, description="`--refit never`, for this run: place new items, and move no old one."
     )
     allow_removal: bool | None = Field(default=None, description="Go on even though most items would leave the index.")
     repair: bool | None = Field(
         default=None, description="Check every segment, redo the damaged, and retry skipped files."
     )
+    redecode: Annotated[Names, Flag("GLOB")] = Field(
+        default=None, description="Decode the items whose ids match anew, though their size and time are as they were."
+    )
     keep: Annotated[int | None, Flag("N")] = Field(
-        default=None, ge=1, description="Afterwards, run `lsml gc --keep N`."
+        default=None, ge=1, description="Afterwards, run `lsml gc --keep N` on the view."
     )
     workers: Annotated[int | None, Flag("N")] = Field(
         default=None, ge=0, description="Local dask workers. The default is one a core; 0 uses threads and no dask."

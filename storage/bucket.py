@@ -86,6 +86,10 @@ class Bucket:
         with self._store(key) as store:
             obstore.put(store, key, data, mode="create")
 
+    def copy(self, source: str, key: str) -> None:
+        with self._store(source) as store:
+            obstore.copy(store, source, key)
+
     def sync(self, keys: Iterable[str]) -> None:
         """An acknowledged put is already durable."""
 

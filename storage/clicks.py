@@ -1,4 +1,4 @@
-"""Judgements made on the page: one create-only file a batch, keyed by id, never collected."""
+"""Judgements made on the page: one create-only file a batch, keyed by id, kept as long as their view."""
 
 import time
 import uuid
@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 
+from lsml_dask.storage.commits import DEFAULT_VIEW, FEEDBACK, highest_number, numbered
 from lsml_dask.storage.sealed import read_sealed, seal
-from lsml_dask.storage.store import FEEDBACK, Store, highest_number, numbered
+from lsml_dask.storage.store import Store
 
 
 @dataclass(frozen=True)
@@ -24,26 +25,32 @@ def pair_of(a: str, b: str) -> tuple[str, str]:
     return min(a, b), max(a, b)
 
 
+def _folder(store: Store) -> str:
+    return FEEDBACK if store.view == DEFAULT_VIEW else store.head().of(store.view).clicks
+
+
 def count_batches(store: Store) -> int:
-    return highest_number(store.files, FEEDBACK)
+    return highest_number(store.files, _folder(store))
 
 
 def save_batch(store: Store, judgements: Sequence[Judgement]) -> int:
     data = seal({"time": time.time(), "token": uuid.uuid4().hex, "judgements": [asdict(j) for j in judgements]})
-    number = count_batches(store)
+    folder = store.state().clicks
+    number = highest_number(store.files, folder)
     while True:
         number += 1
         try:
-            store.files.create(numbered(FEEDBACK, number), data)
+            store.files.create(numbered(folder, number), data)
         except FileExistsError:
-            if store.files.read(numbered(FEEDBACK, number)) != data:
+            if store.files.read(numbered(folder, number)) != data:
                 continue
         return number
 
 
 def read_batches(store: Store, first: int, last: int) -> Iterator[Judgement]:
+    folder = _folder(store)
     with ThreadPoolExecutor(16) as pool:
-        for batch in pool.map(lambda n: read_sealed(store.files, numbered(FEEDBACK, n)), range(first, last + 1)):
+        for batch in pool.map(lambda n: read_sealed(store.files, numbered(folder, n)), range(first, last + 1)):
             yield from (Judgement(**entry) for entry in batch["judgements"])
 
 

@@ -1,19 +1,30 @@
 """Garbage collection: commit what will be deleted, then delete it."""
 
+import errno
 import logging
+import math
 import time
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
 
+from lsml_dask.errors import Collected, CommitConflict, LsmlError
 from lsml_dask.settings import DEFAULT_GRACE_HOURS
-from lsml_dask.storage.generations import Generation
+from lsml_dask.storage.commits import DELTAS, GENERATIONS, SEGMENTS, VIEWS, WORK, Commit, View
+from lsml_dask.storage.files import Entry
 from lsml_dask.storage.runs import live_runs
-from lsml_dask.storage.store import GENERATIONS, SEGMENTS, WORK, Store
+from lsml_dask.storage.store import Store
 
 log = logging.getLogger(__name__)
 
+_TRIES = 5
+
 
 @dataclass(frozen=True)
-class Collected:
+class Swept:
+    """The generations are those of one view."""
+
     kept: list[int]
     spared: list[int]  # beyond `keep`, but current so lately that a reader may still have them open
     dropped: list[int]
@@ -21,39 +32,92 @@ class Collected:
     bytes_freed: int
 
 
-def collect(store: Store, keep: int, grace_hours: float = DEFAULT_GRACE_HOURS, own: str | None = None) -> Collected:
+def collect(
+    store: Store,
+    keep: int,
+    grace_hours: float = DEFAULT_GRACE_HOURS,
+    *,
+    all_views: bool = False,
+    own: str | None = None,
+) -> Swept:
     """Keep the `keep` generations that were current last, all that they need, and whatever is young.
 
     `own` is the work folder of the run that is calling, if any.
     """
-    head = store.published()
-    cutoff = time.time() - grace_hours * 3600
-    by_recency = sorted(head.kept, key=lambda k: -(k.retired or float("inf")))
-    spared = [k for k in by_recency[keep:] if (k.retired or 0) > cutoff]
-    kept = tuple(k for k in head.kept if k in by_recency[:keep] or k in spared)
-    needed = {path for k in kept for path in Generation(store.files, k.path).references()}
-    running = live_runs(store)
+    for _ in range(_TRIES - 1):
+        with suppress(CommitConflict, Collected):  # what is garbage may have changed, so look again
+            return _collect(store, keep, grace_hours, all_views, own)
+    return _collect(store, keep, grace_hours, all_views, own)
 
-    sizes = {}
-    for path in (*store.folders(GENERATIONS), *store.folders(SEGMENTS), *store.folders(WORK)):
-        if path in needed or path in running:
-            continue
+
+def needed_by(store: Store, views: Iterable[View]) -> set[str]:
+    return {path for view in views for k in view.kept for path in (view.clicks, *store.at(k.path).references())}
+
+
+def _collect(store: Store, keep: int, grace_hours: float, all_views: bool, own: str | None) -> Swept:
+    head, cutoff = store.published(), time.time() - grace_hours * 3600
+    shown = head.of(store.view) if all_views else store.state(head)
+    views = {n: _thinned(v, keep, cutoff) if all_views or n == store.view else v for n, v in head.all_views.items()}
+    needed = needed_by(store, views.values())
+    # Folders are listed before runs, so that whoever is writing one of them has been seen.
+    unneeded = [path for path in store.folders(GENERATIONS, DELTAS, SEGMENTS, VIEWS, WORK) if path not in needed]
+    running = live_runs(store)
+    garbage = {}
+    for path in (path for path in unneeded if path not in running):
         entries = list(store.files.walk(path))
         if path in head.condemned or (entries and all(entry.modified <= cutoff for entry in entries)):
-            sizes[path] = sum(entry.size for entry in entries)
+            garbage[path] = entries
+    if others := [owner for path, owner in running.items() if path != own]:
+        # It may be writing any folder that no commit names yet, and may adopt any segment.
+        finished = {*head.condemned, *(kept.path for view in head.all_views.values() for kept in view.kept)}
+        if waiting := [path for path in garbage if path not in finished and not path.startswith(WORK)]:
+            log.warning(
+                "A run (%s) is writing to this store, so %d folders wait for the next gc.", others[0], len(waiting)
+            )
+            garbage = {path: entries for path, entries in garbage.items() if path not in waiting}
 
-    # Work folders belong to no commit, and deleting only those should not cost a running writer its turn.
-    condemned = tuple(path for path in sizes if not path.startswith(WORK))
-    if kept != head.kept or not set(condemned) <= set(head.condemned):
-        for owner in (owner for path, owner in running.items() if path != own):
-            log.warning("A run (%s) is writing to this store. It will have to be run again after this gc.", owner)
-        store.commit(replace(head, kept=kept, condemned=condemned), "gc")
-    for path in sizes:
+    # What belongs to no commit, or is condemned already, goes first: on a full disk, that may make room to commit.
+    fresh = [path for path in garbage if path not in head.condemned and not path.startswith(WORK)]
+    for path in garbage.keys() - fresh:
         store.files.delete(path)
-    return Collected(
-        kept=[k.generation for k in kept],
-        spared=sorted(k.generation for k in spared),
-        dropped=[k.generation for k in head.kept if k not in kept],
-        folders_deleted=len(sizes),
-        bytes_freed=sum(sizes.values()),
+    if fresh or views != head.all_views:
+        _condemn(store, head, views, fresh)
+    for path in fresh:
+        store.files.delete(path)
+    kept = [entry.generation for entry in views.get(store.view, shown).kept]
+    return Swept(
+        kept=kept,
+        spared=sorted(set(kept) - {entry.generation for entry in _thinned(shown, keep, math.inf).kept}),
+        dropped=[entry.generation for entry in shown.kept if entry.generation not in kept],
+        folders_deleted=len(garbage),
+        bytes_freed=_freed([entry for entries in garbage.values() for entry in entries]),
     )
+
+
+def _thinned(view: View, keep: int, cutoff: float) -> View:
+    latest = sorted(view.kept, key=lambda kept: -(kept.retired or math.inf))[:keep]
+    return view.keeping(kept for kept in view.kept if kept in latest or (kept.retired or 0) > cutoff)
+
+
+def _condemn(store: Store, head: Commit, views: dict[str, View], paths: list[str]) -> None:
+    try:
+        store.commit(
+            head,
+            "gc",
+            lambda state: state.with_views(views).model_copy(update={"condemned": tuple(paths), "view": None}),
+        )
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        advice = f"With no other command running, these can safely be deleted from it: {', '.join(paths[:5])}."
+        raise LsmlError(
+            f"{store.url} has no space left even to record what gc deletes. {advice if paths else 'Free a few kB.'} "
+            "Then run the same gc again."
+        ) from None
+
+
+def _freed(entries: list[Entry]) -> int:
+    """A file's bytes are freed with the last of its hard links."""
+    shared = Counter((entry.inode, entry.links, entry.size) for entry in entries if entry.links > 1)
+    alone = sum(entry.size for entry in entries if entry.links == 1)
+    return alone + sum(size for (_, links, size), count in shared.items() if count == links)

@@ -42,7 +42,14 @@ class Disk:
 
     def stat(self, key: str) -> Entry:
         status = self._path(key).stat()
-        return Entry(key, status.st_size, status.st_mtime, f"{status.st_size}:{status.st_mtime_ns}")
+        return Entry(
+            key,
+            status.st_size,
+            status.st_mtime,
+            f"{status.st_size}:{status.st_mtime_ns}",
+            status.st_ino,
+            status.st_nlink,
+        )
 
     def read(self, key: str) -> bytes:
         return self._path(key).read_bytes()
@@ -66,8 +73,17 @@ class Disk:
             os.link(draft, self._path(key))
         self.sync([key])
 
+    def copy(self, source: str, key: str) -> None:
+        paths = os.path.join(self.url, source), os.path.join(self.url, key)
+        try:
+            os.link(*paths)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(paths[1]), exist_ok=True)
+            os.link(*paths)
+
     def sync(self, keys: Iterable[str]) -> None:
-        for folder in {parent for key in keys for parent in Path(key).parents}:
+        holders = map(Path, {key.rpartition("/")[0] for key in keys})
+        for folder in {ancestor for holder in holders for ancestor in (holder, *holder.parents)}:
             descriptor = os.open(self.url / folder, os.O_RDONLY)
             try:
                 os.fsync(descriptor)

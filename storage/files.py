@@ -11,6 +11,8 @@ class Entry(NamedTuple):
     size: int
     modified: float
     version: str
+    inode: int = 0
+    links: int = 1  # on a disk, how many names share these bytes
 
 
 class Files(Protocol):
@@ -33,6 +35,9 @@ class Files(Protocol):
 
     def create(self, key: str, data: bytes) -> None:
         """Write a whole file durably, or raise FileExistsError."""
+
+    def copy(self, source: str, key: str) -> None:
+        """Give a file a second name, without its bytes passing through this process."""
 
     def sync(self, keys: Iterable[str]) -> None:
         """Make the names of these files outlast a power cut."""

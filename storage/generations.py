@@ -1,10 +1,16 @@
 """A generation: one immutable result of a run."""
 
+from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
+from lsml_dask.arrays import Array
+from lsml_dask.ids import Lookup
 from lsml_dask.storage import schema
 from lsml_dask.storage.folders import Folder
-from lsml_dask.storage.manifests import GenerationManifest
+from lsml_dask.storage.manifests import DeltaManifest, GenerationManifest
+from lsml_dask.storage.slots import Slots
 
 
 class Skip(NamedTuple):
@@ -13,21 +19,89 @@ class Skip(NamedTuple):
     stamp: int = 0  # the file is not tried again while it has this stamp; with 0, it is tried on every run
 
 
+class Delta(Folder[DeltaManifest]):
+    """A search index and a lookup, as a base has, of the items that one or more runs placed."""
+
+    declared = DeltaManifest
+
+
 class Generation(Folder[GenerationManifest]):
+    """Its own arrays are whole, and by row. It is searched in layers: a base, and the deltas that were placed since."""
+
     declared = GenerationManifest
 
     @property
     def fitted(self) -> "Generation":
         """The generation that holds the fitted chain: this one, unless it was made without a refit."""
-        return self if self.refitted else Generation(self.files, self.manifest.model)
+        return self._other(self.manifest.model)
+
+    @property
+    def base(self) -> "Generation":
+        return self._other(self.manifest.base or self.path)
+
+    def _other(self, path: str) -> "Generation":
+        if path != self.path and path not in self._others:
+            self._others[path] = Generation(self.files, path, self.owner)
+        return self._others.get(path, self)
+
+    @cached_property
+    def _others(self) -> dict[str, "Generation"]:
+        return {}
 
     @property
     def refitted(self) -> bool:
         return self.manifest.model == self.path
 
+    @cached_property
+    def deltas(self) -> list[Folder]:
+        return [Delta(self.files, delta.path, self.owner) for delta in self.manifest.deltas]
+
+    @property
+    def layers(self) -> list[Folder]:
+        return [self.base, *self.deltas]
+
+    @cached_property
+    def slots(self) -> Slots:
+        table = self[schema.SLOTS][:] if schema.SLOTS in self else np.empty((0, 2), np.int32)
+        return Slots(*np.ascontiguousarray(table.T))
+
     def references(self) -> list[str]:
-        """Every folder that it needs: itself, the one that holds its chain, and its segments."""
-        return list(dict.fromkeys([self.path, self.manifest.model, *(s.path for s in self.manifest.segments)]))
+        """Every folder that it needs, itself first."""
+        manifest = self.manifest
+        others = [delta.path for delta in manifest.deltas] + [segment.path for segment in manifest.segments]
+        return list(dict.fromkeys([self.path, manifest.model, manifest.base or self.path, *others]))
 
     def skips(self) -> list[Skip]:
         return [Skip(*entry) for entry in zip(*(self[spec][:].tolist() for spec in schema.SKIPS), strict=True)]
+
+    def source_order(self) -> Array:
+        """The row of each item that the source listed, in its order; -1 for one that was left out."""
+        if schema.ORDER not in self:
+            return np.arange(self.manifest.items, dtype=np.int32)
+        firsts, lengths = self[schema.ORDER][:].T
+        shifts = (firsts - (np.cumsum(lengths) - lengths)).astype(np.int32)
+        return np.where(
+            (firsts < 0).repeat(lengths), -1, np.arange(lengths.sum(), dtype=np.int32) + shifts.repeat(lengths)
+        )
+
+    def rows_of(self, keys: Array) -> Array:
+        """The row of each key, or -1."""
+        rows = np.full(len(keys), -1, np.int32)
+        for layer in self.layers if len(keys) else []:
+            slots = slots_in(layer, keys)
+            rows = np.maximum(rows, self.slots.rows_of(slots))  # a changed item is gone from all but one layer
+        return rows
+
+
+def slots_in(layer: Folder, keys: Array) -> Array:
+    """The slot of each key in a base or a delta, even if its item has gone since; or -1."""
+    order, slots = np.argsort(keys), np.empty(len(keys), np.int32)  # in order, the search stays in the cache
+    slots[order] = Lookup(layer[schema.LOOKUP_KEYS][:], layer[schema.LOOKUP_ROWS][:]).exact(keys[order])
+    return slots
+
+
+def as_runs(order: Array) -> Array:
+    """`source_order` as it is stored."""
+    steps = np.diff(order, prepend=np.int32(-3))
+    starts = np.flatnonzero(np.where(order < 0, steps != 0, (steps != 1) | (order == 0)))
+    return np.column_stack([order[starts], np.diff(starts, append=len(order))])

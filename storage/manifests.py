@@ -19,7 +19,7 @@ class Manifest(Record):
 
 
 class Recipe(Record):
-    """How items were described. Descriptors can be reused exactly where their recipes are equal."""
+    """How items were described."""
 
     name: str  # of the extractor, or "vectors"
     parameters: dict[str, Any]
@@ -30,6 +30,7 @@ class SegmentManifest(Manifest):
     recipe: Recipe
     rows: int
     longest_id: int  # in bytes
+    created: float = 0.0
 
 
 class SegmentEntry(Record):
@@ -40,12 +41,21 @@ class SegmentEntry(Record):
     longest_id: int
 
 
+class DeltaManifest(Manifest):
+    rows: int
+
+
+class DeltaEntry(Record):
+    path: str
+    rows: int
+
+
 class ShardEntry(Record):
     """Lets the next run pass over a shard that has not changed."""
 
     version: str
     shape: list[int]
-    start: int  # its first row in the generation
+    start: int  # where it begins in the source's order
 
 
 class FeedbackRead(Record):
@@ -89,13 +99,13 @@ class Score(Record):
 class Inputs(Record):
     """What a generation was made from."""
 
+    view: str = "default"
     source: str
     root: str  # what locations and relative ids are relative to
     shards: dict[str, ShardEntry]
     settings: dict[str, Any]
     dim: int
     recipe: Recipe
-    items_digest: str
     side_digest: str | None  # of the feedback; None if it was not learned
 
 
@@ -119,6 +129,10 @@ class Counts(Record):
     decoded: int
     skipped: int
 
+    @property
+    def changes(self) -> int:
+        return self.added + self.changed + self.removed
+
 
 class GenerationManifest(Counts, Learning, Inputs, Manifest):
     generation: int
@@ -126,6 +140,10 @@ class GenerationManifest(Counts, Learning, Inputs, Manifest):
     written_by: str
     segments: list[SegmentEntry]
     probes: dict[int, int]  # for each space that has a search index
+    base: str | None = None  # the folder that holds the search indexes, if this one does not
+    deltas: list[DeltaEntry] = []  # what was placed since the base, oldest first
+    drift: int = 0  # items added, changed or removed since the chain was fitted
+    reason: str = ""  # why `--refit auto` did or did not refit
     notes: list[str]
     seconds: dict[str, float]
 

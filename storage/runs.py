@@ -12,8 +12,9 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
+from lsml_dask.storage.commits import DEFAULT_VIEW, WORK
 from lsml_dask.storage.locations import is_url
-from lsml_dask.storage.store import WORK, Store
+from lsml_dask.storage.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ def _is_running(pid: int) -> bool:
         return False
 
 
-def live_runs(store: Store) -> dict[str, str]:
+def live_runs(store: Store, view: str | None = None) -> dict[str, str]:
     """Work folders with a recent heartbeat, and who owns each. Clears those of dead processes on this host."""
     live = {}
     for path in store.folders(WORK):
@@ -43,7 +44,7 @@ def live_runs(store: Store) -> dict[str, str]:
             beat = json.loads(store.files.read(f"{path}/{HEARTBEAT}"))
             if beat["space"] == _process_space() and not _is_running(beat["pid"]):
                 store.files.delete(path)
-            elif time.time() - beat["time"] < _SILENT_SECONDS:
+            elif time.time() - beat["time"] < _SILENT_SECONDS and view in (None, beat.get("view", DEFAULT_VIEW)):
                 live[path] = f"process {beat['pid']} on {beat['host']}"
     return live
 
@@ -51,10 +52,10 @@ def live_runs(store: Store) -> dict[str, str]:
 @contextmanager
 def announced(store: Store) -> Iterator[str]:
     """A work folder with a heartbeat, removed when the run ends."""
-    for owner in live_runs(store).values():
-        log.warning("Another run (%s) is writing to this store. Both go on, and only the first will commit.", owner)
+    for owner in live_runs(store, store.view).values():
+        log.warning("Another run (%s) is writing to this view. Both go on, and only the first will commit.", owner)
     path = f"{WORK}/{uuid.uuid4().hex[:16]}"
-    owner_fields = {"host": socket.gethostname(), "space": _process_space(), "pid": os.getpid()}
+    owner_fields = {"host": socket.gethostname(), "space": _process_space(), "pid": os.getpid(), "view": store.view}
     created = [] if is_url(store.url) else [p for p in (f"{store.url}/{WORK}", store.url) if not os.path.exists(p)]
     ended = threading.Event()
 

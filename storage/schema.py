@@ -1,8 +1,8 @@
 """Every array of the store, declared once. docs/store.md lists them, and a test keeps the two in step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,10 @@ PIXELS = Spec("pixels", "uint8", ("item", "height", "width", "channel"), "a smal
 DESCRIPTORS = Spec("descriptors", None, ("item", "descriptor"), "the extractor's output", compressed=True)
 SEGMENT = (IDS, KEYS, STAMPS, LOCATIONS, PIXELS, DESCRIPTORS)
 
-FEATURES = Spec("features", "float32", ("item", "feature"), "descriptors after PCA, before learning")
-EMBEDDINGS = Spec("embeddings", "float32", ("item", "axis"), "positions after learning")
-GRAPH = Spec("graph", "int32", ("item", "neighbor"), "rows of each item's nearest neighbours by features")
-MEMBERS = Spec("members", "int32", ("item", "place"), "each item's segment, and its row there", compressed=True)
+EMBEDDINGS = Spec("embeddings", "float32", ("item", "axis"), "positions after learning", compressed=True)
+MEMBERS = Spec("members", "int32", ("item", "field"), "each item's segment, and its row there", compressed=True)
 LOOKUP_KEYS = Spec("lookup/keys", "uint64", ("item",), "the keys, sorted")
-LOOKUP_ROWS = Spec("lookup/rows", "int32", ("item",), "the row of each sorted key")
+LOOKUP_ROWS = Spec("lookup/rows", "int32", ("item",), "the slot of each sorted key", compressed=True)
 SKIPPED_NAMES = Spec("skipped/names", "str", ("file",), "ids of the files left out", compressed=True)
 SKIPPED_REASONS = Spec("skipped/reasons", "str", ("file",), "why", compressed=True)
 SKIPPED_STAMPS = Spec("skipped/stamps", "uint64", ("file",), "the stamp that failed, or 0 to try again on every run")
@@ -42,21 +40,48 @@ DISSIMILAR = Spec("taught/dissimilar", "int32", ("pair", "end"), "rows of the di
 TRIPLETS = Spec("taught/triplets", "int32", ("triplet", "end"), "rows of each query, closer and farther item")
 SKIPS = (SKIPPED_NAMES, SKIPPED_REASONS, SKIPPED_STAMPS)
 TAUGHT = (LABELLED, CLASSES, SIMILAR, DISSIMILAR, TRIPLETS)
-GENERATION = (IDS, KEYS, STAMPS, FEATURES, EMBEDDINGS, GRAPH, MEMBERS, LOOKUP_KEYS, LOOKUP_ROWS, *SKIPS, *TAUGHT)
+ORDER = Spec(
+    "order",
+    "int32",
+    ("run", "field"),
+    "the source's order: each run's first row (-1 for none) and length",
+    compressed=True,
+)
+SLOTS = Spec(
+    "slots", "int32", ("slot", "field"), "each slot that is not its own row, and its row (-1 if gone)", compressed=True
+)
+GENERATION = (IDS, KEYS, STAMPS, EMBEDDINGS, MEMBERS, ORDER, *SKIPS)
+LOOKUP = (LOOKUP_KEYS, LOOKUP_ROWS)
+FEATURES = Spec("features", "float32", ("item", "feature"), "only in format 1, which also has them in search/0")
 
-VECTORS = Spec("vectors", "float32", ("item", "axis"), "the vectors, sorted by cell")
-ROWS = Spec("rows", "int32", ("item",), "the row of each in the generation")
+VECTORS = Spec("vectors", "float32", ("item", "axis"), "the vectors, sorted by cell", compressed=True)
+ROWS = Spec("rows", "int32", ("item",), "the slot of each", compressed=True)
 NAMES = Spec("names", "str", ("item",), "the id of each", compressed=True)
 STARTS = Spec("starts", "int64", ("bound",), "where each cell starts")
 CENTROIDS = Spec("centroids", "float32", ("cell", "axis"), "the cells' centres, sorted by district")
 DISTRICTS = Spec("districts", "float32", ("district", "axis"), "the centres of runs of nearby cells")
 DISTRICT_STARTS = Spec("district_starts", "int64", ("bound",), "where each district's cells start")
-SEARCH = (VECTORS, ROWS, NAMES, STARTS, CENTROIDS, DISTRICTS, DISTRICT_STARTS)
+PROBE_RANKS = Spec(
+    "probe_ranks",
+    "int64",
+    ("query", "neighbor"),
+    "how many cells a sample probed before each neighbour's",
+    compressed=True,
+)
+GRAPH = Spec(
+    "graph", "int32", ("item", "neighbor"), "positions of each item's nearest, if LSML needed them", compressed=True
+)
+GONE = Spec(
+    "gone", "int32", ("item", "field"), "beside `slots`: the layer and position of each that is gone", compressed=True
+)
+SEARCH = (VECTORS, ROWS, NAMES, STARTS, CENTROIDS, DISTRICTS, DISTRICT_STARTS, PROBE_RANKS, GRAPH, GONE)
 
 MEAN = Spec("mean", "float64", ("input",), "subtracted first")
 MATRIX = Spec("matrix", "float64", ("input", "output"), "then multiplied; absent for the identity")
 LANDMARKS = Spec("landmarks", "float64", ("input", "axis"), "centres of the RBF kernel, in a kernel step")
-OUTPUTS = Spec("outputs", "float32", ("item", "axis"), "where a local step put each item, unless it is the last")
+OUTPUTS = Spec(
+    "outputs", "float32", ("item", "axis"), "where a local step put each item, unless it is the last", compressed=True
+)
 STEP = (MEAN, MATRIX, LANDMARKS, OUTPUTS)
 
 REDUCTION = "model/reduction"  # the group of the PCA
@@ -69,3 +94,8 @@ def space_group(number: int) -> str:
 
 def step_group(number: int) -> str:
     return f"model/{number}"
+
+
+def vectors_of(space: int) -> Spec:
+    """Features hardly compress, and placing a night's items reads nearly all of them, so they are kept raw."""
+    return replace(VECTORS.under(space_group(space)), compressed=space > 0)

@@ -1,11 +1,13 @@
 """Segments: what ingest computed for a chunk of items. They are immutable, and shared between generations."""
 
+import time
 from typing import Any
 
 from lsml_dask.storage import schema
+from lsml_dask.storage.commits import SEGMENTS
 from lsml_dask.storage.folders import Folder
-from lsml_dask.storage.manifests import Checksums, Recipe, SegmentEntry, SegmentManifest
-from lsml_dask.storage.store import SEGMENTS, Store
+from lsml_dask.storage.manifests import Recipe, SegmentEntry, SegmentManifest
+from lsml_dask.storage.store import Store
 
 
 class Segment(Folder[SegmentManifest]):
@@ -18,9 +20,9 @@ class Segment(Folder[SegmentManifest]):
 
 def write_segment(store: Store, recipe: Recipe, columns: dict[schema.Spec, Any]) -> SegmentEntry:
     store.establish()
-    draft, written = store.draft(SEGMENTS), Checksums()
+    draft = store.draft(SEGMENTS)
     for spec, data in columns.items():
-        written |= draft.write(spec, data)
+        draft.write(spec, data)
     rows, longest = len(columns[schema.IDS]), max(len(name.encode()) for name in columns[schema.IDS])
-    draft.seal(written, SegmentManifest(recipe=recipe, rows=rows, longest_id=longest))
+    draft.seal(SegmentManifest(recipe=recipe, rows=rows, longest_id=longest, created=time.time()))
     return SegmentEntry(path=draft.path, rows=rows, longest_id=longest)

@@ -1,84 +1,50 @@
-"""The store, and the numbered commits that say which generation is current."""
+"""A store, as seen from one of its views."""
 
-import json
 import os
+import re
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 from lsml_dask.errors import CommitConflict, InputError
+from lsml_dask.storage.commits import (
+    COMMITS,
+    DEFAULT_VIEW,
+    GENERATIONS,
+    ROOT,
+    SEGMENTS,
+    WORK,
+    Commit,
+    View,
+    create_commit,
+    read_commit,
+    read_head,
+    root,
+)
+from lsml_dask.storage.drafts import Draft
 from lsml_dask.storage.files import Files
-from lsml_dask.storage.folders import Draft, Folder
+from lsml_dask.storage.folders import Folder
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.locations import open_files
 from lsml_dask.storage.manifests import Manifest
-from lsml_dask.storage.schema import FORMAT
-from lsml_dask.storage.sealed import damaged, read_required, read_sealed, seal, with_checksum
+from lsml_dask.storage.sealed import damaged
 
-ROOT = "zarr.json"
-COMMITS, GENERATIONS, SEGMENTS, FEEDBACK, WORK = "commits", "generations", "segments", "feedback", "work"
-
-
-@dataclass(frozen=True)
-class Kept:
-    """A generation that has not been collected."""
-
-    generation: int
-    path: str
-    retired: float | None = None  # when it last stopped being current
-
-
-@dataclass(frozen=True)
-class Commit:
-    """The whole state of the store. Number 0 stands for a store with no commit yet."""
-
-    number: int = 0
-    action: str = ""
-    time: float = 0.0
-    generation: int = 0
-    latest_generation: int = 0
-    kept: tuple[Kept, ...] = ()
-    condemned: tuple[str, ...] = ()  # folders that gc is deleting, which no run may adopt
-    token: str = field(default="", repr=False)
-
-    def switch_to(self, generation: int, path: str) -> Self:
-        now = time.time()
-        others = [k if k.retired else replace(k, retired=now) for k in self.kept if k.generation != generation]
-        kept = tuple(sorted([*others, Kept(generation, path)], key=lambda k: k.generation))
-        latest = max(generation, self.latest_generation)
-        return replace(self, generation=generation, latest_generation=latest, kept=kept)
-
-    def path_of(self, generation: int) -> str:
-        for kept in self.kept:
-            if kept.generation == generation:
-                return kept.path
-        numbers = ", ".join(str(kept.generation) for kept in self.kept)
-        raise InputError(f"The store has no generation {generation}. It keeps: {numbers}.")
-
-
-def numbered(folder: str, number: int) -> str:
-    return f"{folder}/{number:08d}.json"
-
-
-def highest_number(files: Files, folder: str) -> int:
-    stems = (name.removesuffix(".json") for name in files.children(folder))
-    return max((int(stem) for stem in stems if stem.isdecimal()), default=0)
-
-
-def _root(commit: int) -> bytes:
-    attributes = with_checksum({"lsml_format": FORMAT, "commits_at_least": commit})
-    return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
+_VIEW_NAME = re.compile(r"\w[\w.-]{0,63}")
 
 
 @dataclass(frozen=True)
 class Store:
     files: Files
+    view: str = DEFAULT_VIEW
 
     @classmethod
-    def open(cls, location: str | os.PathLike[str], *, may_be_new: bool = False) -> Self:
-        store = cls(open_files(location))
+    def open(cls, location: str | os.PathLike[str], view: str | None = None, *, may_be_new: bool = False) -> Self:
+        if view is not None and not _VIEW_NAME.fullmatch(view):
+            raise InputError(f"--view {view!r}: a name is up to 64 letters, digits, dots, hyphens and underscores.")
+        store = cls(open_files(location), view or DEFAULT_VIEW)
         try:
             names = set(store.files.children(""))
         except NotADirectoryError:
@@ -99,79 +65,96 @@ class Store:
         """Mark the folder as a store, ahead of the first segment."""
         if ROOT not in self.files.children(""):
             with suppress(FileExistsError):
-                self.files.create(ROOT, _root(0))
-
-    def _commits_at_least(self) -> int:
-        """Check the format. The count in the root is what reveals a lost last commit."""
-        data = read_required(self.files, ROOT)
-        try:
-            attributes = json.loads(data)["attributes"]
-            version, count = int(attributes["lsml_format"]), int(attributes["commits_at_least"])
-        except (ValueError, KeyError, TypeError):
-            raise damaged(self.files, ROOT, "fails its checksum") from None
-        if version > FORMAT:
-            raise InputError(f"{self.url} has format {version}, and this release reads up to {FORMAT}. Upgrade it.")
-        if data != _root(count):
-            raise damaged(self.files, ROOT, "fails its checksum")
-        return count
+                self.files.create(ROOT, root(0))
 
     def head(self) -> Commit:
-        if not {ROOT, COMMITS} & set(self.files.children("")):
-            return Commit()
-        number = max(self._commits_at_least(), highest_number(self.files, COMMITS))
-        return self.read_commit(number) if number else Commit()
+        return read_head(self.files)
 
     def read_commit(self, number: int) -> Commit:
-        fields: dict[str, Any] = read_sealed(self.files, numbered(COMMITS, number))
-        if fields["number"] != number:
-            raise damaged(self.files, numbered(COMMITS, number), f"holds commit {fields['number']}")
-        fields.update(kept=tuple(Kept(**entry) for entry in fields["kept"]), condemned=tuple(fields["condemned"]))
-        return Commit(**fields)
+        return read_commit(self.files, number)
 
     def published(self) -> Commit:
         head = self.head()
-        if not head.number:
+        if not head.all_views:
             raise InputError(f"{self.url} has no generation yet: no run of `lsml index` has finished.")
         return head
 
+    def state(self, head: Commit | None = None) -> View:
+        """Of this view, which must exist."""
+        views = (head or self.published()).all_views
+        if self.view not in views:
+            raise InputError(f"{self.url} has no view {self.view!r}. Name one with --view: {', '.join(views)}.")
+        return views[self.view]
+
     def generation(self, number: int | None = None) -> Generation:
         """A kept generation; by default the current one."""
-        head = self.published()
-        return Generation(self.files, head.path_of(head.generation if number is None else number))
+        state = self.state()
+        return self.at(state.path_of(state.generation if number is None else number))
 
-    def commit(self, state: Commit, action: str) -> Commit:
-        """Record `state` at the number after the one that it was read from, or fail."""
-        commit = replace(state, number=state.number + 1, action=action, time=time.time(), token=uuid.uuid4().hex)
-        key, data = numbered(COMMITS, commit.number), seal(asdict(commit))
-        try:
-            self.files.create(key, data)
-        except FileExistsError:
-            # A put whose answer was lost is retried, and then finds its own file.
-            if self.files.read(key) != data:
-                raise self.conflict(commit.number, action) from None
-        with suppress(OSError):  # the count is only a lower bound, and the commit stands without it
-            self.files.write(ROOT, _root(commit.number))
-        return commit
+    def at(self, path: str) -> Generation:
+        return Generation(self.files, path, owner=path)
 
-    def conflict(self, number: int, action: str) -> CommitConflict:
+    def commit(
+        self,
+        base: Commit,
+        action: str,
+        change: Callable[[Commit], Commit],
+        may_follow: Callable[[Commit], bool] = lambda _: False,
+    ) -> Commit:
+        """Record `change(base)`. If other commits came first, and it `may_follow` each, change the last instead."""
+        while True:
+            stamp = {"number": base.number + 1, "action": action, "time": time.time(), "token": uuid.uuid4().hex}
+            commit = change(base.model_copy(update={"view": self.view})).model_copy(update=stamp)
+            if create_commit(self.files, commit):
+                return commit
+            if not may_follow(base := self.read_commit(commit.number)):
+                raise self.conflict(base, action)
+
+    def make_current(self, base: Commit, generation: Generation, action: str) -> Commit:
+        """Runs on other views, and a gc that spares what this generation needs, do not stand in its way."""
+        before, needed = base.of(self.view), set(generation.references())
+
+        def may_follow(other: Commit) -> bool:
+            now = other.of(self.view)
+            unmoved = (now.generation, now.latest_generation) == (before.generation, before.latest_generation)
+            return unmoved and other.forgotten == base.forgotten and not needed & set(other.condemned)
+
+        def switch(head: Commit) -> Commit:
+            return head.with_views(
+                {self.view: head.of(self.view).switch_to(generation.manifest.generation, generation.path)}
+            )
+
+        return self.commit(base, action, switch, may_follow)
+
+    def conflict(self, other: Commit, action: str) -> CommitConflict:
         return CommitConflict(
-            f"Another run ({self.read_commit(number).action}) committed to {self.url} first, so this {action} was not "
-            "committed. Run it again: what it has decoded will be reused."
+            f"Another run ({other.action}) committed to {self.url} first, so this {action} was not committed. Run it "
+            "again: what it has decoded will be reused."
         )
 
-    def rollback(self, generation: int) -> Commit:
+    def rollback(self, number: int) -> Commit:
         head = self.published()
-        folder = Generation(self.files, head.path_of(generation))
-        for path in folder.references():
+        generation = self.at(self.state(head).path_of(number))
+        for path in generation.references():
             for fault in self.folder(path).faults():
-                raise damaged(self.files, folder.path, f"cannot be made current: {fault}")
-        return self.commit(head.switch_to(generation, folder.path), "rollback")
+                raise damaged(self.files, generation.path, f"cannot be made current: {fault}")
+        return self.make_current(head, generation, "rollback")
+
+    def drop_view(self) -> Commit:
+        """gc then deletes what only this view needed."""
+        head = self.published()
+        if self.state(head) and self.view == DEFAULT_VIEW:
+            raise InputError("The default view cannot be dropped: programs that read the store with zarr rely on it.")
+        if len(head.all_views) == 1:
+            raise InputError(f"{self.view!r} is the only view. To be rid of it, delete the store.")
+        views = {name: view for name, view in head.views.items() if name != self.view}
+        return self.commit(head, "drop", lambda state: state.model_copy(update={"views": views}))
 
     def folder(self, path: str) -> Folder[Manifest]:
         return Folder(self.files, path)
 
-    def folders(self, kind: str) -> list[str]:
-        return [f"{kind}/{name}" for name in self.files.children(kind)]
+    def folders(self, *kinds: str) -> list[str]:
+        return [f"{kind}/{name}" for kind in kinds for name in self.files.children(kind)]
 
     def draft(self, kind: str, prefix: str = "") -> Draft:
         """A folder under a name of its own, so that two attempts at one task never meet."""

@@ -6,30 +6,30 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from lsml_dask.errors import DamagedStore
-from lsml_dask.storage.clicks import count_batches
+from lsml_dask.storage.commits import Commit, highest_number, numbered
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.sealed import read_sealed
-from lsml_dask.storage.store import FEEDBACK, Commit, Store, numbered
+from lsml_dask.storage.store import Store
 
 
 @dataclass(frozen=True)
 class Verification:
     ok: bool
-    generations: list[int]
+    generations: list[int]  # of one view
     problems: list[str]
 
 
-def verify(store: Store) -> Verification:
+def verify(store: Store, *, all_views: bool = True) -> Verification:
     try:
         head = store.published()
-        while (problems := _problems(store, head)) and (now := store.published()).kept != head.kept:
-            head = now  # gc ran meanwhile, and what it deleted is not damage
+        while (problems := _problems(store, head, all_views)) and (now := store.published()).number != head.number:
+            head = now  # gc may have run meanwhile, and what it deleted is not damage
     except DamagedStore as error:
         return Verification(False, [], [str(error)])
-    return Verification(not problems, [kept.generation for kept in head.kept], problems)
+    return Verification(not problems, [kept.generation for kept in head.of(store.view).kept], problems)
 
 
-def _problems(store: Store, head: Commit) -> list[str]:
+def _problems(store: Store, head: Commit, all_views: bool) -> list[str]:
     problems: list[str] = []
 
     @contextmanager
@@ -43,15 +43,16 @@ def _problems(store: Store, head: Commit) -> list[str]:
         with noting():
             store.read_commit(number)
     paths: set[str] = set()
-    batches = count_batches(store)
-    for kept in head.kept:
-        with noting():
-            generation = Generation(store.files, kept.path)
-            paths.update(generation.references())
-            batches = max(batches, generation.manifest.feedback.batches)
-    for number in range(1, batches + 1):
-        with noting():
-            read_sealed(store.files, numbered(FEEDBACK, number))
+    for view in head.all_views.values() if all_views else [store.state(head)]:
+        batches = highest_number(store.files, view.clicks)
+        for kept in view.kept:
+            with noting():
+                generation = Generation(store.files, kept.path)
+                paths.update(generation.references())
+                batches = max(batches, generation.manifest.feedback.batches)
+        for number in range(1, batches + 1):
+            with noting():
+                read_sealed(store.files, numbered(view.clicks, number))
     with ThreadPoolExecutor(8) as pool:
         for faults in pool.map(lambda path: list(store.folder(path).faults()), sorted(paths)):
             problems += faults

@@ -15,6 +15,7 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 
 from lsml_dask import build_index
+from lsml_dask.search.stored import stored_features
 from lsml_dask.storage import schema
 from lsml_dask.storage.locations import open_files
 from lsml_dask.storage.segments import Segment
@@ -71,13 +72,22 @@ def at(stage, action):
     return lambda name, *_: name == stage and pending and pending.pop()()
 
 
-def stored(store, spec=schema.EMBEDDINGS, generation=None):
-    folder = Store.open(store).generation(generation)
-    return dict(zip(folder[schema.IDS][:].tolist(), folder[spec][:], strict=True))
+def stored(store, spec=schema.EMBEDDINGS, generation=None, view=None):
+    """By id, in the source's order."""
+    opened = Store.open(store, view).generation(generation)
+    table, order = stored_features(opened) if spec is schema.FEATURES else opened[spec], opened.source_order()
+    return dict(zip(opened[schema.IDS][order[order >= 0]].tolist(), table[order[order >= 0]], strict=True))
 
 
 def matrix(store, spec=schema.EMBEDDINGS):
-    return Store.open(store).generation()[spec][:]
+    return np.array(list(stored(store, spec).values()))
+
+
+def stored_graph(store):
+    """By row."""
+    opened = Store.open(store).generation()
+    rows, graph = (opened[spec.under("search/0")][:] for spec in (schema.ROWS, schema.GRAPH))
+    return rows[graph][np.argsort(rows)]
 
 
 def snapshot(folder):

@@ -10,7 +10,7 @@ import typer
 
 from lsml_dask.cli import building, maintaining, scoring, searching, showing
 from lsml_dask.cli.terminal import WarningHandler, say
-from lsml_dask.errors import DamagedStore, InputError, LsmlError
+from lsml_dask.errors import Collected, DamagedStore, InputError, LsmlError
 from lsml_dask.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -19,7 +19,7 @@ for _command in (
     *(building.index, searching.query, scoring.evaluate, showing.serve, showing.report, showing.demo),
     *(searching.export, building.neighbors, building.transform),
     *(maintaining.info, maintaining.skipped, maintaining.history, maintaining.rollback, maintaining.verify),
-    maintaining.gc,
+    *(maintaining.gc, maintaining.views, maintaining.forget),
 ):
     app.command()(_command)
 
@@ -50,6 +50,8 @@ def main() -> None:
         app(prog_name="lsml")
     except InputError as error:
         _fail(str(error), 2)
+    except Collected as error:
+        _fail(str(error), 1)
     except DamagedStore as error:
         _fail(f"The store is damaged: {error}. `lsml verify` lists all faults; `lsml index --repair` mends most.", 1)
     except BrokenPipeError:

@@ -17,6 +17,13 @@ GenerationNumber = Annotated[
     int | None, typer.Option(metavar="N", help="A kept generation. The default is the current one.")
 ]
 
+ViewName = Annotated[
+    str | None, typer.Option("--view", metavar="NAME", help='Which notion of similar. The default is "default".')
+]
+Since = Annotated[
+    int | None, typer.Option(metavar="GENERATION", help="Write only what differs from this kept generation.")
+]
+
 CLUSTER = ("workers", "memory_limit", "scheduler")
 COLUMNS = ("id_column", "vector_column")
 

@@ -8,7 +8,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lsml_dask.cli.arguments import CLUSTER, COLUMNS, AsJson, Count, GenerationNumber, SourcePath, StorePath, with_flags
+from lsml_dask.cli.arguments import (
+    CLUSTER,
+    COLUMNS,
+    AsJson,
+    Count,
+    GenerationNumber,
+    Since,
+    SourcePath,
+    StorePath,
+    ViewName,
+    with_flags,
+)
 from lsml_dask.cli.terminal import print_json, progress_bars, say
 from lsml_dask.settings import Request
 
@@ -39,7 +50,9 @@ def index(
     if as_json:
         print_json(asdict(outcome))
     else:
-        print(summary(outcome), outcome.verdict, sep="\n")
+        for own in (outcome, *outcome.other_views):
+            view = f"View {own.view}: " if outcome.other_views else ""
+            print(*filter(None, [view + summary(own), own.reason, own.verdict]), sep="\n")
 
 
 def summary(outcome: "Outcome") -> str:
@@ -51,7 +64,7 @@ def summary(outcome: "Outcome") -> str:
 
 @contextmanager
 def _reading(
-    name: str, store: str, number: int | None, request: Request, module: str
+    name: str, store: str, view: str | None, number: int | None, request: Request, module: str
 ) -> Iterator[tuple["Workspace", "Generation"]]:
     """A workspace for the tasks of `module`. They only read, so the store may be read-only."""
     from lsml_dask.compute.cluster import open_executor
@@ -59,7 +72,7 @@ def _reading(
     from lsml_dask.storage.folders import MANIFEST
     from lsml_dask.storage.store import Store
 
-    generation = Store.open(store).generation(number)
+    generation = Store.open(store, view).generation(number)
     needed = {f"the store {generation.files.url}": f"{generation.files.url}/{generation.path}/{MANIFEST}"}
     with progress_bars() as progress, ExitStack() as stack:
         executor = open_executor(stack, request, None, needed, module)
@@ -71,22 +84,26 @@ def neighbors(
     store: StorePath,
     out: Annotated[str, typer.Argument(metavar="OUT", help="A .csv or .parquet file.")],
     k: Count = 20,
+    since: Since = None,
     generation: GenerationNumber = None,
+    view: ViewName = None,
     **options: Any,
 ) -> None:
     """Write every item's results as a table.
 
-    The columns are id, rank, neighbor_id and distance.
+    The columns are id, rank, neighbor_id and distance. With --since, a removed item is one row of rank 0.
     """
     from lsml_dask.search.export import TABLE_SUFFIXES, output_path, write_table
     from lsml_dask.search.related import neighbor_tables
+    from lsml_dask.storage.store import Store
 
     path = output_path(out, TABLE_SUFFIXES)
-    with _reading("neighbors", store, generation, Request.of(options), neighbor_tables.__module__) as (
+    earlier = None if since is None else Store.open(store, view).generation(since)
+    with _reading("neighbors", store, view, generation, Request.of(options), neighbor_tables.__module__) as (
         workspace,
         folder,
     ):
-        count = write_table(path, neighbor_tables(workspace, folder, k))
+        count = write_table(path, neighbor_tables(workspace, folder, k, earlier))
     say(f"Wrote {count:,} rows to {path}.")
 
 
@@ -96,6 +113,7 @@ def transform(
     source: SourcePath,
     out: Annotated[str, typer.Argument(metavar="OUT", help="A .npz, .parquet, .csv or .faiss file.")],
     generation: GenerationNumber = None,
+    view: ViewName = None,
     **options: Any,
 ) -> None:
     """Place new images or vectors in the learned space.
@@ -106,6 +124,6 @@ def transform(
     from lsml_dask.search.new_items import new_items
 
     path, request = output_path(out, WRITERS), Request.of(options)
-    with _reading("transform", store, generation, request, new_items.__module__) as (workspace, folder):
+    with _reading("transform", store, view, generation, request, new_items.__module__) as (workspace, folder):
         count = write_items(path, new_items(workspace, folder, source, request))
     say(f"Wrote {count:,} items to {path}.")

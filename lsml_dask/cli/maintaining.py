@@ -5,29 +5,34 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lsml_dask.cli.arguments import AsJson, GenerationNumber, StorePath
+from lsml_dask.cli.arguments import AsJson, GenerationNumber, StorePath, ViewName
 from lsml_dask.cli.terminal import print_json, print_table, printable, say, score_lines
+from lsml_dask.errors import InputError
 from lsml_dask.settings import DEFAULT_GRACE_HOURS
 
 if TYPE_CHECKING:
     from lsml_dask.storage.store import Store
 
 
-def _open(location: str) -> "Store":
+OnlyView = Annotated[str | None, typer.Option("--view", metavar="NAME", help="Only this view. The default is all.")]
+
+
+def _open(location: str, view: str | None) -> "Store":
     from lsml_dask.storage.store import Store
 
-    return Store.open(location)
+    return Store.open(location, view)
 
 
-def info(store: StorePath, generation: GenerationNumber = None, as_json: AsJson = False) -> None:
+def info(store: StorePath, generation: GenerationNumber = None, view: ViewName = None, as_json: AsJson = False) -> None:
     """Describe the current generation."""
     from lsml_dask.search import status
 
-    facts = status.info(_open(store).generation(generation))
+    facts = status.info(_open(store, view).generation(generation))
     if as_json:
         print_json(facts)
         return
     notes, scores, verdict, unlearned = (facts.pop(name) for name in ("notes", "scores", "verdict", "unlearned"))
+    notes += filter(None, [facts.pop("reason")])
     notes += [f"Not learned yet: {change}." for change in unlearned]
     print_table(
         [name, ", ".join(f"{key}={v}" for key, v in value.items()) if isinstance(value, dict) else value]
@@ -37,9 +42,11 @@ def info(store: StorePath, generation: GenerationNumber = None, as_json: AsJson 
         print(printable(line))
 
 
-def skipped(store: StorePath, generation: GenerationNumber = None, as_json: AsJson = False) -> None:
+def skipped(
+    store: StorePath, generation: GenerationNumber = None, view: ViewName = None, as_json: AsJson = False
+) -> None:
     """List the files that were left out, and why."""
-    skips = _open(store).generation(generation).skips()
+    skips = _open(store, view).generation(generation).skips()
     if as_json:
         print_json([{"id": skip.id, "reason": skip.reason} for skip in skips])
     elif skips:
@@ -48,11 +55,11 @@ def skipped(store: StorePath, generation: GenerationNumber = None, as_json: AsJs
         say("No file was skipped.")
 
 
-def history(store: StorePath, as_json: AsJson = False) -> None:
+def history(store: StorePath, view: ViewName = None, as_json: AsJson = False) -> None:
     """List the commits, oldest first."""
     from lsml_dask.search import status
 
-    entries = status.history(_open(store))
+    entries = status.history(_open(store, view))
     if as_json:
         print_json(entries)
     else:
@@ -64,12 +71,13 @@ def history(store: StorePath, as_json: AsJson = False) -> None:
 def rollback(
     store: StorePath,
     generation: Annotated[int, typer.Argument(metavar="GENERATION", help="As `lsml history` lists it.")],
+    view: ViewName = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a kept generation current again."""
     from lsml_dask.search.status import feedback_since
 
-    opened = _open(store)
+    opened = _open(store, view)
     commit = opened.rollback(generation)
     if newer := feedback_since(opened.generation(generation)):
         say(
@@ -82,11 +90,11 @@ def rollback(
         print(f"Generation {generation} is current.")
 
 
-def verify(store: StorePath, as_json: AsJson = False) -> None:
+def verify(store: StorePath, view: OnlyView = None, as_json: AsJson = False) -> None:
     """Check every byte of every kept generation."""
     from lsml_dask.storage.verify import verify as check
 
-    verdict = check(_open(store))
+    verdict = check(_open(store, view), all_views=view is None)
     if as_json:
         print_json(asdict(verdict))
     else:
@@ -99,19 +107,75 @@ def verify(store: StorePath, as_json: AsJson = False) -> None:
 
 def gc(
     store: StorePath,
-    keep: Annotated[int, typer.Option(metavar="N", min=1, help="How many generations to keep.")] = 3,
+    keep: Annotated[int, typer.Option(metavar="N", min=1, help="How many generations of each view to keep.")] = 3,
     grace_hours: Annotated[
         float, typer.Option(metavar="HOURS", min=0, help="Spare what was current, or was written, this lately.")
     ] = DEFAULT_GRACE_HOURS,
+    view: OnlyView = None,
     as_json: AsJson = False,
 ) -> None:
     """Delete old generations, and what only they needed."""
     from lsml_dask.storage.collect import collect
 
-    done = collect(_open(store), keep, grace_hours)
+    done = collect(_open(store, view), keep, grace_hours, all_views=view is None)
     if as_json:
         print_json(asdict(done))
         return
     print(f"Freed {done.bytes_freed / 2**20:,.1f} MiB. Generations kept: {', '.join(map(str, done.kept))}.")
     if done.spared:
         print(f"{len(done.spared)} of them for having been current in the last {grace_hours:g} hours (--grace-hours).")
+
+
+def views(
+    store: StorePath,
+    drop: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Drop this view, with its clicks and history.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the notions of similar that the store keeps."""
+    from lsml_dask.search import status
+
+    if drop is not None:
+        _open(store, drop).drop_view()
+        say(f"Dropped the view {drop}. `lsml gc` will free what only it needed.")
+    entries = status.views(_open(store, None))
+    if as_json:
+        print_json(entries)
+    else:
+        print_table([list(entries[0]), *(list(entry.values()) for entry in entries)])
+
+
+def forget(
+    store: StorePath,
+    ids: Annotated[list[str], typer.Argument(metavar="ID...")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be dropped.")] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Let later runs index these items again.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Erase items from every view and generation.
+
+    The generations that held them are dropped, and later runs leave them out. The source is not touched.
+    """
+    from lsml_dask.stages.forget import erase, plan_erasure, remember
+
+    opened, dropped, count = _open(store, None), {}, f"{len(ids):,} item{'s' * (len(ids) > 1)}"
+    if undo and dry_run:
+        raise InputError("--undo drops nothing, so it has no --dry-run.")
+    if undo:
+        remember(opened, ids)
+        done = f"The next `lsml index` will take {count} from the source again."
+    else:
+        erasure = plan_erasure(opened, ids)
+        dropped = {name: numbers for name, numbers in erasure.dropped.items() if numbers}
+        for name, numbers in dropped.items():
+            say(f"This drops from the view {name} the generations {', '.join(map(str, numbers))}.")
+        if not dry_run:
+            erase(erasure)
+        done = (
+            "Nothing was changed." if dry_run else f"Erased {count}. Exports and backups made earlier still hold them."
+        )
+    if as_json:
+        print_json({"ids": ids, "dropped": dropped})
+    else:
+        print(done)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lsml_dask.cli.arguments import AsJson, Count, GenerationNumber, StorePath
+from lsml_dask.cli.arguments import AsJson, Count, GenerationNumber, StorePath, ViewName
 from lsml_dask.cli.terminal import print_json, print_table, say
 from lsml_dask.errors import InputError
 
@@ -31,6 +31,7 @@ def evaluate(
         int | None, typer.Option(metavar="N", min=1, help="Score this many. The default is all, up to 14,000 items.")
     ] = None,
     generation: GenerationNumber = None,
+    view: ViewName = None,
     as_json: AsJson = False,
 ) -> None:
     """Score the metric before and after learning, against labels or pairs.
@@ -41,7 +42,7 @@ def evaluate(
 
     if not (labels or pairs):
         raise InputError("Give --labels FILE or --pairs FILE to score against.")
-    opened = Store.open(store).generation(generation)
+    opened = Store.open(store, view).generation(generation)
     found = [_by_labels(opened, labels, k, queries)] if labels else []
     found += [_by_pairs(opened, pairs, queries)] if pairs else []
     scores = {when: {n: v for own in found for n, v in own.scores[when].items()} for when in ("before", "after")}

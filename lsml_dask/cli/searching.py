@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lsml_dask.cli.arguments import COLUMNS, AsJson, Count, GenerationNumber, StorePath, with_flags
+from lsml_dask.cli.arguments import COLUMNS, AsJson, Count, GenerationNumber, Since, StorePath, ViewName, with_flags
 from lsml_dask.cli.terminal import print_json, print_table, printable, say
 from lsml_dask.errors import InputError
 from lsml_dask.settings import Request
@@ -24,6 +24,7 @@ def query(
     vectors: Annotated[str | None, typer.Option(metavar="FILE", help="An array with a query in each row.")] = None,
     k: Count = 20,
     generation: GenerationNumber = None,
+    view: ViewName = None,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
@@ -34,7 +35,7 @@ def query(
 
     if not (images or ids or vectors):
         raise InputError("Give an image, --id ID or --vectors FILE to search for.")
-    searcher = Searcher(Store.open(store).generation(generation))
+    searcher = Searcher(Store.open(store, view).generation(generation))
     rows, features = [searcher.row(name) for name in ids or []], searcher.features(images or [])
 
     def answers() -> Iterator[tuple[str, list["Result"]]]:
@@ -57,11 +58,18 @@ def query(
 def export(
     store: StorePath,
     out: Annotated[str, typer.Argument(metavar="OUT", help="A .npz, .parquet, .csv or .faiss file.")],
+    since: Since = None,
     generation: GenerationNumber = None,
+    view: ViewName = None,
 ) -> None:
-    """Write the ids and embeddings for other programs."""
-    from lsml_dask.search.export import WRITERS, output_path, stored_items, write_items
+    """Write the ids and embeddings for other programs.
+
+    With --since, only the items that were added or have moved, and the ids of those that were removed.
+    """
+    from lsml_dask.search.export import WRITERS, output_path, removed_ids, stored_items, write_items
     from lsml_dask.storage.store import Store
 
-    path = output_path(out, WRITERS)
-    say(f"Wrote {write_items(path, stored_items(Store.open(store).generation(generation))):,} items to {path}.")
+    path, opened = output_path(out, WRITERS), Store.open(store, view)
+    now, earlier = opened.generation(generation), None if since is None else opened.generation(since)
+    count = write_items(path, stored_items(now, path, earlier), removed_ids(now, earlier) if earlier else None)
+    say(f"Wrote {count:,} items to {path}.")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from lsml_dask.cli.arguments import CLUSTER, GenerationNumber, StorePath, with_flags
+from lsml_dask.cli.arguments import CLUSTER, GenerationNumber, StorePath, ViewName, with_flags
 from lsml_dask.cli.building import index
 from lsml_dask.cli.scoring import evaluate
 from lsml_dask.cli.terminal import say
@@ -16,13 +16,14 @@ from lsml_dask.settings import Request
 def serve(
     store: StorePath,
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="On 127.0.0.1; 0 picks a free one.")] = 8000,
+    view: ViewName = None,
     **options: Any,
 ) -> None:
     """Search and teach in a browser."""
     from lsml_dask.storage.store import Store
     from lsml_dask.web.server import listen
 
-    listen(Store.open(store), port, Request.of(options), lambda url: say(f"Serving at {url} (Ctrl+C stops it)"))
+    listen(Store.open(store, view), port, Request.of(options), lambda url: say(f"Serving at {url} (Ctrl+C stops it)"))
 
 
 def report(
@@ -32,6 +33,7 @@ def report(
         str | None, typer.Option(metavar="FILE", help="True labels, for the curves. The default is those taught.")
     ] = None,
     generation: GenerationNumber = None,
+    view: ViewName = None,
 ) -> None:
     """Write one self-contained page about a generation."""
     from lsml_dask.search.export import output_path
@@ -39,7 +41,7 @@ def report(
     from lsml_dask.web.report import write_report
 
     path = output_path(out, [".html"])
-    write_report(Store.open(store).generation(generation), path, labels)
+    write_report(Store.open(store, view).generation(generation), path, labels)
     say(f"Wrote {path}.")
 
 

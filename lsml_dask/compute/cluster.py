@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 WORKER_WAIT_SECONDS = 600
+_FEW_TASKS = 4
 _MIN_MEMORY = 400 << 20
 _LOCAL_CONFIG = {
     # Tasks return little, so there is nothing to spill, and a worker paused for its own use of memory never resumes.
@@ -79,8 +80,11 @@ class LocalWorkers:
         self._preload = preload
         self._cluster: Cluster | None = None
         self.startup_seconds = 0.0
+        self.sparing = False  # if so, a few tasks run on threads, which is quicker than starting workers for them
 
     def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
+        if self._cluster is None and self.sparing and len(jobs) <= _FEW_TASKS:
+            return Threads(self._count).map(function, jobs, *shared)
         if self._cluster is None:
             began = time.perf_counter()
             client = self._stack.enter_context(local_client(self._count, self._memory_limit))

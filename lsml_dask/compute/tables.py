@@ -1,7 +1,7 @@
 """Tables: rows that can be read by slice or by number, wherever they live. A NumPy array is one."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -59,18 +59,17 @@ class Mapped:
     table: Table
     function: Callable[[Array], Array]
     width: int
+    dtype: np.dtype[Any] = field(default=np.dtype(np.float64))
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.table.shape[0], self.width
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.float64)
-
     def __getitem__(self, rows: Rows, /) -> Array:
-        numbers = row_numbers(rows, self.shape[0])
+        numbers, is_run = row_numbers(rows, self.shape[0]), isinstance(rows, slice)
         out = np.empty((len(numbers), self.width), self.dtype)
         for span in spans(len(numbers), block_rows(max(self.width, self.table.shape[1]))):
-            out[span] = self.function(self.table[numbers[span]])
+            out[span] = self.function(
+                self.table[slice(numbers[span.start], numbers[span.stop - 1] + 1) if is_run else numbers[span]]
+            )
         return out

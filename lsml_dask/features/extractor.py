@@ -1,6 +1,7 @@
 """What every feature extractor offers."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 from PIL import Image
@@ -15,6 +16,7 @@ class Extractor:
 
     short_side = 128  # images are decoded to at most this
     most_rows = 1024  # in one ingest task
+    incidental: ClassVar[tuple[str, ...]] = ()  # fields that change no output
 
     def describe(self, images: Sequence[Array]) -> Array:
         """One row for each image, which is (height, width) or (height, width, 3)."""

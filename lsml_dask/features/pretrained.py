@@ -32,6 +32,7 @@ class Pretrained(Extractor):
 
     short_side = 512
     most_rows = 128
+    incidental = ("model", "batch_size")  # `identity` tells models apart, wherever their files lie
     extra: ClassVar[str]
     libraries: ClassVar[tuple[str, ...]]
 

@@ -39,6 +39,16 @@ def recipe_of(extractor: Extractor | None, item_shape: tuple[int, ...] | None) -
     return Recipe(name=name, parameters=parameters, item_shape=list(item_shape) if item_shape else None)
 
 
+def interchangeable(one: Recipe, other: Recipe) -> bool:
+    """Whether they give the same descriptors."""
+    blank = dict.fromkeys(EXTRACTORS[one.name].incidental if one.name in EXTRACTORS else ())
+    return (one.name, one.item_shape, one.parameters | blank) == (
+        other.name,
+        other.item_shape,
+        other.parameters | blank,
+    )
+
+
 def extractor_of(recipe: Recipe) -> Extractor | None:
     kind = EXTRACTORS.get(recipe.name)
     return kind(**recipe.parameters) if kind else None

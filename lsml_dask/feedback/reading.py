@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from unicodedata import normalize
@@ -15,9 +16,12 @@ from lsml_dask.feedback import columns
 from lsml_dask.feedback.columns import LABEL_COLUMNS, PAIR_COLUMNS, TRIPLET_COLUMNS
 from lsml_dask.feedback.feedback import NO_TRIPLETS, Feedback
 from lsml_dask.ids import Lookup, respelt
+from lsml_dask.settings import Settings
 from lsml_dask.sources.opening import opened
 from lsml_dask.sources.sheets import is_filled, read_sheet
-from lsml_dask.storage.clicks import Judged
+from lsml_dask.storage.clicks import Judged, count_batches
+from lsml_dask.storage.manifests import FeedbackRead
+from lsml_dask.storage.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -172,3 +176,12 @@ def shortcoming(feedback: Feedback) -> str | None:
     if not feedback.classes.any():
         return "All the labels are of one class: its items can be drawn together, but not told from any other class."
     return None
+
+
+def read_so_far(store: Store, settings: Settings, *, missing_ok: bool = False) -> FeedbackRead:
+    """Which feedback there is now, without parsing any."""
+    digests = {}
+    for path in settings.feedback_files:
+        with suppress(*[InputError, OSError] * missing_ok):
+            digests[path] = file_digest(path)
+    return FeedbackRead(files=digests, batches=count_batches(store), folders=bool(settings.labels_from_folders))

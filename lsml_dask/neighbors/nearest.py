@@ -115,6 +115,16 @@ def _distance(queries: Array, i: np.uint64, block: Array, j: np.uint64) -> np.fl
     return total
 
 
+@kernel((_POINTS, _POINTS, reads("int32", 2)))
+def distances_to(queries: Array, block: Array, chosen: Array) -> Array:
+    """From each query to its chosen rows of the block, exactly as a search would have measured them."""
+    distances = np.empty(chosen.shape, np.float32)
+    for i in range(len(chosen)):
+        for j in range(chosen.shape[1]):
+            distances[i, j] = _distance(queries, np.uint64(i), block, np.uint64(chosen[i, j]))
+    return distances
+
+
 @kernel()
 def _insert(rows: Array, distances: Array, i: np.uint64, row: int, distance: np.float32) -> None:
     at, one = np.uint64(rows.shape[1] - 1), np.uint64(1)

@@ -14,7 +14,7 @@ from lsml_dask.ids import Lookup
 from lsml_dask.neighbors import edges
 from lsml_dask.neighbors.cells import fit_cells
 from lsml_dask.neighbors.index import CALIBRATED_K, CellIndex, probe_ranks, probes_for_recall
-from lsml_dask.neighbors.nearest import Neighbors, exact_nearest
+from lsml_dask.neighbors.nearest import Neighbors, as_points, distances_to, exact_nearest
 
 Grid = tuple[int, ...]  # height, width and, for colour, channels
 
@@ -25,11 +25,19 @@ _CALIBRATION_QUERIES, _CALIBRATION_K = 256, 30
 
 
 @dataclass(frozen=True)
-class Cells:
+class Partition:
     """The items sorted by cell. An item's place in this order is its position; its place in the table, its row."""
 
-    index: CellIndex
     order: Array  # the row at each position
+    starts: Array
+    centroids: CellIndex
+    probe_ranks: Array
+
+
+@dataclass(frozen=True)
+class Cells:
+    index: CellIndex
+    order: Array
     probe_ranks: Array | None = None
 
     def nearest_rows(self, queries: Array, k: int) -> Neighbors:
@@ -45,8 +53,20 @@ class Graph:
     distances: WritableTable
 
 
+@dataclass(frozen=True)
+class Known:
+    """What an earlier run found out about the very same vectors."""
+
+    partition: Partition | None = None
+    neighbors: Table | None = None
+
+
 class Space:
-    def __init__(self, workspace: Workspace, table: Table, grid: Grid | None = None) -> None:
+    def __init__(
+        self, workspace: Workspace, table: Table, grid: Grid | None = None, known: Known | None = None
+    ) -> None:
+        self.known = known or Known()
+        self.found_neighbors: Table | None = None  # by a search at full recall, and so worth keeping
         self.workspace, self.table, self.grid = workspace, table, grid
         self.length, self.width = table.shape
         self.part_rows, self.parts = workspace.part_rows(table.shape), workspace.parts(table)
@@ -62,7 +82,15 @@ class Space:
         workspace, options = self.workspace, self.workspace.graph
         if self.length < max(options.exact_below, 2 * options.cell_rows):
             return Cells(CellIndex.exact(self.table), np.arange(self.length, dtype=np.int32))
-        centroids = workspace.call("cells", _fit_cells, self.table, options.cell_rows, workspace.seed)
+        partition = self.known.partition or self._partition()
+        centroids = replace(partition.centroids, vectors=workspace.share(partition.centroids.vectors[:]))
+        vectors = workspace.permute(self.table, partition.order, self.part_rows)
+        probes = probes_for_recall(partition.probe_ranks[:, :CALIBRATED_K], options.recall)
+        return Cells(CellIndex(vectors, partition.starts, centroids, probes), partition.order, partition.probe_ranks)
+
+    def _partition(self) -> Partition:
+        workspace = self.workspace
+        centroids = workspace.call("cells", _fit_cells, self.table, workspace.graph.cell_rows, workspace.seed)
         centroids = replace(centroids, vectors=workspace.share(centroids.vectors[:]))
         # The same pass finds the true neighbours of a few items, which tell how many cells a search must probe.
         queries = self.table[sample_rows(self.length, _CALIBRATION_QUERIES, workspace.seed + 1)]
@@ -71,11 +99,8 @@ class Space:
         for part, (assigned, near) in zip(self.parts, results, strict=True):
             cell[part], truth = assigned, truth.merged(near)
         ranks = probe_ranks(centroids, queries, cell[truth.rows[:, 1:]])
-        order = stable_order(cell).astype(np.int32)
         starts = np.append(0, np.cumsum(np.bincount(cell, minlength=len(centroids))))
-        vectors = workspace.permute(self.table, order, self.part_rows)
-        probes = probes_for_recall(ranks[:, :CALIBRATED_K], options.recall)
-        return Cells(CellIndex(vectors, starts, centroids, probes), order, ranks)
+        return Partition(stable_order(cell).astype(np.int32), starts, centroids, ranks)
 
     @cached_property
     def order(self) -> Table:
@@ -103,8 +128,12 @@ class Space:
                 recall = self.workspace.graph.recall ** (2 if rough and self.length >= _ROUGH_FROM else 1)
                 probes = probes_for_recall(ranks[:, :k], recall)
             neighbors, distances = self.new_table(k, np.int32), self.new_table(k, np.float32)
-            self.workspace.run("neighbours", _search, self.parts, index, probes, neighbors, distances)
-            self._graph = Graph(neighbors, distances)
+            self._graph, known = Graph(neighbors, distances), self.known.neighbors
+            if known is not None and known.shape[1] == k and not rough:
+                self.workspace.run("distances", _measure, self.parts, index.vectors, known, self._graph)
+            else:
+                self.workspace.run("neighbours", _search, self.parts, index, probes, neighbors, distances)
+                self.found_neighbors = None if rough else neighbors
         return self._graph
 
     def cuts(self, dissimilar: Array) -> Table:
@@ -142,6 +171,15 @@ def _search(
 ) -> None:
     near = index.nearest(index.vectors[part], neighbors.shape[1] + 1, probes).without(np.arange(part.start, part.stop))
     neighbors[part], distances[part] = near.rows, near.distances
+
+
+def _measure(part: slice, vectors: Table, known: Table, out: Graph) -> None:
+    neighbors = known[part]
+    rows, local = edges.compact(neighbors, vectors.shape[0])
+    out.neighbors[part], out.distances[part] = (
+        neighbors,
+        distances_to(as_points(vectors[part]), as_points(vectors[rows]), local),
+    )
 
 
 def _undirected(part: slice, neighbors: Table, cuts: Table, out: WritableTable) -> None:

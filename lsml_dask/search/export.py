@@ -19,6 +19,7 @@ import pyarrow.parquet
 
 from lsml_dask.arrays import Array, block_rows, spans
 from lsml_dask.errors import InputError
+from lsml_dask.search.stored import stored_features
 from lsml_dask.storage import schema
 from lsml_dask.storage.disk import replacing
 from lsml_dask.storage.generations import Generation
@@ -26,11 +27,13 @@ from lsml_dask.storage.locations import is_url
 
 TABLE_SUFFIXES = (".csv", ".parquet")
 
+Removed = Iterable[list[str]] | None  # batches of ids; None in a whole export
+
 
 @dataclass(frozen=True)
 class Items:
     ids: list[str]
-    features: Array
+    features: Array | None  # only .npz holds them
     embeddings: Array
 
 
@@ -46,10 +49,23 @@ def output_path(location: str, suffixes: Iterable[str]) -> Path:
     return path
 
 
-def stored_items(generation: Generation) -> Iterator[Items]:
-    ids, features, embeddings = (generation[spec] for spec in (schema.IDS, schema.FEATURES, schema.EMBEDDINGS))
-    for span in spans(len(ids), block_rows(max(features.shape[1], embeddings.shape[1], 32))):
-        yield Items(ids[span].tolist(), features[span], embeddings[span])
+def stored_items(generation: Generation, path: Path, since: Generation | None = None) -> Iterator[Items]:
+    """In the source's order. With `since`, only those that it lacks or has elsewhere."""
+    ids, embeddings, order = generation[schema.IDS], generation[schema.EMBEDDINGS], generation.source_order()
+    features, order = stored_features(generation) if path.suffix.lower() == ".npz" else None, order[order >= 0]
+    old_rows = since.rows_of(generation[schema.KEYS][:]) if since else None
+    for span in spans(len(order), block_rows(max(generation[schema.EMBEDDINGS].shape[1], 32))):
+        rows = order[span]
+        block = embeddings[rows]
+        if since and old_rows is not None and since[schema.EMBEDDINGS].shape[1] == block.shape[1]:
+            moved = (old_rows[rows] < 0) | (since[schema.EMBEDDINGS][old_rows[rows].clip(0)] != block).any(axis=1)
+            rows, block = rows[moved], block[moved]
+        yield Items(ids[rows].tolist(), None if features is None else features[rows], block)
+
+
+def removed_ids(generation: Generation, since: Generation) -> Iterator[list[str]]:
+    gone = np.flatnonzero(generation.rows_of(since[schema.KEYS][:]) < 0)
+    return (since[schema.IDS][gone[span]].tolist() for span in spans(len(gone), 65536))
 
 
 def guarded(text: Any) -> Any:
@@ -77,30 +93,42 @@ def write_table(path: Path, tables: Iterable[pa.Table]) -> int:
     return count
 
 
-def _write_parquet(path: Path, blocks: Iterable[Items]) -> int:
+def _with_removals(tables: Iterator[pa.Table], removed: Removed) -> Iterator[pa.Table]:
+    """A removed id is a row that has no embedding, and says so in a last column."""
+    for table in tables:
+        yield table if removed is None else (table := table.append_column("removed", pa.repeat(False, len(table))))
+    for ids in removed or []:
+        empty = (pa.nulls(len(ids), kind) for kind in table.schema.types[1:-1])
+        yield pa.table([ids, *empty, pa.repeat(True, len(ids))], schema=table.schema)
+
+
+def _write_parquet(path: Path, blocks: Iterable[Items], removed: Removed) -> int:
     def table(block: Items) -> pa.Table:
         vectors = pa.FixedSizeListArray.from_arrays(block.embeddings.ravel(), block.embeddings.shape[1])
+        # Not every reader of Parquet takes a list of fixed size that is null.
+        vectors = vectors if removed is None else vectors.cast(pa.list_(pa.float32()))
         return pa.table({"id": pa.array(block.ids, pa.string()), "embedding": vectors})
 
-    return write_table(path, map(table, blocks))
+    return write_table(path, _with_removals(map(table, blocks), removed))
 
 
-def _write_csv(path: Path, blocks: Iterable[Items]) -> int:
+def _write_csv(path: Path, blocks: Iterable[Items], removed: Removed) -> int:
     def table(block: Items) -> pa.Table:
         axes = {f"e{axis}": values for axis, values in enumerate(np.ascontiguousarray(block.embeddings.T))}
         return pa.table({"id": pa.array(block.ids, pa.string()), **axes})
 
-    return write_table(path, map(table, blocks))
+    return write_table(path, _with_removals(map(table, blocks), removed))
 
 
-def _write_npz(path: Path, blocks: Iterable[Items]) -> int:
+def _write_npz(path: Path, blocks: Iterable[Items], removed: Removed) -> int:
     """An array's header needs its final shape, so the rows are spooled to disk first."""
     ids, longest, widths = [], 1, {}
     with tempfile.TemporaryFile(dir=path.parent) as features, tempfile.TemporaryFile(dir=path.parent) as embeddings:
         spools = {"features": features, "embeddings": embeddings}
         for block in blocks:
             ids.append(np.array(block.ids, np.dtypes.StringDType()))
-            longest = max(longest, *map(len, block.ids))
+            longest = max([longest, *map(len, block.ids)])
+            assert block.features is not None
             for name, rows in zip(spools, (block.features, block.embeddings), strict=True):
                 spools[name].write(rows.astype("<f4", copy=False).tobytes())
                 widths[name] = rows.shape[1]
@@ -113,6 +141,11 @@ def _write_npz(path: Path, blocks: Iterable[Items]) -> int:
                 spool.seek(0)
                 with _member(archive, name, "<f4", (count, widths[name])) as member:
                     shutil.copyfileobj(spool, member)
+            if removed is not None:
+                gone = np.array([name for names in removed for name in names], str)
+                with archive.open("removed.npy", "w", force_zip64=True) as member:
+                    np.save(member, gone)
+                count += len(gone)
     return count
 
 
@@ -123,10 +156,12 @@ def _member(archive: zipfile.ZipFile, name: str, dtype: str, shape: tuple[int, .
         yield member
 
 
-def _write_faiss(path: Path, blocks: Iterable[Items]) -> int:
+def _write_faiss(path: Path, blocks: Iterable[Items], removed: Removed) -> int:
     """A flat index, which faiss builds in memory, and beside it a JSON list of the id of each of its rows."""
     import faiss
 
+    if removed is not None:
+        raise InputError("A .faiss file cannot say what was removed. With --since, write .parquet, .csv or .npz.")
     index, ids = None, []
     for block in blocks:
         index = index or faiss.IndexFlatL2(block.embeddings.shape[1])
@@ -141,5 +176,5 @@ def _write_faiss(path: Path, blocks: Iterable[Items]) -> int:
 WRITERS = {".npz": _write_npz, ".parquet": _write_parquet, ".csv": _write_csv, ".faiss": _write_faiss}
 
 
-def write_items(path: Path, blocks: Iterable[Items]) -> int:
-    return WRITERS[path.suffix.lower()](path, blocks)
+def write_items(path: Path, blocks: Iterable[Items], removed: Removed = None) -> int:
+    return WRITERS[path.suffix.lower()](path, blocks, removed)

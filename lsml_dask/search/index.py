@@ -11,7 +11,7 @@ from lsml_dask.search.searcher import Item, Result, Searcher
 from lsml_dask.storage.store import Store
 
 
-def open_index(store: str | os.PathLike[str], generation: int | None = None) -> "Index":
+def open_index(store: str | os.PathLike[str], generation: int | None = None, *, view: str | None = None) -> "Index":
     """Open a generation of a store.
 
     Parameters
@@ -20,6 +20,8 @@ def open_index(store: str | os.PathLike[str], generation: int | None = None) -> 
         A folder or URL that `build_index` wrote.
     generation : int, optional
         One that the store keeps. By default the current one.
+    view : str, optional
+        Which notion of similar. By default "default".
 
     Returns
     -------
@@ -39,7 +41,7 @@ def open_index(store: str | os.PathLike[str], generation: int | None = None) -> 
     >>> index.transform([[2.0], [3.0]]).shape
     (2, 1)
     """
-    return Index(Searcher(Store.open(store).generation(generation)))
+    return Index(Searcher(Store.open(store, view).generation(generation)))
 
 
 class Index:

@@ -1,10 +1,13 @@
 """Score a generation's metric against labels or pairs, before and after learning. Marks are not obeyed here."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from lsml_dask.arrays import Array, groups, sample_rows
+from lsml_dask.arrays import Array, groups, inverse, sample_rows
+from lsml_dask.compute.tables import Table
 from lsml_dask.errors import InputError
 from lsml_dask.evaluate.holdout import query_first
 from lsml_dask.evaluate.scores import Retrieval, partner_ranks, retrieval
@@ -12,7 +15,7 @@ from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.feedback.reading import FeedbackReader, Matcher
 from lsml_dask.ids import Lookup
 from lsml_dask.neighbors.edges import among, pair_codes
-from lsml_dask.search.stored import taught_feedback
+from lsml_dask.search.stored import StoredIndex, taught_feedback
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
 
@@ -28,10 +31,6 @@ class Evaluation:
     labelled: int
     queries: int
     queries_were_taught: bool  # if so, the scores show fit and not generalisation
-
-
-def _lookup(generation: Generation) -> Lookup:
-    return Lookup(generation[schema.LOOKUP_KEYS][:], generation[schema.LOOKUP_ROWS][:])
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,23 @@ class PairEvaluation:
     pairs_were_near: bool  # if so, they were probably picked from results, and their ranks can hardly improve
 
 
+class _Ordered(NamedTuple):
+    vectors: Table
+    rows: Array  # of each
+    positions: Array  # of each row
+
+
+def _spaces(generation: Generation) -> Iterator[_Ordered]:
+    """Before and after learning, each in the order in which it is stored."""
+    for number in (0, len(generation.manifest.steps)):
+        space = StoredIndex(generation, number, cached=False)
+        yield _Ordered(space.index.vectors, rows := space.rows[:], inverse(rows))
+
+
 def _reader(generation: Generation) -> FeedbackReader:
-    return FeedbackReader(Matcher(_lookup(generation), generation.manifest.root, lambda: generation[schema.IDS][:1][0]))
+    return FeedbackReader(
+        Matcher(Lookup.of(generation[schema.KEYS][:]), generation.manifest.root, lambda: generation[schema.IDS][:1][0])
+    )
 
 
 def read_labels(generation: Generation, location: str) -> Feedback:
@@ -75,9 +89,10 @@ def evaluate(generation: Generation, truth: Feedback, k: int = 20, most_queries:
     untaught: Array = np.setdiff1d(truth.labelled, taught_feedback(generation).taught, assume_unique=True)
     pool = untaught if len(untaught) else truth.labelled
     queries = _sampled(pool, generation, most_queries)
-    gallery = None if len(truth.labelled) == len(labels) else labels >= 0
+    partly = len(truth.labelled) < len(labels)
     before, after = (
-        retrieval(generation[spec], labels, k, queries, gallery) for spec in (schema.FEATURES, schema.EMBEDDINGS)
+        retrieval(vectors, labels[rows], k, positions[queries], labels[rows] >= 0 if partly else None)
+        for vectors, rows, positions in _spaces(generation)
     )
     return Evaluation(before, after, len(truth.labelled), len(queries), not len(untaught))
 
@@ -92,7 +107,7 @@ def evaluate_pairs(generation: Generation, truth: Feedback, most_queries: int | 
     used = untaught if untaught.any() else ~untaught
     used = used & np.isin(pairs[:, 0], _sampled(np.unique(pairs[used, 0]), generation, most_queries))
     pairs, similar = pairs[used], (np.arange(len(pairs)) < len(truth.similar))[used]
-    before, after = (partner_ranks(generation[spec], pairs) for spec in (schema.FEATURES, schema.EMBEDDINGS))
+    before, after = (partner_ranks(space.vectors, space.positions[pairs]) for space in _spaces(generation))
     scores = (_pair_scores(pairs[:, 0], similar, ranks) for ranks in (before, after))
     return PairEvaluation(
         next(scores), next(scores), len(pairs), not untaught.any(), bool(np.median(before) <= _NEAR_RANK)

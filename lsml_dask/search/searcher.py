@@ -1,9 +1,7 @@
 """Answer queries from one generation."""
 
 import os
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,11 +14,11 @@ from lsml_dask.compute.tables import Table
 from lsml_dask.errors import InputError, check_limit
 from lsml_dask.features.extractor import Extractor
 from lsml_dask.features.registry import extractor_of
-from lsml_dask.ids import SPELLING_MASK, Lookup, escape, keys_of, respelt
 from lsml_dask.methods.interpolation import NEIGHBORS, count_originals
 from lsml_dask.neighbors.nearest import Neighbors, as_points
+from lsml_dask.search.finding import Finder
 from lsml_dask.search.marks import Marks
-from lsml_dask.search.stored import StoredChain, StoredIndex, taught_feedback
+from lsml_dask.search.stored import StoredChain, StoredIndex, stored_features, taught_feedback
 from lsml_dask.sources.files import fetch
 from lsml_dask.sources.images.decode import Undecodable, decode, shrink
 from lsml_dask.sources.images.isolated import Failure
@@ -42,6 +40,7 @@ class Searcher:
 
     def __init__(self, generation: Generation) -> None:
         self.generation, self.chain = generation, StoredChain(generation)
+        self._finder = Finder(generation)
         self._spaces: dict[bool, StoredIndex] = {}
 
     def __len__(self) -> int:
@@ -63,7 +62,7 @@ class Searcher:
         self.check_k(k)
         marks = self._marks_on(row, later or {}) if learned and obey else {}
         similar = np.array([partner for partner, verdict in marks.items() if verdict], int)
-        space, vectors, own = self.space(learned), self._vectors[learned], np.array([row])
+        space, vectors, own = self.space(learned), self._embeddings if learned else self._features, np.array([row])
         near = space.others(point := vectors[own], own, k + len(marks) - len(similar))
         (found,) = self._results(space, near)
         if not marks:
@@ -81,8 +80,8 @@ class Searcher:
     def _marks_on(self, row: int, later: Mapping[str, bool | None]) -> dict[int, bool]:
         marks: dict[int, bool | None] = dict(self.marks.on(row))
         for name, verdict in later.items():
-            with suppress(InputError):  # the item has left the index
-                marks[self.row(name)] = verdict
+            if (partner := self._finder.row(name)) >= 0:
+                marks[partner] = verdict
         return {partner: verdict for partner, verdict in marks.items() if verdict is not None}
 
     def check_k(self, k: int) -> None:
@@ -97,16 +96,16 @@ class Searcher:
         return extractor
 
     @cached_property
-    def _vectors(self) -> dict[bool, Any]:
-        return {False: self.generation.cached(schema.FEATURES), True: self.generation.cached(schema.EMBEDDINGS)}
+    def _embeddings(self) -> Table:
+        return self.generation.cached(schema.EMBEDDINGS)
+
+    @cached_property
+    def _features(self) -> Table:
+        return stored_features(self.generation)
 
     @cached_property
     def _ids(self) -> Table:
         return self.generation.cached(schema.IDS)
-
-    @cached_property
-    def _lookup(self) -> tuple[Any, Any]:
-        return self.generation.cached(schema.LOOKUP_KEYS), self.generation.cached(schema.LOOKUP_ROWS)
 
     def space(self, learned: bool) -> StoredIndex:
         if learned not in self._spaces:
@@ -116,17 +115,9 @@ class Searcher:
         return self._spaces[learned]
 
     def row(self, name: str) -> int:
-        keys, rows = self._lookup
-        chunks = range(0, len(self), keys.chunk_rows)
-        for spelling in (name, escape(name), respelt(name, self.generation.manifest.root)):
-            key = keys_of([spelling])[0]
-            # Only the chunks that could hold the key or another spelling of it are read.
-            first = max(bisect_left(chunks, key & ~SPELLING_MASK, key=lambda at: keys[at : at + 1][0]) - 1, 0)
-            stop = bisect_right(chunks, key | SPELLING_MASK, first, key=lambda at: keys[at : at + 1][0])
-            span = slice(first * keys.chunk_rows, stop * keys.chunk_rows)
-            if (row := Lookup(keys[span], rows[span]).find([spelling])[0]) >= 0:
-                return int(row)
-        raise InputError(f"No item has the id {name!r}. Ids here look like {self.ids([0])[0]!r}.")
+        if (row := self._finder.row(name)) < 0:
+            raise InputError(f"No item has the id {name!r}. Ids here look like {self.ids([0])[0]!r}.")
+        return row
 
     def ids(self, rows: Sequence[int] | Array) -> list[str]:
         return self._ids[np.asarray(rows, int)].tolist()
@@ -171,7 +162,7 @@ class Searcher:
             positions = near.rows[query, : counts[query]]
             originals = before.names[positions].tolist()
             others = [result for result in found[query] if result.id not in originals]
-            distances = np.linalg.norm(self._vectors[True][before.rows[positions]] - embedded[query], axis=1)
+            distances = np.linalg.norm(self._embeddings[before.rows[positions]] - embedded[query], axis=1)
             capped = np.minimum.accumulate([*(r.distance for r in others[:1]), *distances[::-1].tolist()])[::-1]
             found[query] = [*map(Result, originals, capped.tolist()), *others][:k]
         return found

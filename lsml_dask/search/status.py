@@ -4,27 +4,17 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from lsml_dask.errors import DamagedStore, InputError
-from lsml_dask.feedback.reading import file_digest
+from lsml_dask.feedback.reading import read_so_far
 from lsml_dask.settings import Settings
 from lsml_dask.storage import schema
-from lsml_dask.storage.clicks import count_batches
+from lsml_dask.storage.commits import View, read_root
 from lsml_dask.storage.generations import Generation
-from lsml_dask.storage.manifests import FeedbackRead
 from lsml_dask.storage.sealed import Document
 from lsml_dask.storage.store import Store
 
 _SHOWN = (
-    "generation",
-    "items",
-    "skipped",
-    "method",
-    "source",
-    "settings",
-    "taught",
-    "scores",
-    "seconds",
-    "notes",
-    "verdict",
+    *("view", "generation", "items", "skipped", "method", "source", "settings", "taught", "drift"),
+    *("scores", "seconds", "notes", "reason", "verdict"),
 )
 
 
@@ -41,36 +31,43 @@ def info(generation: Generation) -> Document:
         "created": _timestamp(manifest.created),
         "refitted": generation.refitted,
         "unlearned": feedback_since(generation),
-        "format": schema.FORMAT,
+        "fitted": generation.fitted.manifest.generation,
+        "format": read_root(generation.files)[0],
         "path": generation.path,
     }
 
 
 def history(store: Store) -> list[Document]:
-    """Every commit, oldest first. Counts are given while the generation is kept and readable."""
+    """Every commit that bears on the view, oldest first. Counts are given while the generation is kept and readable."""
     head, entries = store.published(), []
-    kept = {entry.generation: entry.path for entry in head.kept}
-    for number in range(1, head.number + 1):
-        commit = store.read_commit(number)
-        entry = {"commit": number, "time": _timestamp(commit.time), "action": commit.action}
-        entry |= {"generation": commit.generation, "kept": commit.generation in kept, "current": number == head.number}
-        try:
-            manifest = Generation(store.files, kept[commit.generation]).manifest
-        except (KeyError, DamagedStore):
-            manifest = None
+    state = store.state(head)
+    for commit in map(store.read_commit, range(1, head.number + 1)):
+        then = commit.all_views.get(store.view)
+        if then is None or then.clicks != state.clicks or commit.view not in (None, store.view):
+            continue
+        entry = {"commit": commit.number, "time": _timestamp(commit.time), "action": commit.action}
+        kept = any(own.generation == then.generation for own in state.kept)
+        entry |= {"generation": then.generation, "kept": kept, "current": False}
+        manifest = None
+        with suppress(InputError, DamagedStore):
+            manifest = store.at(state.path_of(then.generation)).manifest
         entries.append(
             entry | {name: getattr(manifest, name, None) for name in ("items", "added", "changed", "removed", "method")}
         )
+    entries[-1]["current"] = True
     return entries
+
+
+def views(store: Store) -> list[Document]:
+    def describe(name: str, view: View) -> Document:
+        manifest = store.at(view.path_of(view.generation)).manifest
+        facts = manifest.model_dump(include={"generation", "items", "method"})
+        return {"view": name, **facts, "features": manifest.recipe.name, "created": _timestamp(manifest.created)}
+
+    return [describe(name, view) for name, view in store.published().all_views.items()]
 
 
 def feedback_since(generation: Generation) -> list[str]:
     """What the next run would read that this generation did not learn from."""
-    settings, digests = Settings(**generation.manifest.settings), {}
-    for path in settings.feedback_files:
-        with suppress(InputError, OSError):
-            digests[path] = file_digest(path)
-    read = FeedbackRead(
-        files=digests, batches=count_batches(Store(generation.files)), folders=bool(settings.labels_from_folders)
-    )
-    return read.since(generation.manifest.feedback)
+    store, settings = Store(generation.files, generation.manifest.view), Settings(**generation.manifest.settings)
+    return read_so_far(store, settings, missing_ok=True).since(generation.manifest.feedback)

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from lsml_dask.arrays import Array
-from lsml_dask.compute.tables import Table
+from lsml_dask.compute.tables import Mapped, Table
 from lsml_dask.errors import InputError
 from lsml_dask.features.projection import Projection
 from lsml_dask.features.steps import FittedRows, Step
 from lsml_dask.feedback.feedback import Feedback
-from lsml_dask.ids import Lookup
 from lsml_dask.methods.interpolation import NEIGHBORS
 from lsml_dask.neighbors.index import DISTRICT_PROBES, CellIndex
 from lsml_dask.neighbors.nearest import Neighbors, as_points
+from lsml_dask.search.gathered import Gathered
+from lsml_dask.search.merged import Interleaving, Merged
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
 
@@ -27,8 +28,28 @@ def taught_feedback(generation: Generation) -> Feedback:
     feedback = Feedback.of(*(fitted[spec][:] for spec in schema.TAUGHT if spec in fitted))
     if generation.refitted:
         return feedback
-    lookup = Lookup(generation[schema.LOOKUP_KEYS][:], generation[schema.LOOKUP_ROWS][:])
-    return feedback.renumbered(lambda rows: lookup.exact(fitted[schema.KEYS][rows]))
+    taught = feedback.taught
+    rows = generation.slots.rows_of(taught) if generation.base is fitted else np.full(len(taught), -1)
+    lost = np.flatnonzero(rows < 0)  # an item that has changed has another slot, and keeps its feedback
+    rows[lost] = generation.rows_of(fitted[schema.KEYS][taught[lost]])
+    return feedback.renumbered(lambda own: rows[np.searchsorted(taught, own)])
+
+
+def stored_centroids(base: Generation, number: int) -> CellIndex | None:
+    """Those of one space, if it is large enough to have cells."""
+    group = _Group(base, schema.space_group(number))
+    centres, districts, starts = map(group.array, (schema.CENTROIDS, schema.DISTRICTS, schema.DISTRICT_STARTS))
+    if centres is None or districts is None or starts is None:
+        return None if centres is None else CellIndex.exact(centres)
+    return CellIndex(centres, starts, CellIndex.exact(districts), DISTRICT_PROBES)
+
+
+def stored_features(generation: Generation) -> Table:
+    """By row. They are stored only by cell, so these are computed from the segments' descriptors."""
+    paths, reduction = [segment.path for segment in generation.manifest.segments], StoredChain(generation).reduction
+    members = generation.cached(schema.MEMBERS)
+    descriptors = Gathered.of(generation.files, paths, members, schema.DESCRIPTORS, generation.owner)
+    return Mapped(descriptors, reduction.apply, reduction.width, np.dtype(np.float32))
 
 
 class _Remembering(CellIndex):
@@ -47,17 +68,25 @@ class _Remembering(CellIndex):
 class StoredIndex:
     """The search index of one space. It reads the cells that queries probe, and keeps the latest."""
 
-    def __init__(self, generation: Generation, number: int) -> None:
-        group = _Group(generation, schema.space_group(number))
-        centres, districts, centroids = group.array(schema.CENTROIDS), group.array(schema.DISTRICTS), None
-        if centres is not None:
-            centroids = CellIndex.exact(centres)
-        if centres is not None and districts is not None:
-            starts = group.table(schema.DISTRICT_STARTS)[:]
-            centroids = CellIndex(centres, starts, CellIndex.exact(districts), DISTRICT_PROBES)
-        vectors, self.rows, self.names = map(group.table, (schema.VECTORS, schema.ROWS, schema.NAMES))
-        starts = generation[schema.STARTS.under(group.name)][:]
-        self.index: CellIndex = _Remembering(vectors, starts, centroids, generation.manifest.probes[number])
+    def __init__(self, generation: Generation, number: int, *, cached: bool = True) -> None:
+        group, layers = schema.space_group(number), generation.layers
+        starts = [layer[schema.STARTS.under(group)][:] for layer in layers]
+        interleaving = None
+        if generation.base is not generation:
+            gone = generation[schema.GONE.under(group)][:]
+            interleaving = Interleaving(starts, [gone[gone[:, 0] == layer, 1] for layer in range(len(layers))])
+
+        def table(spec: schema.Spec, finish: Callable[[Array], Array] = np.asarray) -> Table:
+            tables = [layer.cached(spec.under(group)) if cached else layer[spec.under(group)] for layer in layers]
+            return Merged(interleaving, tables, finish, cached) if interleaving else tables[0]
+
+        self.rows, self.names = table(schema.ROWS, generation.slots.rows_of), table(schema.NAMES)
+        self.index: CellIndex = _Remembering(
+            table(schema.VECTORS),
+            interleaving.starts if interleaving else starts[0],
+            stored_centroids(generation.base, number),
+            generation.base.manifest.probes[number],
+        )
 
     def others(self, queries: Array, own_rows: Array, k: int) -> Neighbors:
         """Positions of the k nearest to items of the index, without each item itself."""

@@ -3,12 +3,14 @@
 import glob
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
-from lsml_dask.arrays import Array, check_finite, groups, spans
+from lsml_dask.arrays import Array, check_finite
 from lsml_dask.errors import InputError, LsmlError
 from lsml_dask.ids import cell_text, check_id, escape, fingerprints, keys_of, stamps_of
 from lsml_dask.settings import Settings
@@ -22,14 +24,16 @@ from lsml_dask.storage.manifests import ShardEntry
 
 _BATCH_VALUES = 4 << 20
 _MAX_BATCH_ROWS = 65536
+_MAX_PIECES = 256
 
 
 @dataclass(frozen=True)
-class ArrayBatch:
+class _Piece:
+    """Sorted rows of one shard. All that lies between the first and the last is read."""
+
     shard: Shard
     prefix: str  # of the ids of a shard that has none of its own
     rows: Array | slice
-    surveyed: int | None = None  # the digest of the rows as the survey saw them
 
     def read(self) -> tuple[list[str], Array]:
         """Ids and rows."""
@@ -48,11 +52,32 @@ class ArrayBatch:
             ids = [f"{self.prefix}{number}" for number in numbers.tolist()]
         return ids, block
 
+
+class _Hashed(NamedTuple):
+    ids: list[str]
+    keys: Array
+    stamps: Array
+    rows: Array
+
+
+@dataclass(frozen=True)
+class ArrayBatch:
+    """Pieces of one shard or, if they are small, of several."""
+
+    pieces: list[_Piece]
+    surveyed: int | None = None  # the digest of the rows as the survey saw them
+
+    def read(self) -> _Hashed:
+        """A row's stamp is a hash of its values, as its own shard holds them."""
+        names, blocks = zip(*(piece.read() for piece in self.pieces), strict=True)
+        ids, stamps = list(chain.from_iterable(names)), stamps_of(row.tobytes() for block in blocks for row in block)
+        return _Hashed(ids, keys_of(ids), stamps, blocks[0] if len(blocks) == 1 else np.concatenate(blocks))
+
     def load(self, short_side: int, timeout: float) -> Loaded:
-        ids, block = self.read()
-        keys, stamps = _hashes(ids, block)
+        ids, keys, stamps, block = self.read()
         if _digest(keys, stamps) != self.surveyed:
-            raise LsmlError(f"{self.shard.location} changed while it was being read. Run again.")
+            names = dict.fromkeys(piece.shard.location for piece in self.pieces)
+            raise LsmlError(f"{' or '.join(islice(names, 3))} changed while it was being read. Run again.")
         return Loaded(ids, keys, [""] * len(ids), stamps, block[..., 0] if block.shape[3:] == (1,) else block)
 
 
@@ -62,26 +87,34 @@ class ArrayListing(Listing):
     starts: Array
 
     def ids(self, rows: Array) -> list[str]:
-        return [name for _, batch in self._batches(rows, _MAX_BATCH_ROWS) for name in batch.read()[0]]
+        return [name for _, batch in self.packed(rows, _MAX_BATCH_ROWS) for name in batch.read().ids]
 
     def where(self, row: int) -> str:
         part = int(np.searchsorted(self.starts, row, "right")) - 1
         return f"{self.parts[part][0].location} row {row - self.starts[part]}"
 
     def batches(self, rows: Array, size: int) -> list[tuple[Array, Batch]]:
-        return list(self._batches(rows, size))
+        return [
+            (own, replace(batch, surveyed=_digest(self.keys[own], self.stamps[own])))
+            for own, batch in self.packed(rows, size)
+        ]
 
-    def _batches(self, rows: Array, size: int) -> list[tuple[Array, ArrayBatch]]:
-        """A batch reads all between its first row and its last, so it keeps to one stretch of one shard."""
-        found = []
-        for part, members in groups(np.searchsorted(self.starts, rows, "right") - 1):
-            within = (rows[members] - self.starts[part]).astype(np.int32)
-            for _, run in groups(within // size):
-                own = rows[members[run]]
-                found.append(
-                    (own, ArrayBatch(*self.parts[part], within[run], _digest(self.keys[own], self.stamps[own])))
-                )
-        return found
+    def packed(self, rows: Array, size: int) -> list[tuple[Array, ArrayBatch]]:
+        """Each piece keeps to one stretch of `size` rows in its shard, and small pieces share a batch."""
+        batches: list[list[tuple[Array, _Piece]]] = []
+        room, bounds = 0, np.append(np.searchsorted(rows, self.starts), len(rows))
+        for part in np.flatnonzero(np.diff(bounds)).tolist():
+            within = (rows[bounds[part] : bounds[part + 1]] - self.starts[part]).astype(np.int32)
+            for own in np.split(within, np.flatnonzero(np.diff(within // size)) + 1):
+                if len(own) > room or len(batches[-1]) == _MAX_PIECES:
+                    batches.append([])
+                    room = size
+                run = slice(int(own[0]), int(own[-1]) + 1) if own[-1] - own[0] + 1 == len(own) else own
+                batches[-1].append((own + int(self.starts[part]), _Piece(*self.parts[part], run)))
+                room -= len(own)
+        return [
+            (np.concatenate([own for own, _ in batch]), ArrayBatch([piece for _, piece in batch])) for batch in batches
+        ]
 
     def batch_rows(self, most_images: int | None) -> int:
         assert self.item_shape is not None
@@ -130,12 +163,8 @@ def _item_shape(location: str, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _survey(batch: ArrayBatch) -> tuple[Array, Array]:
-    return _hashes(*batch.read())
-
-
-def _hashes(ids: list[str], block: Array) -> tuple[Array, Array]:
-    """Keys and stamps. A row's stamp is a hash of its values."""
-    return keys_of(ids), stamps_of(row.tobytes() for row in block)
+    hashed = batch.read()
+    return hashed.keys, hashed.stamps
 
 
 def _digest(keys: Array, stamps: Array) -> int:
@@ -146,7 +175,7 @@ def list_arrays(source: str, settings: Settings, mapper: Mapper, previous: Gener
     """Check and hash every row before anything is written. A shard that has not changed is not opened."""
     root, names = _expand(source) if is_glob(source) else (source.rpartition("/")[0], [source.rpartition("/")[2]])
     known = previous.manifest.shards if previous else {}
-    parts, shards, jobs, kept = [], dict[str, ShardEntry](), [], []
+    parts, shards, kept = [], dict[str, ShardEntry](), []
     length, item_shape = 0, None
     for name in (name for name in names if not is_excluded(name, settings.exclude or [])):
         shard = Shard(f"{root}/{name}", settings.vector_column, settings.id_column)
@@ -164,8 +193,6 @@ def list_arrays(source: str, settings: Settings, mapper: Mapper, previous: Gener
             raise InputError(f"{shard.location} has rows of shape {shape[1:]}, and earlier shards have {item_shape}.")
         if unchanged:
             kept.append((slice(length, length + shape[0]), slice(unchanged.start, unchanged.start + shape[0])))
-        else:
-            jobs += [(length, ArrayBatch(shard, prefix, span)) for span in spans(shape[0], _batch_rows(item_shape))]
         parts.append((shard, prefix))
         shards[name] = ShardEntry(version=version, shape=list(shape), start=length)
         length += shape[0]
@@ -174,15 +201,24 @@ def list_arrays(source: str, settings: Settings, mapper: Mapper, previous: Gener
             f"{source} holds no rows." if names else f"No {', '.join(SUFFIXES[:4])} file matches {source}."
         )
 
-    keys, stamps = np.empty(length, np.uint64), np.empty(length, np.uint64)
-    for new, before in kept:
-        assert previous is not None
-        keys[new], stamps[new] = previous[schema.KEYS][before], previous[schema.STAMPS][before]
-    for (start, batch), hashes in zip(jobs, mapper("hash", _survey, [batch for _, batch in jobs]), strict=True):
-        assert isinstance(batch.rows, slice)
-        span = slice(start + batch.rows.start, start + batch.rows.stop)
-        keys[span], stamps[span] = hashes
+    keys, stamps, old_rows = np.empty(length, np.uint64), np.empty(length, np.uint64), np.full(length, -1, np.int32)
+    if previous and kept:
+        order = previous.source_order()
+        for new, before in kept:
+            old_rows[new] = order[before]
+        keys, stamps = previous[schema.KEYS][:][old_rows], previous[schema.STAMPS][:][old_rows]
     starts = np.array([entry.start for entry in shards.values()])
-    return ArrayListing(
-        root=root, keys=keys, stamps=stamps, item_shape=item_shape, shards=shards, parts=parts, starts=starts
+    listing = ArrayListing(
+        root=root,
+        keys=keys,
+        stamps=stamps,
+        item_shape=item_shape,
+        old_rows=old_rows,
+        shards=shards,
+        parts=parts,
+        starts=starts,
     )
+    batches = listing.packed(np.flatnonzero(old_rows < 0), listing.batch_rows(None))
+    for (rows, _), hashes in zip(batches, mapper("hash", _survey, [batch for _, batch in batches]), strict=True):
+        keys[rows], stamps[rows] = hashes
+    return listing

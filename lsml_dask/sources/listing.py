@@ -39,6 +39,7 @@ class Listing:
     stamps: Array  # 0 for a file that is listed in `skips`
     item_shape: tuple[int, ...] | None = None  # of an array's rows; None for image files
     skips: list[Skip] = field(default_factory=list)
+    old_rows: Array | None = None  # in the previous generation, of those known not to have changed; -1 elsewhere
     shards: dict[str, ShardEntry] = field(default_factory=dict)
 
     def ids(self, rows: Array) -> list[str]:

@@ -2,27 +2,60 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from lsml_dask.arrays import sample_rows
 from lsml_dask.features.extractor import Extractor
 from lsml_dask.features.projection import Projection
 from lsml_dask.features.reduction import fit_reduction, project
-from lsml_dask.neighbors.space import Space
-from lsml_dask.search.stored import StoredChain
+from lsml_dask.neighbors.space import Known, Partition, Space
+from lsml_dask.search.stored import StoredChain, stored_centroids
+from lsml_dask.settings import Settings
 from lsml_dask.stages.ingest import Inventory
+from lsml_dask.stages.refitting import changed_settings
 from lsml_dask.stages.run import Run
 from lsml_dask.storage import schema
+from lsml_dask.storage.generations import Generation
+from lsml_dask.storage.manifests import Recipe
 
 
 @dataclass(frozen=True)
 class Features:
     reduction: Projection
     space: Space
+    reused: Generation | None  # holds this very space, sorted by cell
 
 
-def features(run: Run, inventory: Inventory, extractor: Extractor | None) -> Features:
+def features(run: Run, inventory: Inventory, extractor: Extractor | None, recipe: Recipe) -> Features:
     descriptors = inventory.gathered(run, schema.DESCRIPTORS)
     if extractor:
         run.note(extractor.advice(descriptors[sample_rows(len(inventory.keys), 64, 0)]))
-    reduction = StoredChain(run.kept).reduction if run.kept else fit_reduction(run.workspace, descriptors, run.dim)
-    grid = extractor.grid if extractor and not run.dim else None
-    return Features(reduction, Space(run.workspace, project(run.workspace, descriptors, reduction), grid))
+    reused = _reusable(run, inventory, recipe)
+    kept = run.kept or reused
+    reduction = StoredChain(kept).reduction if kept else fit_reduction(run.workspace, descriptors, run.dim)
+    grid, known = extractor.grid if extractor and not run.dim else None, _known(reused) if reused else None
+    return Features(
+        reduction, Space(run.workspace, project(run.workspace, descriptors, reduction), grid, known), reused
+    )
+
+
+def _reusable(run: Run, inventory: Inventory, recipe: Recipe) -> Generation | None:
+    """The last fit, if this one has the same items in the same order, and would find the same cells for them."""
+    previous = run.trusted
+    if previous is None or run.kept or previous.base is not previous.fitted or len(previous.slots):
+        return None
+    fitted, same_items = previous.fitted, np.array_equal(inventory.old_rows, np.arange(previous.manifest.items))
+    same_graph = Settings(**fitted.manifest.settings).overrides.get("graph") == run.settings.overrides.get("graph")
+    same_features = set(changed_settings(run, recipe, fitted.manifest)) <= {"method", "set"}
+    return fitted if same_items and same_graph and same_features and schema.ORDER in fitted else None
+
+
+def _known(fitted: Generation) -> Known:
+    graph, *arrays = (
+        s.under(schema.space_group(0)) for s in (schema.GRAPH, schema.ROWS, schema.STARTS, schema.PROBE_RANKS)
+    )
+    neighbors = fitted[graph] if fitted.keys_of(graph) else None
+    if (centroids := stored_centroids(fitted, 0)) is None:
+        return Known(None, neighbors)
+    order, starts, ranks = (fitted[spec][:] for spec in arrays)
+    return Known(Partition(order, starts, centroids, ranks), neighbors)

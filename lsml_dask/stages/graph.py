@@ -1,10 +1,13 @@
-"""Find each item's nearest neighbours by features."""
+"""Sort the features into cells, and find each item's neighbours if the chain begins by needing them."""
 
-from lsml_dask.neighbors.space import Graph, Space
+from lsml_dask.neighbors.space import Cells, Space
+from lsml_dask.stages.ingest import Inventory
 from lsml_dask.stages.run import Run
 
 GRAPH_NEIGHBORS = 30
 
 
-def graph(run: Run, space: Space) -> Graph:
-    return space.graph(GRAPH_NEIGHBORS)
+def graph(run: Run, inventory: Inventory, space: Space) -> Cells:
+    if not run.kept and run.chain and run.chain[0].method.is_local and len(inventory.feedback.anchors):
+        space.graph(GRAPH_NEIGHBORS)
+    return space.cells

@@ -1,12 +1,11 @@
 """What a generation is made from, in a form that tells whether anything is new."""
 
-import json
-from dataclasses import astuple
 from hashlib import blake2b
-from typing import Any
 
 import numpy as np
 
+from lsml_dask.arrays import Array
+from lsml_dask.feedback.feedback import Kind
 from lsml_dask.stages.ingest import Inventory
 from lsml_dask.stages.run import Run
 from lsml_dask.stages.survey import Survey
@@ -14,28 +13,36 @@ from lsml_dask.storage.manifests import Inputs
 
 
 def inputs_of(run: Run, survey: Survey, inventory: Inventory) -> Inputs:
-    settings, skips = run.settings.model_dump(exclude_none=True), [(s.id, s.stamp) for s in inventory.skips]
+    feedback = inventory.feedback
+    arrays = [feedback.labelled, feedback.classes, feedback.similar, feedback.dissimilar]
+    if feedback.kinds & (Kind.WEIGHTS | Kind.TRIPLETS):  # otherwise the digest is as in format 1
+        arrays += [feedback.similar_weights, feedback.dissimilar_weights, feedback.triplets]
     return Inputs(
+        view=run.store.view,
         source=run.source,
         root=survey.listing.root,
         shards=survey.listing.shards,
-        settings=settings,
+        settings=run.settings.model_dump(exclude_none=True),
         dim=run.dim,
         recipe=survey.recipe,
-        items_digest=_digest(run.source, settings, survey.recipe.model_dump(), inventory.keys, inventory.stamps, skips),
-        side_digest=None if run.kept else _digest(*astuple(inventory.feedback)),
+        side_digest=None if run.kept else _digest(arrays),
     )
 
 
-def is_current(run: Run, inputs: Inputs) -> bool:
-    if run.trusted is None or run.trusted.manifest.items_digest != inputs.items_digest:
+def is_current(run: Run, inputs: Inputs, inventory: Inventory) -> bool:
+    if run.trusted is None or inventory.counts.changes:
         return False
-    return run.kept is not None or run.trusted.manifest.side_digest == inputs.side_digest
+    compared = ["source", "settings", "recipe"] + ([] if run.kept else ["side_digest"])
+    order = run.trusted.source_order()
+    return (
+        all(getattr(run.trusted.manifest, name) == getattr(inputs, name) for name in compared)
+        and np.array_equal(order[order >= 0], inventory.old_rows)
+        and [(s.id, s.stamp) for s in run.trusted.skips()] == [(s.id, s.stamp) for s in inventory.skips]
+    )
 
 
-def _digest(*values: Any) -> str:
+def _digest(arrays: list[Array]) -> str:
     digest = blake2b(digest_size=16)
-    for value in values:
-        data = value.tobytes() if isinstance(value, np.ndarray) else json.dumps(value, sort_keys=True).encode()
-        digest.update(len(data).to_bytes(8) + data)
+    for array in arrays:
+        digest.update(array.nbytes.to_bytes(8) + array.tobytes())
     return digest.hexdigest()

@@ -2,22 +2,27 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from lsml_dask.settings import Request
+from lsml_dask.settings import Request, Settings
+from lsml_dask.stages.deltas import fits_a_delta
 from lsml_dask.stages.features import features
 from lsml_dask.stages.gc import gc
 from lsml_dask.stages.graph import graph
 from lsml_dask.stages.ingest import ingest
 from lsml_dask.stages.inputs import inputs_of, is_current
 from lsml_dask.stages.learn import learn
+from lsml_dask.stages.place import place, publish_delta
+from lsml_dask.stages.publication import Origin
 from lsml_dask.stages.publish import publish
 from lsml_dask.stages.run import Run, StageProgress, open_run
 from lsml_dask.stages.survey import survey
 from lsml_dask.stages.verdict import without_refit
+from lsml_dask.storage.commits import DEFAULT_VIEW
 from lsml_dask.storage.sealed import Document
+from lsml_dask.storage.store import Store
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -46,6 +51,9 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     refitted: bool = False
     verdict: str = ""  # what it learned from, what it chose, and whether that helped
+    reason: str = ""  # why `--refit auto` did or did not refit
+    view: str = DEFAULT_VIEW
+    other_views: list["Outcome"] = field(default_factory=list)  # with `--all-views`
 
 
 def build_index(
@@ -84,8 +92,34 @@ def build_index(
     >>> outcome.generation, outcome.added
     (1, 5)
     """
-    with open_run(source, store, Request.of(options), client, progress) as run:
-        return run_stages(run)
+
+    def update(source: str, request: Request) -> Outcome:
+        with open_run(source, store, request, client, progress) as run:
+            return run_stages(run)
+
+    return each_view(os.fspath(source), store, Request.of(options), update)
+
+
+def each_view(
+    source: str, store: str | os.PathLike[str], request: Request, update: Callable[[str, Request], Outcome]
+) -> Outcome:
+    """Update the view that the request names and then, with `all_views`, the others.
+
+    Those keep their own settings but for `refit`. They follow the first to `source` if they had the same one.
+    """
+    if not request.all_views:
+        return update(source, request)
+    opened = Store.open(store, request.view, may_be_new=True)
+    sources = {name: opened.at(v.path_of(v.generation)).manifest.source for name, v in opened.head().all_views.items()}
+    first = request.view or next(iter(sources), DEFAULT_VIEW)
+    outcome, shared = update(source, request.model_copy(update={"view": first})), sources.get(first)
+    how = request.model_dump(exclude=(Settings.model_fields.keys() - {"refit"}) | {"view", "config", "unset"})
+    others = [
+        update(source if own == shared else own, Request(**how, view=name))
+        for name, own in sources.items()
+        if name != first
+    ]
+    return replace(outcome, other_views=others)
 
 
 def run_stages(run: Run, runner: StageRunner = lambda name, work: work()) -> Outcome:
@@ -96,14 +130,22 @@ def run_stages(run: Run, runner: StageRunner = lambda name, work: work()) -> Out
             return runner(name, partial(function, run, *inputs))
 
     found = stage("survey", survey)
+    run.kept = None if found.decision.refit else run.previous
     inventory = stage("ingest", ingest, found)
-    inputs, extractor, feedback_read = inputs_of(run, found, inventory), found.extractor, found.feedback_read
+    origin, extractor = (
+        Origin(inputs_of(run, found, inventory), found.feedback_read, found.decision.reason),
+        found.extractor,
+    )
     del found  # the listing is the largest thing that the client holds
-    if committed := not is_current(run, inputs):
-        reduced = stage("features", features, inventory, extractor)
-        stage("graph", graph, reduced.space)
+    committed = not is_current(run, origin.inputs, inventory)
+    if committed and run.kept and run.trusted and fits_a_delta(run.kept, inventory.counts):
+        placed = stage("place", place, inventory, run.kept)
+        manifest = stage("publish", publish_delta, inventory, origin, run.kept, placed)
+    elif committed:
+        reduced = stage("features", features, inventory, extractor, origin.inputs.recipe)
+        stage("graph", graph, inventory, reduced.space)
         embedded = stage("learn", learn, inventory, reduced.space)
-        manifest = stage("publish", publish, inventory, inputs, feedback_read, reduced.reduction, embedded)
+        manifest = stage("publish", publish, inventory, origin, reduced, embedded)
     else:
         assert run.previous is not None
         manifest = run.previous.manifest
@@ -118,6 +160,8 @@ def run_stages(run: Run, runner: StageRunner = lambda name, work: work()) -> Out
         tasks=run.workspace.tasks,
         scores=[score.model_dump() for score in manifest.scores],
         notes=run.notes,
+        view=run.store.view,
+        reason=origin.reason if committed else "",
         refitted=committed and not run.kept,
         verdict=without_refit(run.kept.fitted.manifest) if run.kept else manifest.verdict,
     )

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from lsml_dask.arrays import Array
-from lsml_dask.compute.tables import Table, WritableTable
+from lsml_dask.compute.tables import Mapped, Table, WritableTable
 from lsml_dask.features.steps import Step
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.feedback.reading import shortcoming
 from lsml_dask.methods.auto.choice import appraise, choose
 from lsml_dask.methods.chains import chain_name, fit_chain, unused
+from lsml_dask.neighbors.nearest import as_points
 from lsml_dask.neighbors.space import Space
 from lsml_dask.search.stored import StoredChain
 from lsml_dask.stages.ingest import Inventory
@@ -46,14 +47,29 @@ def _fit(run: Run, feedback: Feedback, space: Space) -> Embedded:
     if choice.chain or run.chain is not None:  # where auto learned nothing at all, its own note says why
         run.note(unused(feedback, choice.chain))
     sentence = verdict(counted(feedback), method, choice.effect)
-    return Embedded(method, dict(enumerate(fitted.spaces)), fitted.steps, choice.scores, sentence)
+    spaces = dict(enumerate(fitted.spaces))
+    if choice.chain and choice.chain[-1].method.is_local:
+        table = fitted.spaces[-1].table
+        spaces[len(choice.chain)] = Space(run.workspace, Mapped(table, _rounded, table.shape[1], np.dtype(np.float32)))
+    return Embedded(method, spaces, fitted.steps, choice.scores, sentence)
+
+
+def _rounded(block: Array) -> Array:
+    """To 16 significant bits. A local method's solver is less exact than that, and a byte of zeros takes no space."""
+    return ((as_points(block).view(np.uint32) + 0x80) & 0xFFFFFF00).view(np.float32)
 
 
 def _place(run: Run, kept: Generation, inventory: Inventory, space: Space) -> Embedded:
     """Old items keep their embeddings, and the others are placed as queries are."""
     workspace, manifest, old = run.workspace, kept.manifest, kept[schema.EMBEDDINGS]
     out = workspace.table((space.length, old.shape[1]), np.float32)
-    shared = space.table, workspace.share(inventory.old_rows), old, StoredChain(kept), out
+    shared = (
+        space.table,
+        workspace.share(inventory.old_rows if run.trusted else np.full(space.length, -1)),
+        old,
+        StoredChain(kept),
+        out,
+    )
     workspace.run("place", _place_part, workspace.parts(out), *shared)
     return Embedded(
         manifest.method, {0: space, len(manifest.steps): Space(workspace, out)}, [], manifest.scores, manifest.verdict

@@ -9,8 +9,8 @@ from lsml_dask.features.registry import EXTRACTORS, anchored, parse_extractor
 from lsml_dask.methods.chains import AUTO, Learner, parse_chain
 from lsml_dask.methods.registry import METHODS
 from lsml_dask.settings import GraphOptions, Request, Settings, checked_options, path_settings
-from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.locations import absolute, is_url
+from lsml_dask.storage.manifests import GenerationManifest
 
 log = logging.getLogger(__name__)
 
@@ -22,9 +22,8 @@ class Resolved:
     graph: GraphOptions
 
 
-def resolve_settings(request: Request, previous: Generation | None) -> Resolved:
+def resolve_settings(request: Request, remembered: Settings) -> Resolved:
     """Refuses whatever could never apply."""
-    remembered = Settings(**previous.manifest.settings) if previous else Settings()
     settings = remembered.updated(_anchored(request.settings), request.unset or [])
     _check_files(settings, request)
     _warn_of_dropped(remembered, settings, request)
@@ -33,6 +32,13 @@ def resolve_settings(request: Request, previous: Generation | None) -> Resolved:
         for name in request.overrides.keys() & METHODS.keys() - {learner.name for learner in chain}:
             log.warning("--set %s.… has no effect, since the method is %s.", name, settings.method)
     return Resolved(settings, chain, graph)
+
+
+def inherited(manifest: GenerationManifest) -> Settings:
+    """The settings of a generation that say which items there are and how they are described."""
+    settings = Settings(**manifest.settings)
+    kept = settings.model_dump(include={"features", "exclude", "id_column", "path_column", "vector_column"})
+    return Settings(**kept, set=[text for text in settings.set or [] if text.partition(".")[0] in EXTRACTORS] or None)
 
 
 def _anchored(settings: Settings) -> Settings:

@@ -19,11 +19,12 @@ from lsml_dask.methods.chains import Learner
 from lsml_dask.settings import DEFAULT_DIM, Request, Settings
 from lsml_dask.sources.arrays import is_glob
 from lsml_dask.sources.kinds import check_exists
-from lsml_dask.stages.remembered import resolve_settings
+from lsml_dask.stages.remembered import inherited, resolve_settings
+from lsml_dask.storage.commits import Commit
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.locations import absolute
 from lsml_dask.storage.runs import HEARTBEAT, announced
-from lsml_dask.storage.store import Commit, Store
+from lsml_dask.storage.store import Store
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -44,6 +45,7 @@ class Run:
     chain: list[Learner] | None  # None for auto
     workspace: Workspace
     progress: StageProgress | None = None
+    kept: Generation | None = None  # whose chain this run keeps, once it has decided not to refit
     seconds: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -53,9 +55,8 @@ class Run:
         return None if self.request.repair else self.previous
 
     @property
-    def kept(self) -> Generation | None:
-        """The generation whose chain this run keeps, if it does not refit."""
-        return self.previous if self.request.no_refit else None
+    def refit(self) -> str:
+        return "never" if self.request.no_refit else self.settings.refit or "always"
 
     @property
     def needs_grid(self) -> bool:
@@ -85,6 +86,11 @@ class Run:
         if self.progress:
             self.progress(name, "", 1, 1)
 
+    def spare_workers(self, sparing: bool) -> None:
+        """Whether a few tasks should run in this process, rather than have workers started for them."""
+        if isinstance(executor := self.workspace.executor, LocalWorkers):
+            executor.sparing = sparing
+
     def _startup_seconds(self) -> float:
         executor = self.workspace.executor
         return executor.startup_seconds if isinstance(executor, LocalWorkers) else 0.0
@@ -99,13 +105,13 @@ def open_run(
     progress: StageProgress | None = None,
 ) -> Iterator[Run]:
     """Check all that can be checked without reading the source. On leaving, no worker or scratch file remains."""
-    source, store = absolute(source), Store.open(location, may_be_new=True)
+    source, store = absolute(source), Store.open(location, request.view, may_be_new=True)
     check_exists(source)
     head = store.head()
     previous = _previous(store, head, repair=bool(request.repair))
-    resolved = resolve_settings(request, previous)
+    resolved = resolve_settings(request, _remembered(store, head, previous))
     if request.no_refit and not previous:
-        raise InputError("--no-refit keeps the last model, and this store has none yet. Run once without it.")
+        raise InputError("--no-refit keeps the last model, and this view has none yet. Run once without it.")
     with ExitStack() as stack:
         scratch = Scratch(store.files, stack.enter_context(announced(store)))
         folder = "/".join(takewhile(lambda name: not glob.has_magic(name), source.split("/")))
@@ -118,17 +124,28 @@ def open_run(
         try:
             yield Run(source, store, request, head, previous, resolved.settings, resolved.chain, workspace, progress)
         except (DamagedStore, FileNotFoundError):
-            if store.head().number != head.number:  # a gc took the file, and the commit is lost in any case
-                raise store.conflict(head.number + 1, "index") from None
+            if (now := store.head()).condemned != head.condemned:  # that took the file, and the commit is lost anyway
+                raise store.conflict(now, "index") from None
             raise
 
 
 def _previous(store: Store, head: Commit, *, repair: bool) -> Generation | None:
     """The current generation. A repair falls back on the latest whose settings can still be read."""
+    view = head.of(store.view)
     if not repair:
-        return Generation(store.files, head.path_of(head.generation)) if head.number else None
-    for kept in sorted(head.kept, key=lambda kept: (kept.generation != head.generation, -kept.generation)):
+        return store.at(view.path_of(view.generation)) if view.generation else None
+    for kept in sorted(view.kept, key=lambda kept: (kept.generation != view.generation, -kept.generation)):
         with suppress(DamagedStore):
-            if (folder := Generation(store.files, kept.path)).manifest:
-                return folder
+            if (generation := store.at(kept.path)).manifest:
+                return generation
     return None
+
+
+def _remembered(store: Store, head: Commit, previous: Generation | None) -> Settings:
+    """A new view reads and describes the source as the first view does, so that they share their segments."""
+    if previous:
+        return Settings(**previous.manifest.settings)
+    for name, view in head.all_views.items():
+        if name != store.view:
+            return inherited(store.at(view.path_of(view.generation)).manifest)
+    return Settings()

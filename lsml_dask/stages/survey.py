@@ -11,14 +11,16 @@ from lsml_dask.features.extractor import Extractor
 from lsml_dask.features.pca import check_pca
 from lsml_dask.features.registry import parse_extractor, recipe_of
 from lsml_dask.feedback.feedback import Feedback
-from lsml_dask.feedback.reading import FeedbackReader, Matcher, file_digest
-from lsml_dask.ids import Lookup
-from lsml_dask.settings import Settings
+from lsml_dask.feedback.reading import FeedbackReader, Matcher, read_so_far
+from lsml_dask.ids import keys_of
 from lsml_dask.sources.kinds import list_source
 from lsml_dask.sources.listing import Listing
+from lsml_dask.stages.comparing import Comparison, compare
+from lsml_dask.stages.refitting import Decision, decide
 from lsml_dask.stages.run import Run
-from lsml_dask.storage import clicks, schema
-from lsml_dask.storage.manifests import FeedbackRead, GenerationManifest, Recipe
+from lsml_dask.storage import clicks
+from lsml_dask.storage.generations import Skip
+from lsml_dask.storage.manifests import FeedbackRead, Recipe
 
 MAX_ITEMS = 2**31 - 1
 
@@ -28,35 +30,44 @@ class Survey:
     listing: Listing
     extractor: Extractor | None
     recipe: Recipe
-    feedback: Feedback  # by the listing's rows
+    comparison: Comparison
+    decision: Decision
+    feedback: Feedback  # by the listing's rows; empty unless the run refits
     feedback_read: FeedbackRead
 
 
 def survey(run: Run) -> Survey:
+    run.spare_workers(run.previous is not None)
     listing = list_source(run.source, run.settings, run.store.url, run.workspace.map, run.trusted)
     check_limit(len(listing.keys), MAX_ITEMS, "items", "Split the archive.")
-    lookup = listing.lookup()
-    check_survivors(run, listing.keys[listing.stamps != 0], listing)
+    comparison = compare(run, listing)
+    check_survivors(run, comparison.wanted, comparison.known, listing.skips)
     extractor = _extractor(run, listing.item_shape)
-    recipe = recipe_of(extractor, listing.item_shape)
-    feedback, feedback_read = _read_feedback(run, listing, lookup)
-    if run.kept:
-        _check_same_chain(run, run.kept.manifest, recipe)
-        if unlearned := feedback_read.since(run.kept.manifest.feedback):
-            run.note(f"Without a refit, this feedback was not learned: {'; '.join(unlearned)}.")
-    else:
+    recipe, read = recipe_of(extractor, listing.item_shape), read_so_far(run.store, run.settings)
+    decision, feedback = decide(run, recipe, read, _changes(run, listing, comparison)), Feedback.of()
+    if decision.refit:
+        feedback = _read_feedback(run, listing, read.batches)
         _check_limits(run, len(listing.keys), extractor, listing.item_shape, feedback)
-    return Survey(listing, extractor, recipe, feedback, feedback_read)
+    run.spare_workers(not decision.refit)
+    return Survey(listing, extractor, recipe, comparison, decision, feedback, read)
 
 
-def check_survivors(run: Run, keys: Array, listing: Listing) -> None:
+def _changes(run: Run, listing: Listing, comparison: Comparison) -> int:
+    """Files that were skipped last time will most likely be skipped again, and do not count."""
+    if run.trusted is None:
+        return len(listing.keys)
+    pending = listing.keys[comparison.wanted & (comparison.old_rows < 0)]
+    skipped = np.isin(pending, keys_of(skip.id for skip in run.trusted.skips()))
+    return int((~skipped).sum()) + run.trusted.manifest.items - int((comparison.known & comparison.wanted).sum())
+
+
+def check_survivors(run: Run, present: Array, known: Array, skips: list[Skip]) -> None:
     """An unmounted source looks like a deleted archive, and must never empty the index."""
-    if not len(keys):
-        example = f" {listing.skips[0].id!r}, for one: {listing.skips[0].reason}." if listing.skips else ""
+    if not present.any():
+        example = f" {skips[0].id!r}, for one: {skips[0].reason}." if skips else ""
         raise InputError(f"There is no readable image in {run.source}.{example}")
     if run.previous and not run.request.allow_removal:
-        before = run.previous.manifest.items
-        kept = (Lookup.of(keys).exact(run.trusted[schema.KEYS][:]) >= 0).sum() if run.trusted else len(keys)
+        before, kept = run.previous.manifest.items, np.count_nonzero(present & known if run.trusted else present)
         if 2 * kept < before:
             raise InputError(
                 f"{before - kept:,} of the {before:,} indexed items are gone from {run.source} or cannot be read. "
@@ -94,20 +105,9 @@ def _check_limits(
         learner.check(length, min(width, run.dim or width), feedback)
 
 
-def _check_same_chain(run: Run, kept: GenerationManifest, recipe: Recipe) -> None:
-    old, new = Settings(**kept.settings), run.settings
-    changed = [name for name in ("method", "seed") if getattr(old, name) != getattr(new, name)]
-    changed += ["set"] * (old.overrides != new.overrides)
-    changed += ["features"] * (recipe != kept.recipe)
-    changed += ["dim"] * (run.dim != kept.dim)
-    if changed:
-        raise InputError(f"--no-refit keeps the last model, so --{changed[0]} cannot change. Leave one of them out.")
-
-
-def _read_feedback(run: Run, listing: Listing, lookup: Lookup) -> tuple[Feedback, FeedbackRead]:
-    settings, batches = run.settings, clicks.count_batches(run.store)
-    digests = {path: file_digest(path) for path in settings.feedback_files}
-    reader = FeedbackReader(Matcher(lookup, listing.root, lambda: listing.ids(np.arange(1))[0]))
+def _read_feedback(run: Run, listing: Listing, batches: int) -> Feedback:
+    settings = run.settings
+    reader = FeedbackReader(Matcher(listing.lookup(), listing.root, lambda: listing.ids(np.arange(1))[0]))
     if settings.labels_from_folders:
         folders = listing.folders()
         reader.add_labels("The folders", listing.ids(np.arange(len(folders))), folders)
@@ -118,4 +118,4 @@ def _read_feedback(run: Run, listing: Listing, lookup: Lookup) -> tuple[Feedback
     for path in settings.triplets or []:
         reader.add_triplet_file(path)
     reader.add_clicks(clicks.standing(clicks.read_batches(run.store, 1, batches)))
-    return reader.feedback(), FeedbackRead(files=digests, batches=batches, folders=bool(settings.labels_from_folders))
+    return reader.feedback()

@@ -23,7 +23,7 @@ class Pictures:
     def jpeg(self, row: int, short_side: int) -> bytes:
         """From the original if it can be read, and otherwise from the small picture in its segment."""
         number, offset = self._members[row : row + 1][0].tolist()
-        segment = Segment(self._generation.files, self._segments[number].path)
+        segment = Segment(self._generation.files, self._segments[number].path, self._generation.owner)
         pixels = None
         if location := segment[schema.LOCATIONS][offset : offset + 1][0]:
             content = fetch(resolve(self._generation.manifest.root, location))

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader
 from lsml_dask.arrays import Array, sample_rows
 from lsml_dask.search import scoring, status
 from lsml_dask.search.searcher import Searcher
-from lsml_dask.search.stored import taught_feedback
+from lsml_dask.search.stored import stored_features, taught_feedback
 from lsml_dask.storage import schema
 from lsml_dask.storage.disk import replacing
 from lsml_dask.storage.generations import Generation
@@ -48,7 +48,7 @@ def write_report(generation: Generation, path: Path, labels_file: str | None) ->
 
     sample = sample_rows(len(searcher), MAP_ITEMS, 0)
     queries = _untaught_first(np.random.default_rng(0).permutation(sample), taught.taught)[:EXAMPLES].tolist()
-    spaces = generation[schema.FEATURES][sample], generation[schema.EMBEDDINGS][sample]
+    spaces = stored_features(generation)[sample], generation[schema.EMBEDDINGS][sample]
     chart = charts.map_chart(
         *spaces, labels[sample], (lambda place: jpeg(int(sample[place]))) if pictures.exist else None
     )

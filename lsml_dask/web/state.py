@@ -11,7 +11,6 @@ from lsml_dask.errors import LsmlError
 from lsml_dask.search.searcher import Searcher
 from lsml_dask.settings import Request
 from lsml_dask.storage import clicks
-from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.store import Store
 from lsml_dask.web.pictures import Pictures
 
@@ -57,7 +56,7 @@ class State:
         self.reindexing = Reindexing()
 
     def _open(self, path: str) -> Snapshot:
-        generation = Generation(self._store.files, path)
+        generation = self._store.at(path)
         snapshot = Snapshot(Searcher(generation), Pictures(generation), {})
         snapshot.note(clicks.read_batches(self._store, generation.manifest.feedback.batches + 1, self.batches))
         return snapshot
@@ -65,8 +64,8 @@ class State:
     def snapshot(self, *, now: bool = False) -> Snapshot:
         with self._lock:
             if now or time.monotonic() - self._asked > _FRESH_SECONDS:
-                head = self._store.published()
-                if (path := head.path_of(head.generation)) != self._snapshot.searcher.generation.path:
+                state = self._store.state()
+                if (path := state.path_of(state.generation)) != self._snapshot.searcher.generation.path:
                     self._snapshot = self._open(path)
                 self._read_clicks(clicks.count_batches(self._store))
                 self._asked = time.monotonic()
@@ -100,7 +99,7 @@ class State:
 
         try:
             source = self.snapshot(now=True).searcher.generation.manifest.source
-            options = self._cluster.model_copy(update={"method": method}).model_dump()
+            options = self._cluster.model_copy(update={"method": method, "view": self._store.view}).model_dump()
             outcome = build_index(source, self._store.url, progress=progress, **options)
             self.snapshot(now=True)
             message = (

@@ -10,7 +10,7 @@ from lsml_dask.methods.auto.choice import Effect, appraise, choose
 from lsml_dask.methods.chains import chain_name, fit_chain, parse_chain
 from lsml_dask.methods.lsml import separation
 from lsml_dask.neighbors.space import Space
-from tests.support import blobs, judged_lists, masked_blobs
+from tests.support import blobs, judged_lists, masked_blobs, nearest
 
 POINTS, LABELS = masked_blobs()
 SPACE = Space(Workspace(), POINTS)

@@ -57,9 +57,9 @@ def test_format_1_goes_on_with_its_segments_settings_and_clicks(old, tmp_path, l
 
 
 def test_a_newer_format_is_refused_by_name(old, photos, lsml):
-    (old / "zarr.json").write_text((old / "zarr.json").read_text().replace('"lsml_format": 1', '"lsml_format": 2'))
+    (old / "zarr.json").write_text((old / "zarr.json").read_text().replace('"lsml_format": 1', '"lsml_format": 3'))
     for command in (["info", old], ["gc", old], ["index", photos, "--store", old]):
-        assert "has format 2" in lsml(*command).refusal
+        assert "has format 3" in lsml(*command).refusal
 
 
 def fixture_shards(folder, numbers):
@@ -74,11 +74,12 @@ def fixture_shards(folder, numbers):
 QUERIES = {
     "format-1-shards": ("1.npy:30", np.array([3.0, 9, 1, 4, 7])),
     "format-1-no-refit": ("9é.bmp", picture(99, (12, 8))),
+    "format-2": ("9é.bmp", picture(99, (12, 8))),
 }
 
 
-def answers(store, generation, name, item):
-    opened = open_index(store, generation)
+def answers(store, generation, name, item, view="default"):
+    opened = open_index(store, generation, view=view)
     found = [opened.query(**query, k=5, learned=on) for query in ({"id": name}, {"item": item}) for on in (False, True)]
     return {
         "ids": [[result.id for result in results] for results in found],
@@ -124,3 +125,34 @@ def test_format_1_keeps_the_model_of_a_collected_generation_through_another_nigh
     lsml("gc", old, "--keep", 1, "--grace-hours", 0)
     np.testing.assert_allclose(stored(old)["14é.bmp"], expected, atol=1e-6)
     assert lsml("verify", old).status == 0 and open_index(old).query(picture(14, (12, 8)))[0].id == "14é.bmp"
+
+
+def format_of(store):
+    return zarr.open_group(store, mode="r").attrs["lsml_format"]
+
+
+def test_format_1_is_upgraded_by_its_next_commit_with_no_decoding_and_no_refit(tmp_path, lsml):
+    old = shutil.copytree(FIXTURES / "format-1-no-refit", tmp_path / "old")
+    before, photos = stored(old), fixture_photos(tmp_path / "photos", range(1, 14))
+    lsml("export", old, tmp_path / "out.parquet")
+    assert format_of(old) == 1
+    (photos / "7é.bmp").unlink()
+    outcome = index(photos, old, refit="never")
+    assert (outcome.removed, outcome.decoded, outcome.refitted, format_of(old)) == (1, 0, False, 2)
+    del before["7é.bmp"]
+    np.testing.assert_equal(stored(old), before)
+    assert lsml("verify", old).status == 0
+
+
+def test_format_2_keeps_its_deltas_its_second_view_and_what_it_forgot(tmp_path, lsml):
+    old = shutil.copytree(FIXTURES / "format-2", tmp_path / "old")
+    recorded = json.loads((FIXTURES / "format-2-view.json").read_text())
+    found = answers(old, None, *QUERIES["format-2"], view="shape")
+    assert found["ids"] == recorded["ids"] and found["placed"] == pytest.approx(recorded["placed"], rel=1e-3, abs=1e-5)
+    generation = Store.open(old).generation()
+    assert generation.manifest.deltas
+    plain = zarr.open(old / generation.path, mode="r")
+    np.testing.assert_equal(dict(zip(plain["ids"][:].tolist(), plain["embeddings"][:], strict=True)), stored(old))
+    outcome = index(fixture_photos(tmp_path / "photos", range(1, 45)), old, refit="never", unset="pairs")
+    assert (outcome.added, outcome.removed, outcome.decoded) == (1, 0, 1) and "5é.bmp" not in stored(old)
+    assert lsml("verify", old).status == 0

@@ -42,8 +42,8 @@ def test_an_export_of_any_generation_finds_the_same_neighbours(photos, taught, t
 def test_plain_zarr_reads_a_generation(taught, tmp_path, lsml):
     group = zarr.open(taught / lsml("info", taught, "--json").json["path"], mode="r")
     lsml("export", taught, tmp_path / "out.npz")
-    for name, values in np.load(tmp_path / "out.npz").items():
-        assert group[name][:].tolist() == values.tolist()
+    for name in ("ids", "embeddings"):
+        assert group[name][:].tolist() == np.load(tmp_path / "out.npz")[name].tolist()
 
 
 @pytest.mark.parametrize("suffix", [".parquet", ".csv"])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lsml_dask import open_index
-from lsml_dask.stages.ingest import MAX_SMALL_SEGMENTS
+from lsml_dask.stages.compaction import MAX_SMALL_SEGMENTS
 from lsml_dask.storage.clicks import Judgement, save_batch
 from lsml_dask.storage.collect import collect
 from lsml_dask.storage.locations import open_files

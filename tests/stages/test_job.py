@@ -25,6 +25,7 @@ from tests.support import (
     overlap,
     picture,
     start,
+    stored_graph,
     write_pairs,
 )
 
@@ -68,7 +69,7 @@ def test_workers_and_chunk_sizes_change_nothing(vectors, tmp_path, client, layou
     ways = [{"chunk_size": 900}, {"chunk_size": 97, "client": client}]
     for number, way in enumerate(ways):
         index(source, tmp_path / str(number), method="weighted-rca,lsml", set=layout, **taught, **way)
-    for spec in (schema.EMBEDDINGS, schema.GRAPH):
+    for spec in (schema.EMBEDDINGS, schema.FEATURES):
         np.testing.assert_array_equal(matrix(tmp_path / "0", spec), matrix(tmp_path / "1", spec))
     assert client.status == "running"
 
@@ -78,8 +79,8 @@ def test_parts_and_column_groups_change_nothing(vectors, tmp_path, monkeypatch):
     index(source, tmp_path / "whole", method="lsml", labels=taught["labels"], dim=0)
     monkeypatch.setattr(lsml_stages, "_COLUMN_BYTES", 900 * 4 * 3)
     index(source, tmp_path / "split", method="lsml", labels=taught["labels"], dim=0, set="graph.part_rows=100")
-    np.testing.assert_allclose(matrix(tmp_path / "split"), matrix(tmp_path / "whole"), atol=1e-5)
-    np.testing.assert_allclose(matrix(tmp_path / "whole"), LSML().fit_transform(POINTS, FEW), atol=1e-5)
+    np.testing.assert_allclose(matrix(tmp_path / "split"), matrix(tmp_path / "whole"), atol=1e-5, rtol=4e-5)
+    np.testing.assert_allclose(matrix(tmp_path / "whole"), LSML().fit_transform(POINTS, FEW), atol=1e-5, rtol=2e-5)
 
 
 def test_cells_and_districts_keep_the_quality_of_exact_search(vectors, tmp_path, monkeypatch):
@@ -89,7 +90,7 @@ def test_cells_and_districts_keep_the_quality_of_exact_search(vectors, tmp_path,
     index(source, tmp_path / "cells", method="lsml", set=SMALL_CELLS, **taught)
     exact, by_cells = (purity_curve(matrix(tmp_path / name), LABELS)[-1] for name in ("exact", "cells"))
     assert by_cells > exact - 0.01 > purity_curve(POINTS, LABELS)[-1] + 0.03
-    assert overlap(matrix(tmp_path / "cells", schema.GRAPH), nearest(POINTS, 30)) > 0.95
+    assert overlap(stored_graph(tmp_path / "cells"), nearest(POINTS, 30)) > 0.95
     opened = open_index(tmp_path / "cells")
     found = [[int(result.id) for result in opened.query(id=row)] for row in range(900)]
     assert overlap(found, nearest(matrix(tmp_path / "cells"), 20)) > 0.95

@@ -1,101 +1,131 @@
-"""Any sequence of changes, runs, kills, rollbacks and collections keeps every promise."""
+"""Any sequence of changes, runs, kills, rollbacks, collections and erasures keeps every promise, in every view."""
 
 import os
 import signal
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
+import uuid
 
+import numpy as np
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
-from PIL import Image
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from lsml_dask.storage import schema
+from lsml_dask import open_index
+from lsml_dask.stages.forget import erase, plan_erasure
 from lsml_dask.storage.collect import collect
+from lsml_dask.storage.locations import open_files
 from lsml_dask.storage.store import Store
 from lsml_dask.storage.verify import verify
-from tests.support import index, stored
+from tests.support import ROOT, index, picture, snapshot, stored
 
-# Runs the job, and sends itself SIGKILL as it is about to write its nth file.
-DYING_RUN = """
-import os, sys, itertools, lsml_dask
+# Runs a command, and sends itself SIGKILL as it is about to write, share or delete for the nth time.
+DYING = """
+import os, sys, itertools
+from lsml_dask import cli
+from lsml_dask.storage.bucket import Bucket
 from lsml_dask.storage.disk import Disk
-write, count = Disk.write, itertools.count()
-Disk.write = lambda *a, **k: os.kill(os.getpid(), 9) if next(count) == int(sys.argv[3]) else write(*a, **k)
-lsml_dask.build_index(*sys.argv[1:3], workers=0, chunk_size=2, allow_removal=True)
+count, last = itertools.count(), int(sys.argv.pop(1))
+def dying(act):
+    return lambda *a, **k: os.kill(os.getpid(), 9) if next(count) == last else act(*a, **k)
+for kind, name in itertools.product([Disk, Bucket], ["write", "create", "copy", "delete"]):
+    setattr(kind, name, dying(getattr(kind, name)))
+cli.main()
 """
+VIEWS, REFITS = st.sampled_from(["default", "other"]), st.sampled_from(["never", "never", "auto", "always"])
+NAMES = [f"{n}é.bmp" for n in range(1, 18)]
 
 
 class Archive(RuleBasedStateMachine):
-    def __init__(self):
+    """It starts from a store of format 1. A generation is modelled as the picture behind each of its ids."""
+
+    def __init__(self, place, folder):
         super().__init__()
-        self.folder = tempfile.TemporaryDirectory()
-        self.source, self.store = Path(self.folder.name, "in"), Path(self.folder.name, "store")
+        self.source, self.store = folder / uuid.uuid4().hex, f"{place}/{uuid.uuid4().hex}"
+        for path, content in snapshot(fixture := ROOT / "tests/fixtures/format-1-no-refit").items():
+            open_files(self.store).write(path.relative_to(fixture).as_posix(), content, durable=False)
         self.source.mkdir()
-        self.files, self.clock = {}, 0
-        self.change({"0.png": 0, "1.png": 1})
-        index(self.source, self.store, features="pixels", dim=0, method="none", set="pixels.size=2x2")
-        self.generations, self.current = {1: dict(self.files)}, 1
+        self.files, self.forgotten, self.embeddings = {}, set(), {}
+        self.change({name: number for number, name in enumerate(NAMES[:13], 1)})
+        self.generations, self.current = {("default", 3): dict(self.files)}, {"default": 3}
 
-    def teardown(self):
-        self.folder.cleanup()
-
-    @rule(
-        edits=st.dictionaries(
-            st.sampled_from([f"{n}.png" for n in range(1, 7)]), st.none() | st.integers(0, 99), min_size=1
-        )
-    )
+    @rule(edits=st.dictionaries(st.sampled_from(NAMES[8:]), st.none() | st.integers(20, 99), min_size=1, max_size=2))
     def change(self, edits):
         for name, number in edits.items():
             (self.source / name).unlink(missing_ok=True)
             self.files.pop(name, None)
             if number is not None:
-                self.clock += 1
-                Image.new("L", (4, 4), number).save(self.source / name)
-                os.utime(self.source / name, (self.clock, self.clock))
-                self.files[name] = number, self.clock
+                picture(number, (12, 8)).save(self.source / name)
+                os.utime(self.source / name, (10**9 + number * (number >= 20),) * 2)
+                self.files[name] = number
 
-    def committed(self):
-        self.current = max(self.generations) + 1
-        self.generations[self.current] = dict(self.files)
+    def wanted(self):
+        return {name: number for name, number in self.files.items() if name not in self.forgotten}
 
-    @rule()
-    def run(self):
-        old = self.generations[self.current]
-        outcome = index(self.source, self.store, chunk_size=2, allow_removal=True)
-        assert outcome.committed == (self.files != old)
-        assert outcome.decoded <= len(self.files.items() - old.items()) == outcome.added + outcome.changed
-        if outcome.committed:
-            self.committed()
+    def note(self, view, contents):
+        """Take note of a new current generation, if there is one."""
+        generation = Store.open(self.store).head().of(view).generation
+        if generation != self.current.get(view, 0):
+            assert generation == 1 + max((n for own, n in self.generations if own == view), default=0)
+            self.current[view], self.generations[view, generation] = generation, contents
 
-    @rule(writes=st.integers(1, 160))
-    def kill(self, writes):
-        status = subprocess.run([sys.executable, "-c", DYING_RUN, self.source, self.store, str(writes)]).returncode
-        assert status in (0, -signal.SIGKILL)
-        if Store.open(self.store).head().generation != self.current:
-            self.committed()
+    def note_erasure(self, name):
+        if len(Store.open(self.store).head().forgotten) > len(self.forgotten):
+            self.forgotten.add(name)
+            for view, generation in list(self.current.items()):
+                self.note(view, {own: n for own, n in self.generations[view, generation].items() if own != name})
 
-    @rule(choice=st.randoms())
-    def rollback(self, choice):
-        self.current = choice.choice(Store.open(self.store).head().kept).generation
-        Store.open(self.store).rollback(self.current)
+    def dying(self, acts, *arguments):
+        ran = subprocess.run([sys.executable, "-c", DYING, *map(str, (acts, *arguments))], capture_output=True)
+        assert ran.returncode in (0, -signal.SIGKILL), ran.stderr
+
+    @rule(view=VIEWS, refit=REFITS)
+    def run(self, view, refit):
+        old = self.generations.get((view, self.current.get(view)), {})
+        outcome = index(self.source, self.store, view=view, refit=refit, chunk_size=2, allow_removal=True)
+        assert outcome.committed or self.wanted() == old
+        assert outcome.decoded <= len(self.wanted().items() - old.items()) == outcome.added + outcome.changed
+        self.note(view, self.wanted())
+
+    @rule(view=VIEWS, refit=REFITS, acts=st.integers(1, 100))
+    def kill_a_run(self, view, refit, acts):
+        flags = "--view", view, "--refit", refit, "--workers", 0, "--chunk-size", 2, "--allow-removal"
+        self.dying(acts, "index", self.source, "--store", self.store, *flags)
+        self.note(view, self.wanted())
+
+    @rule(name=st.sampled_from(NAMES[4:8]), acts=st.none() | st.integers(1, 200))
+    def forget(self, name, acts):
+        if acts:
+            self.dying(acts, "forget", self.store, name)
+        else:
+            erase(plan_erasure(Store.open(self.store), [name]))
+        self.note_erasure(name)
+
+    @rule(view=VIEWS, choice=st.randoms())
+    def rollback(self, view, choice):
+        if view in self.current:
+            store = Store.open(self.store, view)
+            self.current[view] = store.rollback(choice.choice(store.state().kept).generation).of(view).generation
 
     @rule(keep=st.integers(1, 3), hours=st.sampled_from([0, 0, 24]))
     def gc(self, keep, hours):
-        assert self.current in collect(Store.open(self.store), keep, hours).kept
+        assert self.current["default"] in collect(Store.open(self.store), keep, hours, all_views=True).kept
 
     @invariant()
     def every_kept_generation_is_whole_and_as_it_was(self):
         store = Store.open(self.store)
-        assert store.head().generation == self.current and verify(store).ok
-        for kept in store.head().kept:
-            shades = {
-                name: round(row[0] * 256) for name, row in stored(self.store, schema.FEATURES, kept.generation).items()
-            }
-            assert shades == {name: number for name, (number, _) in self.generations[kept.generation].items()}
+        views = store.head().all_views
+        assert {name: view.generation for name, view in views.items()} == self.current and verify(store).ok
+        for key in ((name, kept.generation) for name, view in views.items() for kept in view.kept):
+            contents, embeddings = self.generations[key], stored(self.store, generation=key[1], view=key[0])
+            assert list(embeddings) == sorted(contents) and not self.forgotten & contents.keys()
+            np.testing.assert_equal(self.embeddings.setdefault(key, embeddings), embeddings)
+        for view, generation in self.current.items():
+            name, number = max(self.generations[view, generation].items(), key=lambda item: item[1])
+            found = dict(open_index(self.store, view=view).query(picture(number, (12, 8)), 50, learned=False))
+            assert found.keys() == self.generations[view, generation].keys() and found[name] < 1e-5
 
 
-TestArchive = Archive.TestCase
-TestArchive.settings = settings(max_examples=4, stateful_step_count=16)
+def test_any_history(place, tmp_path):
+    examples = settings(max_examples=2 if "://" in place else 4, stateful_step_count=18)
+    run_state_machine_as_test(lambda: Archive(place, tmp_path), settings=examples)

@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import resource
+import shutil
 import signal
 import subprocess
 import threading
+from contextlib import suppress
 
 import numpy as np
 import psutil
@@ -145,15 +148,52 @@ def test_racing_clicks_are_all_kept(place):
 
 
 @pytest.mark.parametrize("stage", ["ingest", "features", "publish"])
-def test_gc_beside_a_writer_never_damages_the_store(place, stage):
-    source, store = add_photos(f"{place}/photos", range(10)), f"{place}/store"
+def test_gc_beside_a_writer_lets_both_succeed(place, stage):
+    source, store, swept = add_photos(f"{place}/photos", range(10)), f"{place}/store", []
     index(source, store, features="pixels")
     index(source, store, features="ccv")
-    # The writer wants the first generation's segments, which gc deletes.
-    with pytest.raises(CommitConflict, match="gc"):
-        index(source, store, features="pixels", progress=at(stage, lambda: collect(Store.open(store), 1, 0)))
-    assert verify(Store.open(store)).ok and open_index(store).generation == 2
-    assert index(source, store, features="pixels").committed and verify(Store.open(store)).ok
+    # The writer wants the first generation's segments, which gc would otherwise delete.
+    gc = at(stage, lambda: swept.append(collect(Store.open(store), 1, 0)))
+    outcome = index(source, store, features="pixels", progress=gc)
+    assert (outcome.generation, outcome.decoded, swept[0].dropped) == (3, 0, [1]) and verify(Store.open(store)).ok
+    assert collect(Store.open(store), 1, 0).dropped == [2] and len(Store.open(store).folders("segments")) == 1
+
+
+@pytest.mark.parametrize("stage", ["ingest", "features", "publish"])
+def test_a_writer_that_gc_takes_for_dead_loses_its_commit_and_damages_nothing(photos, store, stage, monkeypatch):
+    index(photos, store, features="pixels")
+    index(photos, store, features="ccv")
+    monkeypatch.setattr("lsml_dask.storage.collect.live_runs", lambda _: {})
+    with suppress(CommitConflict):
+        index(photos, store, features="pixels", progress=at(stage, lambda: collect(Store.open(store), 1, 0)))
+        assert stage == "ingest"  # it had adopted nothing yet
+    assert verify(Store.open(store)).ok
+    index(photos, store, features="pixels")
+    assert open_index(store).generation == 3 and verify(Store.open(store)).ok
+
+
+def test_a_reader_that_outlives_gc_is_told_so(photos, taught):
+    reader = open_index(taught)
+    index(photos, taught, dim=3)
+    collect(Store.open(taught), 1, 0)
+    with pytest.raises(DamagedStore, match="was collected; open the store again"):
+        reader.query(id=name_of(0))
+
+
+@pytest.mark.external
+def test_gc_on_a_full_disk_names_what_can_be_deleted(root, photos, store, lsml):
+    store.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", store], check=True)
+    try:
+        for dim in (3, 4):
+            index(photos, store, dim=dim)
+        disk, gc = os.statvfs(store), ("gc", store, "--keep", 1, "--grace-hours", 0, "--json")
+        (store / ".ballast").write_bytes(bytes(disk.f_bavail * disk.f_frsize))
+        (named,) = re.findall(r"generations/[\w-]+", lsml(*gc).err)
+        shutil.rmtree(store / named)
+        assert lsml(*gc).json["dropped"] == [1] and verify(Store.open(store)).ok
+    finally:
+        subprocess.run(["umount", store], check=True)
 
 
 def test_no_writer_adopts_what_a_slow_gc_has_condemned(photos, store, monkeypatch):
@@ -222,8 +262,8 @@ def test_damage_is_exit_status_1_and_repair_mends_it(photos, taught, tmp_path, l
     verdict = lsml("verify", taught)
     assert verdict.status == 1 and "c.0.0 fails its checksum" in verdict.out
     assert lsml("rollback", taught, 1).status == 1
-    assert lsml("export", taught, tmp_path / "out.npz").status == ("embeddings" in victim)
-    assert (tmp_path / "out.npz").exists() == ("embeddings" not in victim)
+    assert lsml("export", taught, tmp_path / "out.parquet").status == ("embeddings" in victim)
+    assert (tmp_path / "out.parquet").exists() == ("embeddings" not in victim)
     assert lsml("index", photos, "--store", taught, "--repair", "--json").json["decoded"] == 30 * ("segments" in victim)
     lsml("gc", taught, "--keep", 1, "--grace-hours", 0)
     assert lsml("verify", taught).status == 0

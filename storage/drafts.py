@@ -1,0 +1,127 @@
+"""Write a folder: new arrays, and arrays that share their unchanged chunks with those of another folder."""
+
+import json
+import math
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.codecs import BloscCodec, Crc32cCodec, ZstdCodec
+from zarr.storage import MemoryStore
+
+from lsml_dask.arrays import Array, groups
+from lsml_dask.storage.files import Files
+from lsml_dask.storage.folders import MANIFEST, Folder, chunk_key, row_bytes
+from lsml_dask.storage.locations import is_url
+from lsml_dask.storage.manifests import Checksums, Manifest
+from lsml_dask.storage.schema import Spec
+from lsml_dask.storage.sealed import checksum, seal
+
+CHUNK_BYTES = 512 << 10
+_REQUESTS = 16
+_GROUP = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": {}}).encode()
+
+
+def _codecs(spec: Spec) -> list[Any]:
+    """Numbers are compressed a byte of each at a time, since their high bytes repeat and their low ones do not."""
+    packing = (
+        ZstdCodec(level=1)
+        if spec.dtype == "str"
+        else BloscCodec(cname="zstd", clevel=1, shuffle="shuffle", blocksize=CHUNK_BYTES)
+    )
+    return [packing, Crc32cCodec()] if spec.compressed else [Crc32cCodec()]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A folder being written. A task writes to a draft of its own with the same path, and returns its `written`."""
+
+    files: Files
+    path: str
+    written: Checksums = field(default_factory=dict)
+
+    def __contains__(self, spec: Spec) -> bool:
+        return f"{spec.name}/zarr.json" in self.written
+
+    def write(self, spec: Spec, data: Any) -> None:
+        """Write a whole array. None writes nothing."""
+        if data is not None:
+            self.write_part(spec, data, 0, len(data), None)
+
+    def write_part(self, spec: Spec, data: Any, start: int, length: int, part_rows: int | None) -> None:
+        """Write one part of an array of `length` rows. No chunk spans two parts, so tasks never share one."""
+        if spec.dtype == "str" and isinstance(data, np.ndarray) and data.dtype.kind == "S":
+            data = [name.decode() for name in data.tolist()]
+        block = np.asarray(data, np.dtypes.StringDType() if spec.dtype == "str" else spec.dtype)
+        rows = 1 << max(0, (CHUNK_BYTES // row_bytes(block.shape, block.dtype)).bit_length() - 1)
+        rows = math.gcd(rows, part_rows) if part_rows and part_rows < length else min(rows, length)
+        self._encode(spec, block, start, length, rows, _codecs(spec))
+
+    def patch(self, source: Folder, spec: Spec, rows: Array, values: Any, length: int | None = None) -> None:
+        """The array of `source` with other values in these rows, cut or extended to `length`."""
+        old = source[spec]
+        length, size = len(old) if length is None else length, old.chunk_rows
+        values = np.broadcast_to(np.asarray(values, old.dtype), (len(rows), *old.shape[1:]))
+        changed = dict(groups(rows // size))
+        if length != len(old):  # or the last chunk would keep what was cut off
+            changed.setdefault((length - 1) // size, rows[:0])
+        for chunk, own in changed.items():
+            block = np.zeros((min(size, length - chunk * size), *old.shape[1:]), old.dtype)
+            kept = old[chunk * size : chunk * size + len(block)]
+            block[: len(kept)] = kept
+            block[rows[own] - chunk * size] = values[own]
+            self._encode(spec, block, chunk * size, length, size, old.codecs, describe=True)
+        chunks = (chunk_key(spec.name, chunk, len(old.shape)) for chunk in range(-(-length // size)))
+        self.share(source, [f"{spec.name}/zarr.json", *chunks])
+
+    def share(self, source: Folder, keys: Iterable[str]) -> None:
+        """Take those of these files that are not written yet: by hard link, or by a copy on the server."""
+        keys = [key for key in keys if key not in self.written]
+
+        def copy(batch: list[str]) -> None:
+            for key in batch:
+                self.files.copy(f"{source.path}/{key}", f"{self.path}/{key}")
+
+        with ThreadPoolExecutor(count := _REQUESTS if is_url(self.files.url) else 1) as pool:
+            list(pool.map(copy, (keys[first::count] for first in range(count))))
+        self.written.update({key: source.manifest.files[key] for key in keys})
+
+    def _encode(
+        self, spec: Spec, block: Array, start: int, length: int, chunk_rows: int, codecs: Any, describe: bool = False
+    ) -> None:
+        encoded: dict[str, Any] = {}
+        array = zarr.create_array(
+            MemoryStore(encoded),
+            shape=(length, *block.shape[1:]),
+            dtype=str if spec.dtype == "str" else block.dtype,
+            chunks=tuple(max(1, size) for size in (chunk_rows, *block.shape[1:])),
+            compressors=codecs,
+            chunk_key_encoding={"name": "default", "separator": "."},
+            dimension_names=spec.dimensions,
+            config={"write_empty_chunks": True},
+        )
+        if block.size:
+            array[start : start + len(block)] = block
+        if (start and not describe) or spec in self:
+            del encoded["zarr.json"]
+        self._put({f"{spec.name}/{key}": buffer.to_bytes() for key, buffer in encoded.items()})
+
+    def _put(self, contents: dict[str, bytes]) -> None:
+        for key, data in contents.items():
+            self.files.write(f"{self.path}/{key}", data)
+            self.written[key] = checksum(data)
+
+    def seal(self, manifest: Manifest) -> None:
+        """Finish the folder. Until its manifest exists, it does not count."""
+        folders = {key.rpartition("/")[0] for key in self.written}
+        parents = {"/".join(names[:n]) for names in (f.split("/") for f in folders) for n in range(len(names) + 1)}
+        self._put(
+            dict.fromkeys({f"{parent}/zarr.json".lstrip("/") for parent in parents} - self.written.keys(), _GROUP)
+        )
+        self.files.sync(f"{self.path}/{key}" for key in self.written)
+        manifest = manifest.model_copy(update={"path": self.path, "files": self.written})
+        self.files.write(f"{self.path}/{MANIFEST}", seal(manifest.model_dump(mode="json")))
+        self.files.sync([f"{self.path}/{MANIFEST}"])
