@@ -11,6 +11,7 @@ from benchmarks import datasets
 from benchmarks.harness import learn, main, page, scores, taught_with
 from lsml_dask import build_index
 from lsml_dask.evaluate import purity_curve, sample_pairs
+from lsml_dask.search.stored import stored_features
 from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
 
@@ -72,7 +73,7 @@ def pretrained(arguments):
             ("Corel", arguments.data / "corel1k", datasets.corel_files(arguments.data)[1], "−0.01"),
         ]:
             build_index(source, store := Path(folder, name), features=MODEL, method="none")
-            features, results = Store.open(store).generation()[schema.FEATURES][:], []
+            features, results = stored_features(Store.open(store).generation())[:], []
             for seed in range(arguments.draws):
                 pairs = taught_with(similar=sample_pairs(labels, 150, seed))
                 results.append([scores(e, labels, pairs)[0] for e in (features, learn(features, pairs, "auto")[0])])

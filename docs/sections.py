@@ -24,7 +24,9 @@ def with_table(text, name, rows, caption=""):
 
 
 def page_of(name):
-    (page,) = (page for page in DOCS.glob("*.md") if _pattern(name).search(page.read_text()))
+    (page,) = (
+        page for page in [DOCS.with_name("README.md"), *DOCS.glob("*.md")] if _pattern(name).search(page.read_text())
+    )
     return page
 
 
