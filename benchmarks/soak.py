@@ -29,6 +29,7 @@ FIXTURE = Path(__file__).parents[1] / "tests/fixtures/format-1-shards"
 ROUNDS_A_STORE = 12
 LOST_THE_RACE = 3
 VIEWS = "default", "other"
+PRELOADED = ["benchmarks.harness", "lsml_dask.stages.job", "lsml_dask.stages.forget", "faiss", "scipy.sparse.csgraph"]
 
 
 def act(action, view, choice, source, location, receipt):
@@ -103,7 +104,7 @@ class Soak:
 
 def soak(goal, folder, location):
     context, rng = multiprocessing.get_context("forkserver"), random.Random(0)
-    context.set_forkserver_preload(["benchmarks.soak", "lsml_dask.stages.job", "faiss", "scipy.sparse.csgraph"])
+    context.set_forkserver_preload(PRELOADED)
     tally, duration = Counter(), 0.5
     while tally["killed"] + tally["lost a race"] < goal:
         if not tally["rounds"] % ROUNDS_A_STORE:
