@@ -1,8 +1,8 @@
 """Small operations on NumPy arrays and row numbers, which every layer uses."""
 
-from collections.abc import Iterator
-from itertools import pairwise
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, pairwise
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +16,30 @@ BLOCK_BYTES = 16 << 20
 MAX_MAGNITUDE = 1e15  # squared distances must fit float32
 
 
+class Table(Protocol):
+    """Rows that can be read by slice or by number, wherever they live. A NumPy array is one."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def __getitem__(self, rows: Rows, /) -> Array: ...
+
+
+class WritableTable(Table, Protocol):
+    def __setitem__(self, part: slice, block: Array, /) -> None: ...
+
+
 def spans(stop: int, size: int, start: int = 0) -> list[slice]:
     """Consecutive slices of `size` rows."""
     return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+
+def spans_of(sizes: Iterable[int]) -> list[slice]:
+    """Consecutive slices of these sizes."""
+    return [slice(start, stop) for start, stop in pairwise(accumulate(map(int, sizes), initial=0))]
 
 
 def block_rows(width: int) -> int:
@@ -42,13 +63,6 @@ def groups(keys: Array) -> Iterator[tuple[int, Array]]:
     bounds = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist(), len(keys)] if len(keys) else [0]
     for start, stop in pairwise(bounds):
         yield int(ordered[start]), order[start:stop]
-
-
-def inverse(order: Array) -> Array:
-    """Where each row stands in a permutation."""
-    position = np.empty(len(order), np.int32)
-    position[order] = np.arange(len(order), dtype=np.int32)
-    return position
 
 
 def sample_rows(length: int, count: int, seed: int) -> Array:

@@ -31,12 +31,13 @@ class Flag:
 
 @dataclass(kw_only=True)
 class GraphOptions:
-    """`--set graph.KEY`: how a collection is cut into cells and parts."""
+    """`--set graph.KEY`: how a collection is cut into cells, parts and regions."""
 
     recall: Annotated[float, Field(gt=0, le=1)] = 0.975
     exact_below: Count = 8192
     cell_rows: Count = 256
     part_rows: Count | None = None
+    region_rows: Count = 131_072
 
 
 def _path(value: Any) -> Any:

@@ -129,6 +129,7 @@ class StoredArray(Chunked):
             array.chunks[0],
             array.compressors,
         )
+        self.starts = range(0, self.shape[0], self.chunk_rows)
         shape, dtype, first = array.chunks, self.dtype, type(self.codecs[0])
 
         def load(chunk: int) -> Any:

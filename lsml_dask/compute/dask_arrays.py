@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from lsml_dask.arrays import Array, block_rows, check_finite, spans
+from lsml_dask.arrays import Array, Table, WritableTable, block_rows, check_finite, spans
 from lsml_dask.compute.cluster import Cluster
 from lsml_dask.compute.scratch import Scratch
-from lsml_dask.compute.tables import Table, WritableTable
 from lsml_dask.compute.workspace import Executor, Threads, Workspace
 from lsml_dask.storage.locations import open_files
 

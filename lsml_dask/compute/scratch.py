@@ -5,17 +5,19 @@ A task needs a few scattered rows from many other parts. Ranges fetch just those
 
 import math
 import uuid
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from lsml_dask.arrays import Array, Rows
+from lsml_dask.arrays import Array, Rows, Table
 from lsml_dask.storage.chunked import Chunked
 from lsml_dask.storage.files import Files
 from lsml_dask.storage.sealed import damaged
 
-_GAP_BYTES = 8 << 10  # reading through a gap this small is cheaper than another request
+_GAP_BYTES = 2 << 10  # reading through a gap this small is cheaper than another read
 
 
 @dataclass
@@ -24,21 +26,24 @@ class ScratchTable(Chunked):
     path: str
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    chunk_rows: int
+    starts: Sequence[int]
 
     def __setitem__(self, rows: slice, block: Array, /) -> None:
         start, stop, _ = rows.indices(self.shape[0])
-        if start % self.chunk_rows or (stop % self.chunk_rows and stop != self.shape[0]):
-            raise ValueError(f"Rows {start}:{stop} are not whole parts of {self.chunk_rows}")
-        for offset in range(0, stop - start, self.chunk_rows):
-            part = np.ascontiguousarray(block[offset : offset + self.chunk_rows], self.dtype)
-            key = f"{self.path}/{(start + offset) // self.chunk_rows}"
-            self.files.write(key, part.reshape(-1).view(np.uint8).data, durable=False)
+        bounds = [*self.starts, self.shape[0]]
+        first, last = bisect_left(bounds, start), bisect_left(bounds, stop)
+        if (bounds[first], bounds[last]) != (start, stop):
+            raise ValueError(f"Rows {start}:{stop} are not whole parts")
+        for number in range(first, last):
+            part = np.ascontiguousarray(block[bounds[number] - start : bounds[number + 1] - start], self.dtype)
+            self.files.write(f"{self.path}.{number}", part.reshape(-1).view(np.uint8).data, durable=False)
 
     def read(self, chunk: int, rows: Rows) -> Array:
         if isinstance(rows, slice):
             return self._runs(chunk, np.array([rows.start]), np.array([rows.stop]))
-        wanted = np.unique(rows).astype(np.int64)
+        is_wanted = np.zeros(rows.max() + 1, bool)
+        is_wanted[rows] = True
+        wanted = np.flatnonzero(is_wanted)
         breaks = np.flatnonzero(np.diff(wanted) * self._row_bytes > _GAP_BYTES + self._row_bytes)
         starts, stops = wanted[np.append(0, breaks + 1)], wanted[np.append(breaks, -1)] + 1
         run = np.searchsorted(starts, rows, "right") - 1
@@ -49,7 +54,7 @@ class ScratchTable(Chunked):
         return math.prod(self.shape[1:]) * self.dtype.itemsize
 
     def _runs(self, chunk: int, starts: Array, stops: Array) -> Array:
-        size, count, key = self._row_bytes, int((stops - starts).sum()), f"{self.path}/{chunk}"
+        size, count, key = self._row_bytes, int((stops - starts).sum()), f"{self.path}.{chunk}"
         data = self.files.read_ranges(key, (starts * size).tolist(), (stops * size).tolist()) if size else b""
         if len(data) != count * size:
             raise damaged(self.files, key, "is cut short")
@@ -58,8 +63,23 @@ class ScratchTable(Chunked):
 
 @dataclass(frozen=True)
 class Scratch:
+    """A folder for tables. Tasks also leave arrays here, if only they can tell how long those are."""
+
     files: Files
     path: str
 
-    def table(self, shape: tuple[int, ...], dtype: np.dtype[Any], part_rows: int) -> ScratchTable:
-        return ScratchTable(self.files, f"{self.path}/{uuid.uuid4().hex[:12]}", shape, dtype, part_rows)
+    def folder(self) -> "Scratch":
+        return Scratch(self.files, f"{self.path}/{_name()}")
+
+    def table(self, shape: tuple[int, ...], dtype: np.dtype[Any], parts: Sequence[slice]) -> ScratchTable:
+        starts = [part.start for part in parts if part.stop > part.start]
+        return ScratchTable(self.files, f"{self.path}/{_name()}", shape, dtype, starts)
+
+    def put(self, array: Array) -> Table:
+        table = self.table(array.shape, array.dtype, [slice(0, len(array))])
+        table[:] = array
+        return table
+
+
+def _name() -> str:
+    return uuid.uuid4().hex[:12]

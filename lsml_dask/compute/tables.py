@@ -1,26 +1,12 @@
-"""Tables: rows that can be read by slice or by number, wherever they live. A NumPy array is one."""
+"""Tables that are made from other tables as they are read."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from lsml_dask.arrays import Array, Rows, block_rows, row_numbers, spans
-
-
-class Table(Protocol):
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
-
-    def __getitem__(self, rows: Rows, /) -> Array: ...
-
-
-class WritableTable(Table, Protocol):
-    def __setitem__(self, part: slice, block: Array, /) -> None: ...
+from lsml_dask.arrays import Array, Rows, Table, block_rows, row_numbers, spans
 
 
 def blocks(table: Table, part: slice) -> Iterator[Array]:
@@ -29,27 +15,22 @@ def blocks(table: Table, part: slice) -> Iterator[Array]:
 
 
 @dataclass(frozen=True)
-class ColumnGroups:
-    """Tables side by side, so that one task can take a few columns of every row."""
+class Taken:
+    """`table[rows]`, taken when read."""
 
-    tables: Sequence[WritableTable]
+    table: Table
+    rows: Table
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.tables[0].shape[0], sum(table.shape[1] for table in self.tables)
+        return self.rows.shape[0], *self.table.shape[1:]
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.tables[0].dtype
+        return self.table.dtype
 
     def __getitem__(self, rows: Rows, /) -> Array:
-        return np.concatenate([table[rows] for table in self.tables], axis=-1)
-
-    def __setitem__(self, part: slice, block: Array, /) -> None:
-        start = 0
-        for table in self.tables:
-            table[part] = block[:, start : start + table.shape[1]]
-            start += table.shape[1]
+        return self.table[self.rows[rows]]
 
 
 @dataclass(frozen=True)

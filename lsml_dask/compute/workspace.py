@@ -14,9 +14,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 from threadpoolctl import ThreadpoolController
 
-from lsml_dask.arrays import BLOCK_BYTES, Array, inverse, spans, stable_order
+from lsml_dask.arrays import BLOCK_BYTES, Array, Table, WritableTable, spans
 from lsml_dask.compute.scratch import Scratch
-from lsml_dask.compute.tables import Table, WritableTable
 from lsml_dask.settings import GraphOptions
 
 T = TypeVar("T")
@@ -24,12 +23,22 @@ Progress = Callable[[str, int, int], None]  # the step, tasks done, tasks in all
 
 _MIN_PART_ROWS, _MAX_PART_ROWS = 4096, 65536
 _MIN_PARTS = 12
-_DIRECT_PARTS = 4  # with so few, each task may as well read them all
+_MAX_LIGHT_ROWS = 1 << 18
 
 
 class Executor(Protocol):
     def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
         """`function(job, *shared)` for each job, in order."""
+
+
+class Shelf(Protocol):
+    def put(self, array: Array) -> Table:
+        """Keep an array that a task has made, for other tasks to read."""
+
+
+class _InMemory:
+    def put(self, array: Array) -> Table:
+        return array
 
 
 def windowed(
@@ -108,56 +117,45 @@ class Workspace:
     def part_rows(self, shape: tuple[int, ...]) -> int:
         """The rows in a task. It depends on the shape alone, so that workers and chunk sizes change no result."""
         most = min(_MAX_PART_ROWS, BLOCK_BYTES // (4 * shape[1]), max(_MIN_PART_ROWS, shape[0] // _MIN_PARTS))
-        return self.graph.part_rows or _power_of_two(most)
-
-    def light_part_rows(self, row_bytes: int) -> int:
-        """The rows in a task that only copies, where a small part would cost more to schedule than to run."""
-        return self.graph.part_rows or _power_of_two(min(2 * _MAX_PART_ROWS, BLOCK_BYTES // row_bytes))
+        return self.graph.part_rows or power_of_two(most)
 
     def parts(self, table: Table) -> list[slice]:
         return spans(table.shape[0], self.part_rows(table.shape))
 
-    def table(self, shape: tuple[int, ...], dtype: DTypeLike, part_rows: int | None = None) -> WritableTable:
+    def light_parts(self, length: int, row_bytes: int = 8) -> list[slice]:
+        """For tasks that only copy or sort, where a small part would cost more to schedule than to run."""
+        return spans(length, self.graph.part_rows or power_of_two(min(_MAX_LIGHT_ROWS, BLOCK_BYTES // row_bytes)))
+
+    def table(self, shape: tuple[int, ...], dtype: DTypeLike, parts: Sequence[slice] | None = None) -> WritableTable:
         """An empty table, to be written in whole parts. Its files go when this object does."""
         if self.scratch is None:
             return np.empty(shape, dtype)
-        table = self.scratch.table(shape, np.dtype(dtype), part_rows or self.part_rows(shape))
-        weakref.finalize(table, _discard, table.files, table.path)
+        folder = self.scratch.folder()
+        table = folder.table(shape, np.dtype(dtype), spans(shape[0], self.part_rows(shape)) if parts is None else parts)
+        weakref.finalize(table, _discard, folder.files, folder.path)
         return table
 
-    def share(self, array: Array) -> Table:
-        """Put an array where tasks can read it, so that it does not travel with each of them."""
+    def shelf(self) -> Shelf:
+        """What is put on it goes when this object does."""
         if self.scratch is None:
-            return array
-        table = self.table(array.shape, array.dtype, max(1, BLOCK_BYTES // max(array[:1].nbytes, 1)))
-        table[:] = array
-        return table
+            return _InMemory()
+        folder = self.scratch.folder()
+        weakref.finalize(folder, _discard, folder.files, folder.path)
+        return folder
 
-    def permute(self, table: Table, order: Array, part_rows: int) -> Table:
-        """`table[order]`, for a permutation.
-
-        Each part first sorts its own rows by destination. A part of the result is then one run from each of them,
-        so every byte is read twice, however scattered the order.
-        """
+    def share(self, table: Table) -> Table:
+        """Put a table that this process holds where tasks can read it, so that it does not travel with each."""
         if self.scratch is None:
-            return table[order]
-        parts, passes = spans(len(order), part_rows), [order]
-        if len(parts) > _DIRECT_PARTS:
-            staging = order[stable_order(order // part_rows)]
-            passes = [staging, inverse(staging)[order]]
-        for rows in passes:
-            moved = self.table(table.shape, table.dtype, part_rows)
-            self.run("shuffle", _take, parts, table, self.share(rows), moved)
-            table = moved
-        return table
+            return table
+        parts = spans(table.shape[0], min(_MAX_LIGHT_ROWS, max(1, BLOCK_BYTES // max(table[:1].nbytes, 1))))
+        shared = self.table(table.shape, table.dtype, parts)
+        for part in parts:
+            shared[part] = table[part]
+        return shared
 
 
-def _power_of_two(most: int) -> int:
+def power_of_two(most: int) -> int:
     return 1 << (max(most, 1).bit_length() - 1)
-
-
-def _take(part: slice, table: Table, rows: Table, out: WritableTable) -> None:
-    out[part] = table[rows[part]]
 
 
 def _discard(files: Any, path: str) -> None:

@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lsml_dask.arrays import Array, check_finite
+from lsml_dask.arrays import Array, Table, check_finite
 from lsml_dask.compute import dask_arrays
-from lsml_dask.compute.tables import Table
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import InputError
 from lsml_dask.features.reduction import fit_reduction, project

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lsml_dask.arrays import Array, block_rows, groups, sample_rows, spans
-from lsml_dask.compute.tables import Table
+from lsml_dask.arrays import Array, Table, block_rows, groups, sample_rows, spans
 from lsml_dask.features.projection import squared_distances
 from lsml_dask.feedback.feedback import NO_ROWS, Feedback, tidy_pairs
 from lsml_dask.neighbors.edges import among, pair_codes

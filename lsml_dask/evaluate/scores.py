@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsml_dask.arrays import Array, block_rows, groups, sample_rows, spans
-from lsml_dask.compute.tables import Table
+from lsml_dask.arrays import Array, Table, block_rows, groups, sample_rows, spans
 from lsml_dask.errors import InputError
 from lsml_dask.features.projection import squared_distances
 from lsml_dask.neighbors.nearest import exact_nearest

@@ -7,8 +7,8 @@ from operator import add
 import numpy as np
 from numpy.typing import DTypeLike
 
-from lsml_dask.arrays import Array, spans
-from lsml_dask.compute.tables import Table, WritableTable, blocks
+from lsml_dask.arrays import Array, Table, WritableTable, spans
+from lsml_dask.compute.tables import blocks
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.features.pca import Moments, check_pca, pca, recentring
 from lsml_dask.features.projection import Projection

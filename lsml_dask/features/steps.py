@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
-from lsml_dask.arrays import Array
-from lsml_dask.compute.tables import Table
+from lsml_dask.arrays import Array, Table
 from lsml_dask.neighbors.index import CellIndex
 from lsml_dask.storage.schema import Spec
 

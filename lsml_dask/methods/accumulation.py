@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from lsml_dask.arrays import Array, block_rows, spans
-from lsml_dask.compute.tables import Table
+from lsml_dask.arrays import Array, Table, block_rows, spans
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.methods.scatter import ClassMoments, class_moments, class_scatter, edge_scatter
@@ -19,7 +18,7 @@ def summed(table: Table, scatters: Iterable[Array]) -> Array:
 def scatter_of_rows(table: Table, pairs: Array, weights: Array) -> Array:
     if not len(pairs):
         return np.zeros((table.shape[1],) * 2)
-    rows, local = compact(pairs, table.shape[0])
+    rows, local = compact(pairs)
     return edge_scatter(table[rows], local[:, 0], local[:, 1], weights)
 
 

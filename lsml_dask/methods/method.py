@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from lsml_dask.arrays import Array
-from lsml_dask.compute.tables import Table
+from lsml_dask.arrays import Array, Table
 from lsml_dask.errors import check_limit
 from lsml_dask.features.pca import MAX_WIDTH
 from lsml_dask.features.projection import Projection
@@ -28,7 +27,7 @@ class Fit:
 
     @classmethod
     def local(cls, space: Space, outputs: Table, residual: float = RESIDUAL, **attributes: Any) -> Self:
-        step = Interpolation(FittedRows(space.cells.index, space.order, outputs), residual)
+        step = Interpolation(FittedRows(space.cells.index, space.cells.order, outputs), residual)
         return cls(step, outputs, attributes=attributes)
 
 

@@ -1,15 +1,10 @@
-"""k-means cells, numbered so that a run of cells is a compact region."""
-
-import math
+"""k-means, with the centres numbered so that a run of them lies close together."""
 
 import numpy as np
 import scipy
 
-from lsml_dask.arrays import Array, groups
-from lsml_dask.neighbors.index import DISTRICT_PROBES, CellIndex
-from lsml_dask.neighbors.nearest import as_points, exact_nearest
-
-_FLAT_CELLS = 1024  # up to here, finding a query's districts first saves nothing
+from lsml_dask.arrays import Array
+from lsml_dask.neighbors.nearest import as_points
 
 
 def kmeans(points: Array, count: int, seed: int, rounds: int = 8) -> Array:
@@ -35,29 +30,9 @@ def group_means(points: Array, labels: Array, count: int) -> Array:
     return scipy.sparse.csr_array((shares, (labels, np.arange(len(labels)))), shape=(count, len(labels))) @ points
 
 
-def fit_cells(sample: Array, count: int, seed: int) -> CellIndex:
-    """About `count` centres. They are found district by district, so the cost grows as √count for each point."""
-    sample = as_points(sample)
-    districts = kmeans(sample, math.ceil(math.sqrt(count)), seed)
-    districts = districts[_tour(districts)]
-    kept, centres = [], []
-    for district, members in groups(exact_nearest(sample, districts, 1).rows[:, 0]):
-        own = kmeans(sample[members], max(1, round(count * len(members) / len(sample))), seed)
-        kept.append(district)
-        centres.append(own[_tour(own)])
-    starts = np.cumsum([0, *map(len, centres)])
-
-    def index(centroids: Array) -> CellIndex:
-        if len(centroids) <= _FLAT_CELLS:
-            return CellIndex.exact(centroids)
-        return CellIndex(centroids, starts, CellIndex.exact(districts[kept]), DISTRICT_PROBES)
-
-    # One round of Lloyd's method over all cells mends the seams between districts.
-    centroids = np.concatenate(centres)
-    cells = index(centroids).nearest(sample, 1).rows[:, 0]
-    used = np.unique(cells)
-    centroids[used] = group_means(sample, cells, len(centroids))[used]
-    return index(centroids)
+def toured_kmeans(points: Array, count: int, seed: int) -> Array:
+    centres = kmeans(as_points(points), count, seed)
+    return centres[_tour(centres)]
 
 
 def _tour(points: Array) -> Array:

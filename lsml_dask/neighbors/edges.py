@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lsml_dask.arrays import Array, Rows
+from lsml_dask.arrays import Array
 from lsml_dask.compute.kernels import kernel, reads
 
 
@@ -26,15 +26,17 @@ def repeated(own: Array, neighbors: Array, their_neighbors: Array) -> Array:
     return (neighbors < own[:, None]) & (their_neighbors == own[:, None, None]).any(axis=2)
 
 
-def compact(rows: Array, length: int) -> tuple[Rows, Array]:
+def compact(rows: Array) -> tuple[Array, Array]:
     """What to read from a table to cover `rows`, and where each then stands in what was read."""
-    if length <= rows.size // 4:
-        return slice(0, length), rows.astype(np.int32)
-    wanted, place = np.zeros(length, bool), np.empty(length, np.int32)  # only the pages that are touched take memory
+    low, high = (int(rows.min()), int(rows.max()) + 1) if rows.size else (0, 0)
+    if high - low > 16 * rows.size:
+        distinct, places = np.unique(rows, return_inverse=True)
+        return distinct, places.astype(np.int32).reshape(rows.shape)
+    rows, wanted, place = rows - low, np.zeros(high - low, bool), np.empty(high - low, np.int32)
     wanted[rows] = True
     distinct = np.flatnonzero(wanted)
     place[distinct] = np.arange(len(distinct))
-    return distinct, place[rows]
+    return distinct + low, place[rows]
 
 
 @kernel((reads("uint32", 2),))

@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from lsml_dask.arrays import Array, groups
-from lsml_dask.compute.tables import Table
+from lsml_dask.arrays import Array, Table, groups
 from lsml_dask.neighbors.nearest import Neighbors, as_points, exact_nearest, scan
 
 CALIBRATED_K = 20  # `probes` is for this many results, and is scaled up for more

@@ -9,9 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from lsml_dask.arrays import Array, spans
+from lsml_dask.arrays import Array, Table, spans
 from lsml_dask.compute.kernels import FLOAT, INT, kernel, reads, trailing_zeros, writes
-from lsml_dask.compute.tables import Table
 
 _BLOCK_ROWS = 4096
 _SCORES = 1 << 18  # entries of one product: they are read back while still in cache

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lsml_dask.arrays import Array, Rows, groups
-from lsml_dask.compute.tables import Table
+from lsml_dask.arrays import Array, Rows, Table, groups
 from lsml_dask.storage import schema
 from lsml_dask.storage.files import Files
 from lsml_dask.storage.segments import Segment

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsml_dask.arrays import Array, Rows
-from lsml_dask.compute.tables import Table
+from lsml_dask.arrays import Array, Rows, Table
 from lsml_dask.storage.cache import ChunkCache
 from lsml_dask.storage.chunked import Chunked
 from lsml_dask.storage.folders import row_bytes

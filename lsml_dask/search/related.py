@@ -68,7 +68,7 @@ def _lists(searcher: Searcher, rows: Array, names: pa.Array, vectors: Array, k: 
 def _unmarked(space: StoredIndex, rows: Array, names: pa.Array, vectors: Array, k: int) -> pa.Table:
     near = space.others(vectors, rows, k)
     count, found = near.rows.shape
-    positions, local = compact(near.rows, len(space.index))
+    positions, local = compact(near.rows)
     columns = [
         names.take(np.arange(count).repeat(found)),
         np.tile(np.arange(1, found + 1, dtype=np.int32), count),

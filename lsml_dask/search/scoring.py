@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsml_dask.arrays import Array, groups, inverse, sample_rows
-from lsml_dask.compute.tables import Table
+from lsml_dask.arrays import Array, Table, groups, inverse, sample_rows
 from lsml_dask.errors import InputError
 from lsml_dask.evaluate.holdout import query_first
 from lsml_dask.evaluate.scores import Retrieval, partner_ranks, retrieval

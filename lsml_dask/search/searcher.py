@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from lsml_dask.arrays import Array, check_finite
-from lsml_dask.compute.tables import Table
+from lsml_dask.arrays import Array, Table, check_finite
 from lsml_dask.errors import InputError, check_limit
 from lsml_dask.features.extractor import Extractor
 from lsml_dask.features.registry import extractor_of

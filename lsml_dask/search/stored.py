@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lsml_dask.arrays import Array
-from lsml_dask.compute.tables import Mapped, Table
+from lsml_dask.arrays import Array, Table
+from lsml_dask.compute.tables import Mapped
 from lsml_dask.errors import InputError
 from lsml_dask.features.projection import Projection
 from lsml_dask.features.steps import FittedRows, Step

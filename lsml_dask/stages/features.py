@@ -1,14 +1,17 @@
 """From descriptors to features, by PCA."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lsml_dask.arrays import sample_rows
+from lsml_dask.compute.workspace import Workspace
 from lsml_dask.features.extractor import Extractor
 from lsml_dask.features.projection import Projection
 from lsml_dask.features.reduction import fit_reduction, project
-from lsml_dask.neighbors.space import Known, Partition, Space
+from lsml_dask.neighbors.index import CellIndex
+from lsml_dask.neighbors.sorting import Cells
+from lsml_dask.neighbors.space import Known, Space
 from lsml_dask.search.stored import StoredChain, stored_centroids
 from lsml_dask.settings import Settings
 from lsml_dask.stages.ingest import Inventory
@@ -33,7 +36,10 @@ def features(run: Run, inventory: Inventory, extractor: Extractor | None, recipe
     reused = _reusable(run, inventory, recipe)
     kept = run.kept or reused
     reduction = StoredChain(kept).reduction if kept else fit_reduction(run.workspace, descriptors, run.dim)
-    grid, known = extractor.grid if extractor and not run.dim else None, _known(reused) if reused else None
+    grid, known = (
+        extractor.grid if extractor and not run.dim else None,
+        _known(run.workspace, reused) if reused else None,
+    )
     return Features(
         reduction, Space(run.workspace, project(run.workspace, descriptors, reduction), grid, known), reused
     )
@@ -50,12 +56,13 @@ def _reusable(run: Run, inventory: Inventory, recipe: Recipe) -> Generation | No
     return fitted if same_items and same_graph and same_features and schema.ORDER in fitted else None
 
 
-def _known(fitted: Generation) -> Known:
-    graph, *arrays = (
+def _known(workspace: Workspace, fitted: Generation) -> Known:
+    graph, rows, starts, ranks = (
         s.under(schema.space_group(0)) for s in (schema.GRAPH, schema.ROWS, schema.STARTS, schema.PROBE_RANKS)
     )
     neighbors = fitted[graph] if fitted.keys_of(graph) else None
     if (centroids := stored_centroids(fitted, 0)) is None:
         return Known(None, neighbors)
-    order, starts, ranks = (fitted[spec][:] for spec in arrays)
-    return Known(Partition(order, starts, centroids, ranks), neighbors)
+    centroids = replace(centroids, vectors=workspace.share(centroids.vectors))
+    index = CellIndex(fitted[schema.vectors_of(0)], fitted[starts][:], centroids)
+    return Known(Cells(index, fitted[rows], fitted[ranks][:]), neighbors)

@@ -1,6 +1,7 @@
 """Sort the features into cells, and find each item's neighbours if the chain begins by needing them."""
 
-from lsml_dask.neighbors.space import Cells, Space
+from lsml_dask.neighbors.sorting import Cells
+from lsml_dask.neighbors.space import Space
 from lsml_dask.stages.ingest import Inventory
 from lsml_dask.stages.run import Run
 

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsml_dask.arrays import Array, spans
-from lsml_dask.compute.tables import Table
+from lsml_dask.arrays import Array, Table, spans
 from lsml_dask.errors import DamagedStore
 from lsml_dask.features.describe import describe
 from lsml_dask.features.extractor import Extractor

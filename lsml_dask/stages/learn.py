@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lsml_dask.arrays import Array
-from lsml_dask.compute.tables import Mapped, Table, WritableTable
+from lsml_dask.arrays import Array, Table, WritableTable
+from lsml_dask.compute.tables import Mapped
 from lsml_dask.features.steps import Step
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.feedback.reading import shortcoming

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lsml_dask.arrays import Array, spans
-from lsml_dask.compute.tables import Table, WritableTable
+from lsml_dask.arrays import Array, Table, WritableTable, spans
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.features.projection import Projection
 from lsml_dask.feedback.feedback import Feedback

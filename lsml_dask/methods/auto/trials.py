@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsml_dask.arrays import Array
-from lsml_dask.compute.tables import Table
+from lsml_dask.arrays import Array, Table
 from lsml_dask.compute.workspace import Inline, Workspace
 from lsml_dask.evaluate import holdout
 from lsml_dask.features.pca import leading_axes

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from lsml_dask.arrays import Array
-from lsml_dask.compute.tables import Table
+from lsml_dask.arrays import Array, Table
 from lsml_dask.errors import check_limit
 from lsml_dask.features.projection import Projection
 from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.ids import Lookup
 from lsml_dask.methods.baselines import llma, lmnn
 from lsml_dask.methods.baselines.options import LlmaOptions, LmnnOptions
 from lsml_dask.methods.interpolation import Interpolation
 from lsml_dask.methods.method import Fit, Method
+from lsml_dask.neighbors.edges import row_hashes
 from lsml_dask.neighbors.space import Space
 
 
@@ -39,12 +40,13 @@ def fit_llma(space: Space, feedback: Feedback, options: LlmaOptions) -> Fit:
     outputs = space.table
     if feedback.has_similar:
         moved = space.workspace.call("LLMA", _llma, space.table, feedback, options)
-        outputs = space.workspace.share(moved[space.twins].astype(np.float32))
+        outputs = space.workspace.share(moved.astype(np.float32))
     return Fit.local(space, outputs)
 
 
 def _llma(table: Table, feedback: Feedback, options: LlmaOptions) -> Array:
-    return llma.adapted(table[:], feedback.all_similar()[0], options)
+    points = table[:]
+    return llma.adapted(points, feedback.all_similar()[0], options)[Lookup.of(row_hashes(points)).first_rows()]
 
 
 LMNN = Method(LmnnOptions, fit_lmnn, Projection, check_lmnn)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from lsml_dask.arrays import sample_rows
-from lsml_dask.compute.tables import Mapped, Table
+from lsml_dask.arrays import Table, sample_rows
+from lsml_dask.compute.tables import Mapped
 from lsml_dask.features.pca import Moments, leading_axes
 from lsml_dask.features.projection import Projection
 from lsml_dask.feedback.feedback import Feedback, Kind

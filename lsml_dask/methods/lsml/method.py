@@ -5,25 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from lsml_dask.arrays import Array, sample_rows, spans, stable_order
-from lsml_dask.compute.tables import ColumnGroups, Table, WritableTable
+from lsml_dask.arrays import Array, Table, WritableTable, sample_rows
 from lsml_dask.errors import check_limit
 from lsml_dask.features.pca import MAX_WIDTH
 from lsml_dask.features.projection import unit_rows
 from lsml_dask.feedback.feedback import Feedback, Kind
+from lsml_dask.ids import Lookup
 from lsml_dask.methods.interpolation import Interpolation
-from lsml_dask.methods.lsml import separation, sweep
+from lsml_dask.methods.lsml import separation
 from lsml_dask.methods.lsml.options import KernelLsmlOptions, LocalOptions, LsmlOptions
-from lsml_dask.methods.lsml.solves import Problem, Rule, pose, solve_part
+from lsml_dask.methods.lsml.regions import smoothed, swept
+from lsml_dask.methods.lsml.solves import Problem, Rule, pose
 from lsml_dask.methods.lsml.targets import averaged_targets, group_targets
 from lsml_dask.methods.method import Fit, Method
+from lsml_dask.neighbors.edges import row_hashes
 from lsml_dask.neighbors.space import Space
 
 PULL = 0.99  # what is left of each anchor's own offset keeps the items of one label in an order
 MAX_ANCHOR_VALUES = 32_000_000  # anchors × dimensions: their targets are computed in one place
 MAX_PAPER_ANCHORS, MAX_PAPER_WIDTH = 10_000, 256
 MAX_ITEMS_ALL_NEIGHBORS = 2_500
-_COLUMN_BYTES = 128 << 20  # of one task's columns; smoothing holds three such arrays
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,9 @@ class AffineMaps:
     problem: Problem
     swept: Table
     order: Table
-    positions: Array
 
     def __call__(self, rows: Array) -> tuple[Array, Array]:
-        return self.problem.affine_maps(self.positions[rows], self.swept, self.order)
+        return self.problem.affine_maps(np.argsort(self.order[:])[rows], self.swept)
 
 
 def is_paper(options: LocalOptions) -> bool:
@@ -53,7 +53,7 @@ def check_lsml(length: int, width: int, feedback: Feedback, options: LocalOption
 
 
 def fit_lsml(space: Space, feedback: Feedback, options: LocalOptions) -> Fit:
-    paper, anchors, outputs = is_paper(options), feedback.anchors, space.table
+    paper, anchors, moved = is_paper(options), feedback.anchors, space
     attributes: dict[str, Any] = {"n_frontiers_": 0, "_affine_maps": None}
     notes = ["The paper's mode takes no account of weights."] * (paper and Kind.WEIGHTS in feedback.kinds)
     if (count := len(feedback.dissimilar)) > separation.MAX_PAIRS:
@@ -64,9 +64,12 @@ def fit_lsml(space: Space, feedback: Feedback, options: LocalOptions) -> Fit:
         targets = (group_targets if paper else averaged_targets)(points, feedback)
         if (pull := (1.0 if paper else PULL) if options.pull is None else options.pull) < 1:
             targets = points + pull * (targets - points)
-        outputs, attributes = _propagate(space, anchors, targets, feedback.dissimilar, options, displacement=not paper)
+        moved, attributes = _propagate(space, anchors, targets, feedback.dissimilar, options, displacement=not paper)
     if strength := (0.0 if paper else 0.8) if options.smoothing is None else options.smoothing:
-        outputs = _smooth(space, outputs, feedback.dissimilar, strength)
+        # Over the graph of the moved items. The input's graph would pull back what LSML has just parted.
+        moved = moved.moved(smoothed(moved, feedback.dissimilar, strength))
+    outputs = moved.by_row()
+    del moved  # and with it, its tables
     if not paper and outputs is not space.table and _is_spherical(space):
         outputs = _keep_lengths(space, outputs)
     if len(feedback.dissimilar):
@@ -76,91 +79,22 @@ def fit_lsml(space: Space, feedback: Feedback, options: LocalOptions) -> Fit:
 
 def embed(space: Space, anchors: Array, targets: Array, dissimilar: Array, options: LocalOptions) -> Fit:
     """Spread targets that are given outright, in any dimension. Nothing is smoothed, so anchors stay on them."""
-    outputs, attributes = _propagate(space, anchors, targets, dissimilar, options, displacement=False)
-    return Fit.local(space, outputs, residual=0, **attributes)
+    moved, attributes = _propagate(space, anchors, targets, dissimilar, options, displacement=False)
+    return Fit.local(space, moved.by_row(), residual=0, **attributes)
 
 
 def _propagate(
     space: Space, anchors: Array, targets: Array, dissimilar: Array, options: LocalOptions, *, displacement: bool
-) -> tuple[Table, dict[str, Any]]:
-    workspace, paper, dtype = space.workspace, is_paper(options), space.table.dtype
-    bandwidth = None
+) -> tuple[Space, dict[str, Any]]:
+    paper, bandwidth = is_paper(options), None
     if isinstance(options, KernelLsmlOptions):
         bandwidth = options.bandwidth if options.kernel == "rbf" else np.inf
     rule = Rule((0.5 if paper else 1.0) if options.lam is None else options.lam, paper, displacement, bandwidth)
     k = options.n_neighbors or space.length
-    problem, propagation = pose(space, anchors, targets, dissimilar, rule, k, options.n_anchors)
-
-    links, shares = space.new_table(problem.k, np.int32), space.new_table(problem.k, dtype)
-    base = _columns(space, targets.shape[1], dtype)
-    workspace.run("local solves", solve_part, space.parts, problem, links, shares, base)
-
-    in_turn = workspace.permute(links, propagation, space.part_rows)
-    frontier = workspace.call("frontiers", _frontiers, space.parts, workspace.share(propagation), in_turn)
-    del in_turn
-    # Within a frontier the order is free. By position, consecutive items read nearly the same rows.
-    schedule = stable_order(frontier).astype(np.int32)
-    steps = workspace.share(schedule), *(workspace.permute(t, schedule, space.part_rows) for t in (links, shares))
-    swept, by_row = _columns(space, targets.shape[1], dtype), workspace.share(space.positions[space.twins])
-    workspace.run("sweep", _sweep, list(zip(base.tables, swept.tables, strict=True)), space.parts, *steps, by_row)
-    maps = AffineMaps(problem, swept, space.order, space.positions)
-    return swept, {"n_frontiers_": int(frontier.max()) + 1, "_affine_maps": maps}
-
-
-def _columns(space: Space, width: int, dtype: np.dtype[Any]) -> ColumnGroups:
-    """A table split so that a few of its columns, for every item, fit in one task."""
-    count = min(max(16, width // 8), max(1, _COLUMN_BYTES // (space.length * dtype.itemsize)))
-    return ColumnGroups([space.new_table(span.stop - span.start, dtype) for span in spans(width, count)])
-
-
-def _frontiers(parts: list[slice], positions: Table, links: Table) -> Array:
-    frontier = np.zeros(links.shape[0], np.int32)
-    for part in parts:
-        sweep.number_frontiers(positions[part], links[part], frontier)
-    return frontier
-
-
-def _sweep(
-    columns: tuple[Table, WritableTable],
-    parts: list[slice],
-    schedule: Table,
-    links: Table,
-    shares: Table,
-    by_row: Table,
-) -> None:
-    values = np.array(columns[0][:])
-    for part in parts:
-        sweep.sweep(schedule[part], links[part], shares[part], values)
-    _write_rows(columns[1], values, by_row, parts)
-
-
-def _write_rows(out: WritableTable, values: Array, by_row: Table, parts: list[slice]) -> None:
-    for part in parts:
-        out[part] = values[by_row[part]]
-
-
-def _smooth(space: Space, table: Table, dissimilar: Array, strength: float) -> Table:
-    """Smooth over the graph of `table` itself. The input's graph would pull back what LSML has just parted."""
-    workspace, moved = space.workspace, space if table is space.table else Space(space.workspace, table)
-    edges = moved.edges(sweep.SMOOTHING_NEIGHBORS, dissimilar)
-    if not isinstance(table, ColumnGroups):
-        rows, table = table, _columns(space, table.shape[1], table.dtype)
-        workspace.run("columns", _copy, space.parts, rows, table)
-    out, by_row = _columns(space, table.shape[1], table.dtype), workspace.share(moved.positions[space.twins])
-    jobs = list(zip(table.tables, out.tables, strict=True))
-    workspace.run("smoothing", _smooth_columns, jobs, space.parts, moved.order, edges, strength, by_row)
-    return out
-
-
-def _copy(part: slice, table: Table, out: WritableTable) -> None:
-    out[part] = table[part]
-
-
-def _smooth_columns(
-    columns: tuple[Table, WritableTable], parts: list[slice], order: Table, edges: Table, strength: float, by_row: Table
-) -> None:
-    start = columns[0][:][order[:]].astype(np.float32, copy=False)
-    _write_rows(columns[1], sweep.smooth(start, lambda: (edges[part] for part in parts), strength), by_row, parts)
+    problem = pose(space, anchors, targets, dissimilar, rule, k, options.n_anchors)
+    table, frontiers = swept(space, problem)
+    maps = AffineMaps(problem, table, space.cells.order)
+    return space.moved(table), {"n_frontiers_": frontiers, "_affine_maps": maps}
 
 
 def _is_spherical(space: Space) -> bool:
@@ -170,7 +104,7 @@ def _is_spherical(space: Space) -> bool:
 
 def _keep_lengths(space: Space, table: Table) -> Table:
     """Averaging draws points inside their sphere, where those between two groups would be near to everything."""
-    out = space.new_table(space.width, table.dtype)
+    out = space.new_table(table.dtype, space.width)
     space.workspace.run("lengths", _rescale, space.parts, space.table, table, out)
     return out
 
@@ -180,25 +114,24 @@ def _rescale(part: slice, inputs: Table, table: Table, out: WritableTable) -> No
 
 
 def _separate(space: Space, table: Table, dissimilar: Array) -> Table:
-    workspace, pairs = space.workspace, space.twins[dissimilar]
+    rows, pairs = np.unique(dissimilar.ravel(), return_inverse=True)
+    inputs = space.table[rows]
+    hashes = row_hashes(inputs)
+    pairs = Lookup.of(hashes).first_rows()[pairs.reshape(-1, 2)]
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]  # identical items keep one position, whatever is said of them
     if not len(pairs):
         return table
-    ends = np.unique(pairs)
-    searches = space.cells.nearest_rows, Space(workspace, table).cells.nearest_rows
-    points = separation.separate(ends, np.searchsorted(ends, pairs), space.table[ends], table[ends], *searches)
-    slot = np.full(space.length, -1, np.int32)
-    slot[ends] = np.arange(len(ends))
-    out = space.new_table(table.shape[1], table.dtype)
-    workspace.run(
-        "parting", _patch, space.parts, table, workspace.share(slot[space.twins]), workspace.share(points), out
-    )
+    workspace, ends = space.workspace, np.unique(pairs)
+    searches = space.nearest_rows, Space(workspace, table).nearest_rows
+    points = separation.separate(rows[ends], np.searchsorted(ends, pairs), inputs[ends], table[rows[ends]], *searches)
+    out, shared = space.new_table(table.dtype, table.shape[1]), map(workspace.share, (hashes[ends], points))
+    workspace.run("parting", _patch, space.parts, space.table, table, *shared, out)
     return out
 
 
-def _patch(part: slice, table: Table, slots: Table, points: Table, out: WritableTable) -> None:
-    """Copy a part, putting `points[slot]` in place of each row that has a slot."""
-    block, slot = np.array(table[part]), slots[part]
+def _patch(part: slice, inputs: Table, table: Table, hashes: Table, points: Table, out: WritableTable) -> None:
+    """Copy a part, putting one of `points` in place of each row whose input has that point's hash."""
+    block, slot = np.array(table[part]), Lookup.of(hashes[:]).exact(row_hashes(inputs[part]))
     block[slot >= 0] = points[slot[slot >= 0]]
     out[part] = block
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from lsml_dask.arrays import Array, Rows, block_rows, inverse, row_numbers, spans
-from lsml_dask.compute.tables import Table, WritableTable
+from lsml_dask.arrays import Array, Rows, Table, WritableTable, block_rows, row_numbers, spans
 from lsml_dask.methods.lsml import local
 from lsml_dask.neighbors import edges
 from lsml_dask.neighbors.index import CellIndex
+from lsml_dask.neighbors.sorting import Cells
 from lsml_dask.neighbors.space import Graph, Space
 
 
@@ -37,6 +37,15 @@ class Support:
 
 
 @dataclass(frozen=True)
+class NearAnchors:
+    """By position."""
+
+    rows: WritableTable
+    distances: WritableTable
+    turns: WritableTable  # sorted, these give the propagation order: nearest to an anchor first, and then by row
+
+
+@dataclass(frozen=True)
 class Problem:
     """The tables behind the solves, by position."""
 
@@ -47,24 +56,24 @@ class Problem:
     cuts: Table
     anchors: Table
     targets: Table
-    near_anchors: Graph
-    turn: Table  # each item's place in the propagation order
+    near_anchors: NearAnchors
     sigma2: float
+    region_rows: int  # an item follows earlier items in its own region alone, so that regions are swept apart
 
     def support(self, rows: Rows) -> Support:
         own, points = row_numbers(rows, self.vectors.shape[0]), self.vectors[rows]
         neighbors = self.graph.neighbors[rows][:, : self.k]
-        outside, local_rows = edges.compact(neighbors, self.vectors.shape[0])
-        linked = (self.turn[outside][local_rows] < self.turn[rows][:, None]) & ~edges.among(
-            own, neighbors, self.cuts[:]
-        )
+        is_inside = neighbors // self.region_rows == (own // self.region_rows)[:, None]
+        outside, local_rows = edges.compact(np.where(is_inside, neighbors, own.astype(np.int32)[:, None]))
+        turns = self.near_anchors.turns
+        linked = (turns[outside][local_rows] < turns[rows][:, None]) & ~edges.among(own, neighbors, self.cuts[:])
         earlier, lam = self.vectors[outside], self.rule.lam
         chosen: Rows
         if self.rule.paper:
             chosen, near = slice(None), np.tile(np.arange(self.anchors.shape[0], dtype=np.int32), (len(own), 1))
             weights = local.paper_weights(points, self.anchors[:], earlier[local_rows], linked, self.sigma2, lam)
         else:
-            chosen, near = edges.compact(self.near_anchors.neighbors[rows], self.anchors.shape[0])
+            chosen, near = edges.compact(self.near_anchors.rows[rows])
             to_earlier = np.where(linked, self.graph.distances[rows][:, : self.k], np.inf)
             weights = local.support_weights(
                 self.near_anchors.distances[rows], to_earlier, self.sigma2, lam, paper=False
@@ -74,14 +83,14 @@ class Problem:
         members = np.hstack([near, local_rows + np.int32(len(anchors))])
         return Support(points, np.concatenate([anchors, earlier]), members, weights, self.targets[chosen], links)
 
-    def affine_maps(self, positions: Array, swept: Table, order: Table) -> tuple[Array, Array]:
-        """A_i and b_i. `swept` holds, by row, where the sweep put each item."""
+    def affine_maps(self, positions: Array, swept: Table) -> tuple[Array, Array]:
+        """A_i and b_i. `swept` holds, by position, where the sweep put each item."""
         support, matrices, offsets = self.support(positions), [], []
         for point, members, weights, links in zip(
             support.points.astype(np.float64), support.members, support.weights, support.links, strict=True
         ):
             inputs = support.pool[members].astype(np.float64)
-            values = np.vstack([support.targets[members[: len(members) - len(links)]], swept[order[links.clip(0)]]])
+            values = np.vstack([support.targets[members[: len(members) - len(links)]], swept[links.clip(0)]])
             moved = values - inputs if self.rule.displacement else values
             matrix, offset = local.affine_map(point, inputs, moved, weights, paper=self.rule.paper)
             matrices.append(matrix + np.eye(len(point)) if self.rule.displacement else matrix)
@@ -92,7 +101,7 @@ class Problem:
 class _Gaps(NamedTuple):
     """Squared distances of one part's items."""
 
-    to_anchor: Array  # of each, to its nearest anchor
+    to_anchor: float  # to the nearest anchor, summed
     total: float  # to the nearest different item, summed
     items: int  # that have one
 
@@ -107,33 +116,34 @@ class _Solved(NamedTuple):
 
 def pose(
     space: Space, anchor_rows: Array, targets: Array, dissimilar: Array, rule: Rule, k: int, n_anchors: int
-) -> tuple[Problem, Array]:
-    """Find each item's anchors. Also returns the positions in propagation order: nearest to an anchor first."""
+) -> Problem:
+    """Find each item's anchors, and its turn."""
     workspace, graph, cuts = space.workspace, space.graph(k), space.cuts(dissimilar)
     anchors = Space(workspace, workspace.share(space.table[anchor_rows])).cells
-    count = 1 if rule.paper else min(n_anchors, len(anchor_rows))
-    near = Graph(space.new_table(count, np.int32), space.new_table(count, np.float32))
-    positions = workspace.share(space.positions[anchor_rows[anchors.order]])
-    vectors = space.cells.index.vectors
-    found = workspace.run("anchors", _find_anchors, space.parts, vectors, graph, anchors.index, positions, cuts, near)
-    distances, measured = np.concatenate([gaps.to_anchor for gaps in found]), sum(gaps.items for gaps in found)
-    sigma2 = sum(gaps.total for gaps in found) / measured if measured else float(distances.mean()) or 1.0
-    propagation = space.positions[np.argsort(distances[space.positions], kind="stable")]
-    shared = workspace.share(targets[anchors.order].astype(vectors.dtype)), near, workspace.share(inverse(propagation))
-    k = min(k, space.length - 1)
-    return Problem(rule, vectors, graph, k, cuts, anchors.index.vectors, *shared, sigma2), propagation
+    count, order = 1 if rule.paper else min(n_anchors, len(anchor_rows)), anchors.order[:]
+    near = NearAnchors(space.new_table(np.int32, count), space.new_table(np.float32, count), space.new_table(np.int64))
+    shared = anchors.index, workspace.share(anchor_rows[order]), workspace.share(edges.pair_codes(dissimilar))
+    found = workspace.run("anchors", _find_anchors, space.parts, space.cells, graph, *shared, near)
+    to_anchor, total, measured = map(sum, zip(*found, strict=True))
+    sigma2 = total / measured if measured else to_anchor / space.length or 1.0
+    vectors, k = space.cells.index.vectors, min(k, space.length - 1)
+    sorted_targets = workspace.share(targets[order].astype(vectors.dtype))
+    return Problem(
+        rule, vectors, graph, k, cuts, anchors.index.vectors, sorted_targets, near, sigma2, space.regions[0].stop
+    )
 
 
 def _find_anchors(
-    part: slice, vectors: Table, graph: Graph, anchors: CellIndex, positions: Table, cuts: Table, out: Graph
+    part: slice, cells: Cells, graph: Graph, anchors: CellIndex, anchor_rows: Table, cut_rows: Table, out: NearAnchors
 ) -> _Gaps:
-    near = anchors.nearest(vectors[part], out.neighbors.shape[1])
-    cut = edges.among(np.arange(part.start, part.stop), positions[:][near.rows], cuts[:]) & (near.distances > 0)
-    out.neighbors[part], out.distances[part] = near.rows, np.where(cut, np.inf, near.distances)
+    near, own = anchors.nearest(cells.index.vectors[part], out.rows.shape[1]), cells.order[part]
+    cut = edges.among(own, anchor_rows[:][near.rows], cut_rows[:]) & (near.distances > 0)
+    out.rows[part], out.distances[part] = near.rows, np.where(cut, np.inf, near.distances)
+    out.turns[part] = near.distances.view(np.int32)[:, 0].astype(np.int64) << 32 | own  # the bits sort as floats do
     distances = graph.distances[part]
     gaps = distances.min(axis=1, where=distances > 0, initial=np.inf)
     gaps = gaps[np.isfinite(gaps)]
-    return _Gaps(near.distances[:, 0].copy(), float(gaps.sum(dtype=np.float64)), len(gaps))
+    return _Gaps(float(near.distances[:, 0].sum(dtype=np.float64)), float(gaps.sum(dtype=np.float64)), len(gaps))
 
 
 def solve_part(part: slice, problem: Problem, links: WritableTable, shares: WritableTable, base: WritableTable) -> None:

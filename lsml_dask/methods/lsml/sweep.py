@@ -1,77 +1,68 @@
-"""The two passes of LSML that couple items. Both treat columns independently, so tasks split them by column."""
-
-from collections.abc import Callable, Iterable
+"""The two passes of LSML that couple items, on one region."""
 
 import numpy as np
 
-from lsml_dask.arrays import Array
-from lsml_dask.compute.kernels import INT, kernel, reads, writes
+from lsml_dask.arrays import Array, stable_order
+from lsml_dask.compute.kernels import FLOAT, kernel, reads, writes
 
-SMOOTHING_ROUNDS = 10
-SMOOTHING_NEIGHBORS = 6
-
-_ROWS, _LINKS = reads("int32", 1), reads("int32", 2)
+_ROWS, _LINKS, _POINTS = reads("int64", 1), reads("int32", 2), reads("float32", 2)
 
 
-@kernel((_ROWS, _LINKS, writes("int32", 1)))
-def number_frontiers(rows: Array, links: Array, frontier: Array) -> None:
-    """An item's frontier is one past the last of those that it waits for. `rows` come in propagation order."""
-    for i in range(len(rows)):
-        latest = -1
-        for earlier in links[i]:
+def sweep(turns: Array, links: Array, shares: Array, values: Array) -> int:
+    """Add to each of `values` the share of its earlier items. Returns the number of frontiers."""
+    frontier = _frontiers(np.argsort(turns), links)
+    # Within a frontier the order is free. By position, consecutive items read nearly the same rows.
+    _add_earlier(stable_order(frontier), links, shares, values)
+    return int(frontier.max()) + 1
+
+
+@kernel((_ROWS, _LINKS))
+def _frontiers(in_turn: Array, links: Array) -> Array:
+    """An item's frontier is one past the last of those that it waits for."""
+    frontier = np.zeros(len(links), np.int32)
+    for own in in_turn:
+        for earlier in links[own]:
             if earlier >= 0:
-                latest = max(latest, frontier[earlier])
-        frontier[rows[i]] = latest + 1
+                frontier[own] = max(frontier[own], frontier[earlier] + 1)
+    return frontier
 
 
 @kernel(*((_ROWS, _LINKS, reads(real, 2), writes(real, 2)) for real in ("float32", "float64")))
-def sweep(rows: Array, links: Array, coefficients: Array, values: Array) -> None:
-    """Add to each item the share of its earlier items. `rows` come frontier by frontier."""
+def _add_earlier(rows: Array, links: Array, shares: Array, values: Array) -> None:
     total = np.empty(values.shape[1], values.dtype)
-    for i in range(len(rows)):
+    for own in rows.astype(np.uint32):
         total[:] = 0
         for j in range(links.shape[1]):
-            if links[i, j] >= 0:
-                other, coefficient = np.uint32(links[i, j]), coefficients[i, j]
+            if links[own, j] >= 0:
+                other, share = np.uint32(links[own, j]), shares[own, j]
                 for c in range(len(total)):
-                    total[c] += coefficient * values[other, c]
-        own = np.uint32(rows[i])
+                    total[c] += share * values[other, c]
         for c in range(len(total)):
             values[own, c] += total[c]
 
 
-@kernel((INT, _LINKS, reads("float32", 2), writes("float32", 2)))
-def _add_neighbors(first: int, edges: Array, values: Array, sums: Array) -> None:
-    for i in range(len(edges)):
-        own = np.uint32(first + i)
-        for j in range(edges.shape[1]):
-            if edges[i, j] >= 0:
-                other = np.uint32(edges[i, j])
-                for c in range(values.shape[1]):
-                    sums[own, c] += values[other, c]
-                    sums[other, c] += values[own, c]
+def smooth(start: Array, values: Array, bounds: Array, others: Array, strength: float, rounds: int) -> Array:
+    """Rounds of Y ← (1 − strength)·start + strength·(mean of the neighbours' Y), from `values`, which are overwritten.
 
-
-def smooth(start: Array, edge_blocks: Callable[[], Iterable[Array]], strength: float) -> Array:
-    """Rounds of Y ← (1 − strength)·start + strength·(mean of the neighbours' Y). Overwrites `start`.
-
-    `edge_blocks` streams the graph from its first row on, with each undirected edge once.
+    `others` numbers rows of `values`. Those past the rows of `start` lie outside the region, and stand still.
     """
+    spare = values.copy()
+    for _ in range(rounds):
+        _smooth_once(start, values, bounds, others, strength, spare)
+        values, spare = spare, values
+    return values[: len(start)]
 
-    def neighbor_sums(values: Array, sums: Array) -> Array:
-        sums[:], first = 0, 0
-        for edges in edge_blocks():
-            _add_neighbors(first, np.ascontiguousarray(edges), values, sums)
-            first += len(edges)
-        return sums
 
-    ones = np.ones((len(start), 1), np.float32)
-    degree = neighbor_sums(ones, np.empty_like(ones))
-    share = np.float32(strength) / np.maximum(degree, 1)
-    values, spare = start.copy(), np.empty_like(start)
-    start *= 1 - share * degree  # an item with no edge stays where it is
-    for _ in range(SMOOTHING_ROUNDS):
-        values, spare = neighbor_sums(values, spare), values
-        values *= share
-        values += start
-    return values
+@kernel((_POINTS, _POINTS, _ROWS, reads("int32", 1), FLOAT, writes("float32", 2)))
+def _smooth_once(start: Array, values: Array, bounds: Array, others: Array, strength: float, out: Array) -> None:
+    total = np.empty(start.shape[1], np.float32)
+    for i in range(len(start)):
+        total[:] = 0
+        for edge in range(bounds[i], bounds[i + 1]):
+            other = np.uint32(others[edge])
+            for c in range(len(total)):
+                total[c] += values[other, c]
+        degree = bounds[i + 1] - bounds[i]  # an item with no edge stays where it is
+        kept, share = np.float32(1 - strength if degree else 1), np.float32(strength / max(degree, 1))
+        for c in range(len(total)):
+            out[i, c] = kept * start[i, c] + share * total[c]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsml_dask.arrays import Array, block_rows, sample_rows
-from lsml_dask.compute.tables import Mapped, Table
+from lsml_dask.arrays import Array, Table, block_rows, sample_rows
+from lsml_dask.compute.tables import Mapped
 from lsml_dask.compute.workspace import Inline, Workspace
 from lsml_dask.features.pca import Moments
 from lsml_dask.features.projection import Projection

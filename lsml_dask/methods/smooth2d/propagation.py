@@ -1,38 +1,62 @@
-"""S³ML's graph, equation 10: pairs spread over the neighbour graph, W* = (1 − α)(I − αW̄)⁻¹(W^S + W^D)."""
+"""S³ML's graph, equation 10: pairs spread over the neighbour graph, W* = (1 − α)(I − αW̄)⁻¹(W^S + W^D).
 
-from collections.abc import Callable
+Each column of W* follows from the same column of the given pairs, so tasks share them out.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from lsml_dask.arrays import Array
+from lsml_dask.neighbors.adjacency import Adjacency
+from lsml_dask.neighbors.edges import compact
 
 ALPHA = 0.5
 THRESHOLD = 0.01
 
 
-def _pruned(matrix: "scipy.sparse.csr_array", floor: float) -> "scipy.sparse.csr_array":
-    matrix.data[np.abs(matrix.data) < floor] = 0
-    matrix.eliminate_zeros()
-    return matrix
+class Entries(NamedTuple):
+    """Of a sparse matrix over positions. Those at one place add up."""
+
+    rows: Array
+    columns: Array
+    weights: Array
+
+    def where(self, chosen: Array | slice) -> "Entries":
+        return Entries(*(own[chosen] for own in self))
+
+    def summed(self) -> "Entries":
+        """Each place once, by column."""
+        codes, places = np.unique(self.columns.astype(np.int64) << 32 | self.rows, return_inverse=True)
+        return Entries(codes & 0xFFFFFFFF, codes >> 32, np.bincount(places, self.weights, len(codes)))
 
 
-def propagate(
-    pairs: Array, weights: Array, degree: Array, edges_at: Callable[[Array], Array], threshold: float = THRESHOLD
-) -> tuple[Array, Array]:
-    """The pairs of W*, symmetrised and thresholded, and their weights, which are negative for dissimilar pairs.
+def given_entries(pairs: Array, weights: Array) -> Entries:
+    """W^S + W^D. `weights` are negative for dissimilar pairs."""
+    rows, columns = np.concatenate([pairs, pairs[:, ::-1]]).T
+    return Entries(rows, columns, np.tile(weights, 2)).summed()
 
-    The series Σ (αW̄)ᵗ is summed with small entries pruned, so it reaches only the surroundings of the pairs.
-    `edges_at(rows)` returns the undirected edges of the neighbour graph that touch those rows.
-    """
-    shape = (len(degree),) * 2
-    given = scipy.sparse.csr_array((weights, tuple(pairs.T)), shape=shape)
-    total = term = (1 - ALPHA) * (given + given.T).tocsr()
-    while term.nnz:
-        a, b = edges_at(np.flatnonzero(np.diff(term.indptr))).T
-        heads, tails = np.concatenate([a, b]), np.concatenate([b, a])
-        walk = scipy.sparse.csr_array((ALPHA / degree[heads], (heads, tails)), shape=shape)
-        term = _pruned(walk @ term, threshold / 10)
-        total = total + term
-    graph = _pruned(scipy.sparse.triu((total + total.T) / 2, 1, format="csr"), threshold).tocoo()
-    return np.column_stack([graph.row, graph.col]), graph.data
+
+def propagate(given: Entries, adjacency: Adjacency, threshold: float = THRESHOLD) -> Entries:
+    """Those columns of W*. The series Σ (αW̄)ᵗ is summed with small entries pruned, so it stays near the pairs."""
+    columns, own = compact(given.columns)
+    terms = [Entries(given.rows, own, (1 - ALPHA) * given.weights)]
+    while len((term := terms[-1]).rows):
+        active, local = compact(term.rows)
+        bounds, others = adjacency.edges(active)
+        reached, places = compact(others)
+        shares = ALPHA / adjacency.degrees(reached)[places]
+        walk = scipy.sparse.csc_array((shares, places, bounds), shape=(len(reached), len(active)))
+        last = scipy.sparse.csc_array((term.weights, (local, term.columns)), shape=(len(active), len(columns)))
+        step = (walk @ last).tocoo()
+        terms.append(Entries(reached[step.row], step.col, step.data).where(np.abs(step.data) >= threshold / 10))
+    total = Entries(*map(np.concatenate, zip(*terms, strict=True))).summed()
+    return total._replace(columns=columns[total.columns])
+
+
+def symmetric(entries: Entries, threshold: float = THRESHOLD) -> Entries:
+    """(W* + W*ᵀ) / 2 above the diagonal, without its small entries."""
+    rows, columns, weights = entries.where(entries.rows != entries.columns)
+    halves = Entries(np.minimum(rows, columns), np.maximum(rows, columns), weights / 2).summed()
+    return halves.where(np.abs(halves.weights) >= threshold)

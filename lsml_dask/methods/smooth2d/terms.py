@@ -2,22 +2,26 @@
 
 import numpy as np
 
-from lsml_dask.arrays import Array
-from lsml_dask.compute.tables import Table
+from lsml_dask.arrays import Array, Table, spans_of
+from lsml_dask.compute.exchange import Inbox, Sent, deliver, send
+from lsml_dask.compute.workspace import Inline, Shelf, Workspace
 from lsml_dask.features.pca import Moments
 from lsml_dask.features.reduction import moments
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.methods.accumulation import pair_scatter, scatter_of_rows, similar_scatter, summed
 from lsml_dask.methods.smooth2d.metric import GRAPH_NEIGHBORS, Terms
-from lsml_dask.methods.smooth2d.propagation import propagate
+from lsml_dask.methods.smooth2d.propagation import Entries, given_entries, propagate, symmetric
+from lsml_dask.neighbors.adjacency import Adjacency
 from lsml_dask.neighbors.space import Space
+
+_ENTRIES_A_TASK = 2048
 
 
 def accumulate(space: Space, feedback: Feedback, graph: str) -> tuple[Moments, Terms]:
     workspace, spread = space.workspace, moments(space.workspace, space.table)
     neighbors = similar = dissimilar = np.zeros((space.width,) * 2)
     if graph == "neighbors":
-        neighbors = graph_scatter(space, space.edges(GRAPH_NEIGHBORS, feedback.dissimilar))
+        neighbors = graph_scatter(space, space.adjacency(GRAPH_NEIGHBORS, feedback.dissimilar))
     if graph == "propagated":
         similar, dissimilar = propagated_scatters(space, feedback)
     elif graph != "none":
@@ -26,43 +30,46 @@ def accumulate(space: Space, feedback: Feedback, graph: str) -> tuple[Moments, T
     return spread, Terms(spread.covariance, neighbors, similar, dissimilar)
 
 
-def graph_scatter(space: Space, edges: Table) -> Array:
+def graph_scatter(space: Space, adjacency: Adjacency) -> Array:
     vectors = space.cells.index.vectors
-    return summed(vectors, space.workspace.map("X L Xᵀ", _graph_part, space.parts, vectors, edges))
+    return summed(vectors, space.workspace.map("X L Xᵀ", _graph_part, space.parts, vectors, adjacency))
 
 
-def _graph_part(part: slice, vectors: Table, edges: Table) -> Array:
-    pairs = _edge_list(part, edges)
+def _graph_part(part: slice, vectors: Table, adjacency: Adjacency) -> Array:
+    bounds, others = adjacency.edges(part)
+    pairs = np.column_stack([np.arange(part.start, part.stop).repeat(np.diff(bounds)), others])
+    pairs = pairs[pairs[:, 0] < pairs[:, 1]]
     return scatter_of_rows(vectors, pairs, np.ones(len(pairs)))
 
 
 def propagated_scatters(space: Space, feedback: Feedback) -> tuple[Array, Array]:
-    """Of the positive and of the negative part of S³ML's graph."""
-    edges, degree = space.edges(GRAPH_NEIGHBORS, feedback.dissimilar), np.zeros(space.length, np.int32)
-    for part in space.parts:
-        np.add.at(degree, _edge_list(part, edges).ravel(), 1)
-
-    def edges_at(positions: Array) -> Array:
-        return np.concatenate(
-            space.workspace.run("propagation", _edges_at, space.parts, edges, space.workspace.share(positions))
-        )
-
-    similar, similar_weights = feedback.all_similar()
-    given = space.positions[np.concatenate([similar, feedback.dissimilar])]
-    pairs, weights = propagate(given, np.append(similar_weights, -feedback.dissimilar_weights), degree, edges_at)
-    positive, negative = (
-        pair_scatter(space.workspace, space.cells.index.vectors, pairs[chosen], np.abs(weights[chosen]))
-        for chosen in (weights > 0, weights < 0)
+    """Of the positive and of the negative part of S³ML's graph, which goes from task to task."""
+    workspace, (similar, weights), totals = (
+        space.workspace,
+        feedback.all_similar(),
+        np.zeros((2, space.width, space.width)),
     )
-    return positive, negative
+    pairs = space.positions[np.concatenate([similar, feedback.dissimilar])]
+    given = given_entries(pairs, np.append(weights, -feedback.dissimilar_weights))
+    cuts = np.unique(np.searchsorted(given.columns, given.columns[::_ENTRIES_A_TASK]))  # no column is cut in two
+    jobs = [given.where(span) for span in spans_of(np.diff(cuts, append=len(given.columns)))]
+    if jobs:
+        adjacency, shelf = space.adjacency(GRAPH_NEIGHBORS, feedback.dissimilar), workspace.shelf()
+        sent = workspace.run("propagation", _propagate, jobs, adjacency, space.parts[0].stop, shelf)
+        inboxes = [inbox for inbox in deliver(workspace, shelf, sent, len(space.parts)) if len(inbox)]
+        totals = sum(workspace.map("X L Xᵀ", _propagated_part, inboxes, space.cells.index.vectors), totals)
+    return totals[0], totals[1]
 
 
-def _edges_at(part: slice, edges: Table, positions: Table) -> Array:
-    pairs = _edge_list(part, edges)
-    return pairs[np.isin(pairs, positions[:]).any(axis=1)]
+def _propagate(given: Entries, adjacency: Adjacency, part_rows: int, shelf: Shelf) -> Sent:
+    entries = propagate(given, adjacency)
+    return send(shelf, np.minimum(entries.rows, entries.columns) // part_rows, **entries._asdict())
 
 
-def _edge_list(part: slice, edges: Table) -> Array:
-    block = edges[part]
-    heads, slots = np.nonzero(block >= 0)
-    return np.column_stack([heads + part.start, block[heads, slots]])
+def _propagated_part(inbox: Inbox, vectors: Table) -> Array:
+    records = inbox.read()
+    rows, columns, weights = symmetric(Entries(*(records[name] for name in Entries._fields)))
+    pairs, inline = np.column_stack([rows, columns]), Workspace(Inline())
+    return np.array(
+        [pair_scatter(inline, vectors, pairs[own], np.abs(weights[own])) for own in (weights > 0, weights < 0)]
+    )
