@@ -13,6 +13,7 @@ Array = NDArray[Any]
 Rows = slice | Array
 
 BLOCK_BYTES = 16 << 20
+_SEARCH_ROWS = 1 << 16
 MAX_MAGNITUDE = 1e15  # squared distances must fit float32
 
 
@@ -51,6 +52,12 @@ def row_numbers(rows: Rows, length: int) -> Array:
     return np.arange(*rows.indices(length)) if isinstance(rows, slice) else np.asarray(rows)
 
 
+def as_slice(rows: Array) -> Rows:
+    """A slice, which is quicker to read by, if the rows are consecutive."""
+    is_run = rows.ndim == 1 and len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all()
+    return slice(int(rows[0]), int(rows[-1]) + 1) if is_run else rows
+
+
 def stable_order(keys: Array) -> Array:
     """The stable argsort of keys from 0 up. NumPy sorts narrow integers by radix, several times faster."""
     return np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
@@ -63,6 +70,25 @@ def groups(keys: Array) -> Iterator[tuple[int, Array]]:
     bounds = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist(), len(keys)] if len(keys) else [0]
     for start, stop in pairwise(bounds):
         yield int(ordered[start]), order[start:stop]
+
+
+def insertion_points(table: Table, values: Array) -> Array:
+    """`np.searchsorted` in a sorted table, of which only the blocks on the way to the values are read."""
+    order, points = np.argsort(values), np.empty(len(values), np.int64)  # in order, the search stays in the cache
+
+    def search(first: int, stop: int, own: Array) -> None:
+        if first >= stop or not len(own):
+            points[own] = min(first * _SEARCH_ROWS, table.shape[0])
+            return
+        middle = (first + stop) // 2
+        block = table[middle * _SEARCH_ROWS : (middle + 1) * _SEARCH_ROWS]
+        at = np.searchsorted(block, values[own])
+        points[own] = middle * _SEARCH_ROWS + at
+        search(first, middle, own[at == 0])
+        search(middle + 1, stop, own[at == len(block)])
+
+    search(0, -(-table.shape[0] // _SEARCH_ROWS), order)
+    return points
 
 
 def sample_rows(length: int, count: int, seed: int) -> Array:

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from lsml_dask.arrays import Array
+from lsml_dask.arrays import Array, Table, insertion_points
 from lsml_dask.errors import InputError
 
 MAX_ID_BYTES = 1024
@@ -64,8 +64,8 @@ def fingerprints(keys: Array, stamps: Array) -> Array:
 class Lookup:
     """Finds the row of a key."""
 
-    keys: Array
-    rows: Array
+    keys: Table
+    rows: Table
 
     @classmethod
     def of(cls, keys: Array) -> Self:
@@ -74,33 +74,40 @@ class Lookup:
 
     def exact(self, wanted: Array) -> Array:
         """The first row that holds each key, or -1."""
-        if not len(self.keys):
+        if not (length := self.keys.shape[0]):
             return np.full(len(wanted), -1, np.int32)
-        at = np.minimum(np.searchsorted(self.keys, wanted), len(self.keys) - 1)
-        return np.where(self.keys[at] == wanted, self.rows[at], -1)
+        at, rows = np.minimum(insertion_points(self.keys, wanted), length - 1), np.full(len(wanted), -1, np.int32)
+        found = self.keys[at] == wanted
+        rows[found] = self.rows[at[found]]
+        return rows
 
     def find(self, ids: Sequence[str]) -> Array:
         """The row of each id, or of the only id that it could be another spelling of, or -1."""
         wanted = keys_of(ids)
         rows = self.exact(wanted)
-        first = np.searchsorted(self.keys, wanted & ~SPELLING_MASK)
-        respelt = (rows < 0) & (np.searchsorted(self.keys, wanted | SPELLING_MASK, "right") == first + 1)
-        rows[respelt] = self.rows[first[respelt]]
+        missing = np.flatnonzero(rows < 0)
+        first, stop = self.alike(wanted[missing])
+        rows[missing[stop == first + 1]] = self.rows[first[stop == first + 1]]
         return rows
+
+    def alike(self, keys: Array) -> Array:
+        """Where each key and the other spellings of its id start, and where they stop."""
+        return insertion_points(self.keys, np.append(keys & ~SPELLING_MASK, (keys | SPELLING_MASK) + 1)).reshape(2, -1)
 
     def first_rows(self) -> Array:
         """For each row, the first row that has its key."""
-        first = np.empty_like(self.rows)
-        first[self.rows] = self.rows[np.searchsorted(self.keys, self.keys)]
+        keys, rows = self.keys[:], self.rows[:]
+        first = np.empty_like(rows)
+        first[rows] = rows[np.searchsorted(keys, keys)]
         return first
 
     def first_repeat(self) -> tuple[int, int] | None:
         """The earliest row that repeats a key, after the row that it repeats."""
-        repeats = np.flatnonzero(self.keys[1:] == self.keys[:-1])
-        if not len(repeats):
+        keys, rows = self.keys[:], self.rows[:]
+        if not len(repeats := np.flatnonzero(keys[1:] == keys[:-1])):
             return None
-        at = repeats[np.argmin(self.rows[repeats + 1])]
-        return int(self.rows[at]), int(self.rows[at + 1])
+        at = repeats[np.argmin(rows[repeats + 1])]
+        return int(rows[at]), int(rows[at + 1])
 
 
 def respelt(name: str, root: str) -> str:

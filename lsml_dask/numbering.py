@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,22 @@ class Numbering:
     def cut(self, span: slice) -> "Numbering":
         start, stop, _ = span.indices(len(self))
         return self.take(Numbering.counting(stop - start, start))
+
+    def split(self, at: Array) -> list["Numbering"]:
+        """The pieces that start at these sorted rows."""
+        bounds = np.union1d(self.bounds, at)
+        firsts, cuts = self[bounds[:-1]], np.searchsorted(bounds, np.append(at, len(self))).tolist()
+        return [Numbering(firsts[a:b], bounds[a : b + 1] - bounds[a]) for a, b in pairwise(cuts)]
+
+    def batches(self, size: int) -> list["Numbering"]:
+        return self.split(np.arange(0, len(self), size))
+
+    def rank(self, numbers: Array) -> Array:
+        """How many of its own are below each of these. Its own must be sorted, with none missing."""
+        if not len(self):
+            return np.zeros(len(numbers), np.int64)
+        run = (np.searchsorted(self.firsts, numbers, "right") - 1).clip(0)
+        return self.bounds[run] + (numbers - self.firsts[run]).clip(0, np.diff(self.bounds)[run])
 
     def take(self, rows: "Numbering") -> "Numbering":
         """`self[rows]`, with none where a row is none."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from lsml_dask.arrays import Array
 from lsml_dask.ids import Lookup
+from lsml_dask.numbering import Numbering
 from lsml_dask.storage import schema
 from lsml_dask.storage.folders import Folder
 from lsml_dask.storage.manifests import DeltaManifest, GenerationManifest
@@ -74,15 +75,11 @@ class Generation(Folder[GenerationManifest]):
     def skips(self) -> list[Skip]:
         return [Skip(*entry) for entry in zip(*(self[spec][:].tolist() for spec in schema.SKIPS), strict=True)]
 
-    def source_order(self) -> Array:
-        """The row of each item that the source listed, in its order; -1 for one that was left out."""
+    def source_order(self) -> Numbering:
+        """The row of each item that the source listed, in its order; none for one that was left out."""
         if schema.ORDER not in self:
-            return np.arange(self.manifest.items, dtype=np.int32)
-        firsts, lengths = self[schema.ORDER][:].T
-        shifts = (firsts - (np.cumsum(lengths) - lengths)).astype(np.int32)
-        return np.where(
-            (firsts < 0).repeat(lengths), -1, np.arange(lengths.sum(), dtype=np.int32) + shifts.repeat(lengths)
-        )
+            return Numbering.counting(self.manifest.items)
+        return Numbering.of_runs(*self[schema.ORDER][:].T)
 
     def rows_of(self, keys: Array) -> Array:
         """The row of each key, or -1."""
@@ -95,13 +92,4 @@ class Generation(Folder[GenerationManifest]):
 
 def slots_in(layer: Folder, keys: Array) -> Array:
     """The slot of each key in a base or a delta, even if its item has gone since; or -1."""
-    order, slots = np.argsort(keys), np.empty(len(keys), np.int32)  # in order, the search stays in the cache
-    slots[order] = Lookup(layer[schema.LOOKUP_KEYS][:], layer[schema.LOOKUP_ROWS][:]).exact(keys[order])
-    return slots
-
-
-def as_runs(order: Array) -> Array:
-    """`source_order` as it is stored."""
-    steps = np.diff(order, prepend=np.int32(-3))
-    starts = np.flatnonzero(np.where(order < 0, steps != 0, (steps != 1) | (order == 0)))
-    return np.column_stack([order[starts], np.diff(starts, append=len(order))])
+    return Lookup(layer[schema.LOOKUP_KEYS], layer[schema.LOOKUP_ROWS]).exact(keys)

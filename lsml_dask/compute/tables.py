@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lsml_dask.arrays import Array, Rows, Table, block_rows, row_numbers, spans
+from lsml_dask.arrays import Array, Rows, Table, as_slice, block_rows, row_numbers, spans
 
 
 def blocks(table: Table, part: slice) -> Iterator[Array]:
@@ -30,12 +30,28 @@ class Taken:
         return self.table.dtype
 
     def __getitem__(self, rows: Rows, /) -> Array:
-        return self.table[self.rows[rows]]
+        return self.table[as_slice(self.rows[rows])]
+
+
+def taken(table: Table, rows: Table) -> Table:
+    """For one task. An array in memory is cut now, or all of it would travel."""
+    return table[rows[:]] if isinstance(table, np.ndarray) else Taken(table, rows)
+
+
+class Derived:
+    """A cheap function of the same rows of some tables, computed when read."""
+
+    def __init__(self, function: Callable[..., Array], *tables: Table) -> None:
+        self._function, self._tables = function, tables
+        self.shape, self.dtype = (tables[0].shape[0], *self[:0].shape[1:]), self[:0].dtype
+
+    def __getitem__(self, rows: Rows, /) -> Array:
+        return self._function(*(table[rows] for table in self._tables))
 
 
 @dataclass(frozen=True)
 class Mapped:
-    """A function of another table's rows, computed when read."""
+    """A function of another table's vectors, computed when read, a block at a time."""
 
     table: Table
     function: Callable[[Array], Array]

@@ -51,8 +51,8 @@ def output_path(location: str, suffixes: Iterable[str]) -> Path:
 
 def stored_items(generation: Generation, path: Path, since: Generation | None = None) -> Iterator[Items]:
     """In the source's order. With `since`, only those that it lacks or has elsewhere."""
-    ids, embeddings, order = generation[schema.IDS], generation[schema.EMBEDDINGS], generation.source_order()
-    features, order = stored_features(generation) if path.suffix.lower() == ".npz" else None, order[order >= 0]
+    ids, embeddings, order = generation[schema.IDS], generation[schema.EMBEDDINGS], generation.source_order().numbers()
+    features = stored_features(generation) if path.suffix.lower() == ".npz" else None
     old_rows = since.rows_of(generation[schema.KEYS][:]) if since else None
     for span in spans(len(order), block_rows(max(generation[schema.EMBEDDINGS].shape[1], 32))):
         rows = order[span]

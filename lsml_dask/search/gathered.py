@@ -1,45 +1,75 @@
-"""Read an array of the segments in the order of a generation."""
+"""Read an array of the segments in the order of a generation.
 
-from collections.abc import Callable, Sequence
+An item's member is one number for where it is kept: its segment in the high 32 bits, and its row there in the low.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsml_dask.arrays import Array, Rows, Table, groups
+from lsml_dask.arrays import Array, Rows, Table, as_slice, groups
+from lsml_dask.compute.tables import Derived
+from lsml_dask.numbering import Numbering
 from lsml_dask.storage import schema
 from lsml_dask.storage.files import Files
+from lsml_dask.storage.generations import Generation
+from lsml_dask.storage.manifests import SegmentEntry
 from lsml_dask.storage.segments import Segment
 
 
-@dataclass(frozen=True)
-class Gathered:
-    """One array of the segments, as a table in the order of `members`: each item's segment, and its row there."""
+def whole_segments(segments: Iterable[SegmentEntry], first: int = 0) -> Numbering:
+    """The members of all their rows, if they are numbered from `first`."""
+    return Numbering.joined(Numbering.counting(own.rows, number << 32) for number, own in enumerate(segments, first))
 
-    segment: Callable[[int], Segment]
+
+def as_stored(members: Array) -> Array:
+    return np.column_stack([members >> 32, members & 0xFFFFFFFF]).astype(np.int32)
+
+
+def _from_stored(fields: Array) -> Array:
+    return fields[:, 0].astype(np.int64) << 32 | fields[:, 1]
+
+
+def stored_members(generation: Generation, *, cached: bool = False) -> Table:
+    return Derived(_from_stored, generation.cached(schema.MEMBERS) if cached else generation[schema.MEMBERS])
+
+
+class Segments(NamedTuple):
+    """Some segments, by number."""
+
+    files: Files
+    paths: Table
+    owner: str = ""
+
+    @classmethod
+    def of(cls, files: Files, entries: Iterable[SegmentEntry], owner: str = "") -> "Segments":
+        return cls(files, np.array([entry.path for entry in entries], "S"), owner)
+
+    def open(self, number: int) -> Segment:
+        return Segment(self.files, self.paths[number : number + 1][0].decode(), self.owner)
+
+    def gathered(self, members: Table, spec: schema.Spec) -> Table:
+        first = self.open(int(members[:1][0]) >> 32)[spec]
+        return _Gathered(self, members, spec, (members.shape[0], *first.shape[1:]), first.dtype)
+
+
+@dataclass(frozen=True)
+class _Gathered:
+    segments: Segments
     members: Table
     spec: schema.Spec
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
-    @classmethod
-    def of(cls, files: Files, paths: Sequence[str], members: Table, spec: schema.Spec, owner: str = "") -> "Gathered":
-        segment = partial(_segment, files, paths, owner)
-        first = segment(int(members[:1][0, 0]))[spec]
-        return cls(segment, members, spec, (members.shape[0], *first.shape[1:]), first.dtype)
-
     def __getitem__(self, rows: Rows, /) -> Array:
-        segments, offsets = self.members[rows].T
-        pieces = [(at, self.segment(number)[self.spec][offsets[at]]) for number, at in groups(segments)]
+        segments, offsets = as_stored(self.members[rows]).T
+        pieces = [(at, self.segments.open(number)[self.spec][as_slice(offsets[at])]) for number, at in groups(segments)]
         if len(pieces) == 1:
             return pieces[0][1]
         # Shards may differ in precision, and none should lose any.
         out = np.empty((len(offsets), *self.shape[1:]), np.result_type(self.dtype, *{p.dtype for _, p in pieces}))
         for at, piece in pieces:
-            out[at] = piece
+            out[as_slice(at)] = piece
         return out
-
-
-def _segment(files: Files, paths: Sequence[str], owner: str, number: int) -> Segment:
-    return Segment(files, paths[number], owner)

@@ -4,13 +4,12 @@ import logging
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-import numpy as np
-
 from lsml_dask.arrays import Array, spans
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import InputError
 from lsml_dask.features.describe import describe
 from lsml_dask.features.extractor import Extractor
+from lsml_dask.numbering import Numbering
 from lsml_dask.search.export import Items
 from lsml_dask.search.searcher import Result, Searcher
 from lsml_dask.settings import DEFAULT_DECODE_TIMEOUT, Request
@@ -46,15 +45,12 @@ def answers(searcher: Searcher, source: str, request: Request, k: int) -> Iterat
 def _described(
     workspace: Workspace, generation: Generation, source: str, request: Request, finish: Finish[T]
 ) -> Iterator[T]:
-    listing = list_source(absolute(source), request.settings, generation.files.url, workspace.map)
+    listing = list_source(Workspace(), absolute(source), request.settings, generation.files.url)
     listing.lookup()
     extractor = None if len(listing.item_shape or ()) == 1 else Searcher(generation).extractor
-    batches = [
-        batch
-        for _, batch in listing.batches(
-            np.flatnonzero(listing.stamps), listing.batch_rows(extractor.most_rows if extractor else None)
-        )
-    ]
+    rows = Numbering.counting(len(listing)).without(listing.unread).numbers()
+    size = listing.batch_rows(extractor.most_rows if extractor else None)
+    batches = [batch for _, batch in listing.batches(rows, size)]
     skips, found = list(listing.skips), False
     for result, skipped in workspace.map("transform", _transform, batches, generation, extractor, finish):
         skips += skipped

@@ -3,61 +3,69 @@
 import glob
 import math
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import chain, islice
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from lsml_dask.arrays import Array, check_finite
+from lsml_dask.arrays import Array, Table, WritableTable, as_slice, check_finite, spans, spans_of
+from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import InputError, LsmlError
-from lsml_dask.ids import cell_text, check_id, escape, fingerprints, keys_of, stamps_of
+from lsml_dask.ids import cell_text, check_id, escape, keys_of, stamps_of
+from lsml_dask.numbering import Numbering
 from lsml_dask.settings import Settings
 from lsml_dask.sources.find import is_excluded
-from lsml_dask.sources.listing import Batch, Listing, Loaded, Mapper
+from lsml_dask.sources.listing import HASHES, Batch, Listing, Loaded, as_hashes
 from lsml_dask.sources.shards import SUFFIXES, Shard
-from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.locations import is_url, locate, open_files
 from lsml_dask.storage.manifests import ShardEntry
+from lsml_dask.storage.overlap import overlapped
 
 _BATCH_VALUES = 4 << 20
 _MAX_BATCH_ROWS = 65536
 _MAX_PIECES = 256
 
 
+class _Part(NamedTuple):
+    shard: Shard
+    prefix: str  # of the ids of a shard that has none of its own
+    version: str
+
+
 @dataclass(frozen=True)
 class _Piece:
     """Sorted rows of one shard. All that lies between the first and the last is read."""
 
-    shard: Shard
-    prefix: str  # of the ids of a shard that has none of its own
-    rows: Array | slice
+    part: _Part
+    rows: Numbering
 
     def read(self) -> tuple[list[str], Array]:
         """Ids and rows."""
-        numbers = np.arange(self.rows.start, self.rows.stop) if isinstance(self.rows, slice) else self.rows
-        span, location = slice(int(numbers[0]), int(numbers[-1]) + 1), self.shard.location
-        with self.shard.open() as contents:
+        (shard, prefix, version), numbers = self.part, self.rows[:]
+        span, location = slice(int(numbers[0]), int(numbers[-1]) + 1), shard.location
+        with shard.open() as contents:
             block = contents.rows(span)
             given = contents.ids and contents.ids(span)
+        if _version(shard, prefix) != version:
+            raise LsmlError(f"{location} changed while it was being read. Run again.")
         if block.dtype.kind not in "fiub":
             raise InputError(f"{location} holds {block.dtype}, not real numbers.")
-        block = np.ascontiguousarray(block[numbers - span.start], block.dtype.newbyteorder("="))
+        block = np.ascontiguousarray(block[as_slice(numbers - span.start)], block.dtype.newbyteorder("="))
         check_finite(block, location, numbers)
         if given:
             ids = [check_id(escape(cell_text(given[n - span.start])), f"{location} row {n}") for n in numbers.tolist()]
         else:
-            ids = [f"{self.prefix}{number}" for number in numbers.tolist()]
+            ids = [f"{prefix}{number}" for number in numbers.tolist()]
         return ids, block
 
 
-class _Hashed(NamedTuple):
-    ids: list[str]
-    keys: Array
-    stamps: Array
-    rows: Array
+def _read(pieces: list[_Piece]) -> tuple[list[str], Sequence[Array]]:
+    names, blocks = zip(*(piece.read() for piece in pieces), strict=True)
+    return list(chain.from_iterable(names)), blocks
 
 
 @dataclass(frozen=True)
@@ -65,61 +73,50 @@ class ArrayBatch:
     """Pieces of one shard or, if they are small, of several."""
 
     pieces: list[_Piece]
-    surveyed: int | None = None  # the digest of the rows as the survey saw them
+    hashes: Table
 
-    def read(self) -> _Hashed:
-        """A row's stamp is a hash of its values, as its own shard holds them."""
-        names, blocks = zip(*(piece.read() for piece in self.pieces), strict=True)
-        ids, stamps = list(chain.from_iterable(names)), stamps_of(row.tobytes() for block in blocks for row in block)
-        return _Hashed(ids, keys_of(ids), stamps, blocks[0] if len(blocks) == 1 else np.concatenate(blocks))
+    def ids(self) -> list[str]:
+        return _read(self.pieces)[0]
 
     def load(self, short_side: int, timeout: float) -> Loaded:
-        ids, keys, stamps, block = self.read()
-        if _digest(keys, stamps) != self.surveyed:
-            names = dict.fromkeys(piece.shard.location for piece in self.pieces)
-            raise LsmlError(f"{' or '.join(islice(names, 3))} changed while it was being read. Run again.")
-        return Loaded(ids, keys, [""] * len(ids), stamps, block[..., 0] if block.shape[3:] == (1,) else block)
+        (ids, blocks), hashes = _read(self.pieces), self.hashes[:]
+        block = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+        contents = block[..., 0] if block.shape[3:] == (1,) else block
+        return Loaded(ids, hashes["key"], [""] * len(ids), hashes["stamp"], contents)
 
 
 @dataclass(kw_only=True)
 class ArrayListing(Listing):
-    parts: list[tuple[Shard, str]]
+    parts: list[_Part]
     starts: Array
-
-    def ids(self, rows: Array) -> list[str]:
-        return [name for _, batch in self.packed(rows, _MAX_BATCH_ROWS) for name in batch.read().ids]
 
     def where(self, row: int) -> str:
         part = int(np.searchsorted(self.starts, row, "right")) - 1
-        return f"{self.parts[part][0].location} row {row - self.starts[part]}"
+        return f"{self.parts[part].shard.location} row {row - self.starts[part]}"
 
-    def batches(self, rows: Array, size: int) -> list[tuple[Array, Batch]]:
-        return [
-            (own, replace(batch, surveyed=_digest(self.keys[own], self.stamps[own])))
-            for own, batch in self.packed(rows, size)
-        ]
-
-    def packed(self, rows: Array, size: int) -> list[tuple[Array, ArrayBatch]]:
-        """Each piece keeps to one stretch of `size` rows in its shard, and small pieces share a batch."""
-        batches: list[list[tuple[Array, _Piece]]] = []
-        room, bounds = 0, np.append(np.searchsorted(rows, self.starts), len(rows))
-        for part in np.flatnonzero(np.diff(bounds)).tolist():
-            within = (rows[bounds[part] : bounds[part + 1]] - self.starts[part]).astype(np.int32)
-            for own in np.split(within, np.flatnonzero(np.diff(within // size)) + 1):
-                if len(own) > room or len(batches[-1]) == _MAX_PIECES:
-                    batches.append([])
-                    room = size
-                run = slice(int(own[0]), int(own[-1]) + 1) if own[-1] - own[0] + 1 == len(own) else own
-                batches[-1].append((own + int(self.starts[part]), _Piece(*self.parts[part], run)))
-                room -= len(own)
-        return [
-            (np.concatenate([own for own, _ in batch]), ArrayBatch([piece for _, piece in batch])) for batch in batches
-        ]
+    def batches(self, rows: Numbering, size: int) -> list[tuple[Numbering, Batch]]:
+        packed = _packed(self.parts, np.append(self.starts, len(self)), rows, size)
+        return [(own, ArrayBatch(pieces, self.hashes(own))) for own, pieces in packed]
 
     def batch_rows(self, most_images: int | None) -> int:
         assert self.item_shape is not None
         rows = _batch_rows(self.item_shape)
         return min(rows, 4 * most_images) if most_images else rows
+
+
+def _packed(parts: list[_Part], bounds: Array, rows: Numbering, size: int) -> list[tuple[Numbering, list[_Piece]]]:
+    """Each piece keeps to one stretch of `size` rows in its shard, and small pieces share a batch."""
+    stretches = np.concatenate([np.arange(start, stop, size) for start, stop in pairwise(bounds.tolist())])
+    batches: list[list[tuple[Numbering, _Piece]]] = []
+    room, cuts = 0, np.unique(rows.rank(stretches))
+    for own in rows.split(cuts[cuts < len(rows)]):
+        if len(own) > room or len(batches[-1]) == _MAX_PIECES:
+            batches.append([])
+            room = size
+        part = int(np.searchsorted(bounds, own.firsts[0], "right")) - 1
+        batches[-1].append((own, _Piece(parts[part], Numbering(own.firsts - bounds[part], own.bounds))))
+        room -= len(own)
+    return [(Numbering.joined(own for own, _ in batch), [piece for _, piece in batch]) for batch in batches]
 
 
 def _batch_rows(item_shape: tuple[int, ...]) -> int:
@@ -162,63 +159,66 @@ def _item_shape(location: str, shape: tuple[int, ...]) -> tuple[int, ...]:
     return shape[1:]
 
 
-def _survey(batch: ArrayBatch) -> tuple[Array, Array]:
-    hashed = batch.read()
-    return hashed.keys, hashed.stamps
+def _hash(job: tuple[slice, list[_Piece]], out: WritableTable) -> None:
+    """A row's stamp is a hash of its values, as its own shard holds them."""
+    ids, blocks = _read(job[1])
+    out[job[0]] = as_hashes(keys_of(ids), stamps_of(row.tobytes() for block in blocks for row in block))
 
 
-def _digest(keys: Array, stamps: Array) -> int:
-    return int(stamps_of([fingerprints(keys, stamps).tobytes()])[0])
+def _open_shards(jobs: list[tuple[Shard, str, ShardEntry | None]]) -> list[ShardEntry]:
+    """The version and the shape of each. One that has not changed is not opened."""
+
+    def entry(job: tuple[Shard, str, ShardEntry | None]) -> ShardEntry:
+        shard, prefix, old = job
+        version = _version(shard, prefix)
+        if old and old.version == version:
+            return old
+        with shard.open() as contents:
+            return ShardEntry(version=version, shape=list(contents.shape), start=0)
+
+    return overlapped(entry, jobs, is_url(jobs[0][0].location))
 
 
-def list_arrays(source: str, settings: Settings, mapper: Mapper, previous: Generation | None) -> ArrayListing:
-    """Check and hash every row before anything is written. A shard that has not changed is not opened."""
-    root, names = _expand(source) if is_glob(source) else (source.rpartition("/")[0], [source.rpartition("/")[2]])
-    known = previous.manifest.shards if previous else {}
-    parts, shards, kept = [], dict[str, ShardEntry](), []
-    length, item_shape = 0, None
-    for name in (name for name in names if not is_excluded(name, settings.exclude or [])):
-        shard = Shard(f"{root}/{name}", settings.vector_column, settings.id_column)
-        prefix = f"{escape(name)}:" if is_glob(source) else ""
-        version, old = _version(shard, prefix), known.get(name)
-        if unchanged := old if old and old.version == version else None:
-            shape = tuple(unchanged.shape)
-        else:
-            with shard.open() as contents:
-                shape = contents.shape
-        if shape[:1] == (0,):
+def list_arrays(workspace: Workspace, source: str, settings: Settings, previous: Generation | None) -> ArrayListing:
+    """Check and hash every row of the shards that have changed, before anything is stored."""
+    root, found = _expand(source) if is_glob(source) else (source.rpartition("/")[0], [source.rpartition("/")[2]])
+    names = [name for name in found if not is_excluded(name, settings.exclude or [])]
+    known, order = (previous.manifest.shards, previous.source_order()) if previous else ({}, Numbering.none(0))
+    jobs = [
+        (Shard(f"{root}/{name}", settings.vector_column, settings.id_column), prefix, known.get(name))
+        for name in names
+        for prefix in [f"{escape(name)}:" if is_glob(source) else ""]
+    ]
+    entries = workspace.map("shards", _open_shards, [jobs[span] for span in spans(len(jobs), _MAX_PIECES)])
+    parts, shards, before, length, item_shape = [], dict[str, ShardEntry](), [], 0, None
+    for name, (shard, prefix, old), entry in zip(names, jobs, chain.from_iterable(entries), strict=True):
+        if (shape := tuple(entry.shape))[:1] == (0,):
             continue
         item_shape = item_shape or _item_shape(shard.location, shape)
         if shape[1:] != item_shape:
             raise InputError(f"{shard.location} has rows of shape {shape[1:]}, and earlier shards have {item_shape}.")
-        if unchanged:
-            kept.append((slice(length, length + shape[0]), slice(unchanged.start, unchanged.start + shape[0])))
-        parts.append((shard, prefix))
-        shards[name] = ShardEntry(version=version, shape=list(shape), start=length)
+        before.append((entry.start if entry == old else -1, shape[0]))
+        parts.append(_Part(shard, prefix, entry.version))
+        shards[name] = entry.model_copy(update={"start": length})
         length += shape[0]
-    if not length:
+    if item_shape is None:
         raise InputError(
-            f"{source} holds no rows." if names else f"No {', '.join(SUFFIXES[:4])} file matches {source}."
+            f"{source} holds no rows." if found else f"No {', '.join(SUFFIXES[:4])} file matches {source}."
         )
 
-    keys, stamps, old_rows = np.empty(length, np.uint64), np.empty(length, np.uint64), np.full(length, -1, np.int32)
-    if previous and kept:
-        order = previous.source_order()
-        for new, before in kept:
-            old_rows[new] = order[before]
-        keys, stamps = previous[schema.KEYS][:][old_rows], previous[schema.STAMPS][:][old_rows]
-    starts = np.array([entry.start for entry in shards.values()])
-    listing = ArrayListing(
+    old_rows, starts = order.take(Numbering.of_runs(*np.array(before).T)), np.array([s.start for s in shards.values()])
+    packed = _packed(parts, np.append(starts, length), old_rows.missing(), _batch_rows(item_shape))
+    places = spans_of(len(own) for own, _ in packed)
+    fresh = workspace.table((len(old_rows.missing()),), HASHES, places)
+    workspace.run("hash", _hash, [(at, pieces) for at, (_, pieces) in zip(places, packed, strict=True)], fresh)
+    return ArrayListing(
+        workspace=workspace,
         root=root,
-        keys=keys,
-        stamps=stamps,
-        item_shape=item_shape,
         old_rows=old_rows,
+        fresh=fresh,
+        previous=previous,
+        item_shape=item_shape,
         shards=shards,
         parts=parts,
         starts=starts,
     )
-    batches = listing.packed(np.flatnonzero(old_rows < 0), listing.batch_rows(None))
-    for (rows, _), hashes in zip(batches, mapper("hash", _survey, [batch for _, batch in batches]), strict=True):
-        keys[rows], stamps[rows] = hashes
-    return listing

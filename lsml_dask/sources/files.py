@@ -1,31 +1,29 @@
-"""Image files as a source, and how those under a folder or a URL are listed."""
+"""Image files as a source."""
 
 import os
 import posixpath
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import accumulate, islice
-from typing import Any, NamedTuple, Self
+from itertools import chain
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from lsml_dask.arrays import Array, spans
+from lsml_dask.arrays import Array, Table, WritableTable, spans, spans_of
+from lsml_dask.compute.workspace import Shelf, Workspace
 from lsml_dask.ids import escape, keys_of, stamps_of, unescape
-from lsml_dask.sources.find import Found, find_images, has_image_suffix, is_ignored
+from lsml_dask.numbering import Numbering
 from lsml_dask.sources.images.isolated import Failure, decode_all
-from lsml_dask.sources.listing import Batch, Listing, Loaded
+from lsml_dask.sources.listing import HASHES, Batch, Listing, Loaded, as_hashes
+from lsml_dask.sources.pages import PAGE_ROWS, Listed, Page, paged
 from lsml_dask.storage.generations import Skip
-from lsml_dask.storage.locations import is_url, locate, open_files
+from lsml_dask.storage.locations import is_url, locate
 
-_TEXT = np.dtypes.StringDType()
+Examine = Callable[[Listed], Listed]
+
+_STATS = 32  # at once: on a network file system, each waits for the server
 REQUESTS = 16  # to an object store, at once
-
-
-class Listed(NamedTuple):
-    id: str
-    file: Found
-    line: int = 0  # of the catalogue, if there is one
 
 
 def resolve(root: str, location: str) -> str:
@@ -48,17 +46,22 @@ def fetch(address: str) -> str | bytes | Failure:
 @dataclass(frozen=True)
 class FileBatch:
     root: str
-    ids: Array
-    keys: Array
-    locations: Array
-    stamps: Array
+    pieces: list[tuple[Page, Numbering]]  # with the rows that are wanted of each
+    hashes: Table
+
+    def entries(self) -> list[Listed]:
+        return [entries[row] for page, rows in self.pieces for entries in [page.read()] for row in rows[:].tolist()]
+
+    def ids(self) -> list[str]:
+        return [entry.id for entry in self.entries()]
 
     def load(self, short_side: int, timeout: float) -> Loaded:
-        contents = self._decoded(short_side, timeout)
-        return Loaded(self.ids.tolist(), self.keys, self.locations.tolist(), self.stamps, contents)
+        entries, hashes = self.entries(), self.hashes[:]
+        locations = [escape(entry.path) for entry in entries]
+        contents = self._decoded([resolve(self.root, location) for location in locations], short_side, timeout)
+        return Loaded([entry.id for entry in entries], hashes["key"], locations, hashes["stamp"], contents)
 
-    def _decoded(self, short_side: int, timeout: float) -> Iterator[Array | Failure]:
-        addresses = [resolve(self.root, location) for location in self.locations]
+    def _decoded(self, addresses: list[str], short_side: int, timeout: float) -> Iterator[Array | Failure]:
         if not any(map(is_url, addresses)):
             yield from decode_all(addresses, short_side, timeout)
             return
@@ -72,63 +75,73 @@ class FileBatch:
 @dataclass(kw_only=True)
 class FileListing(Listing):
     origin: str
-    names: Array
-    locations: Array
-    lines: Array
+    pages: list[Page]
+    starts: Array
+    shelf: Shelf  # which holds the pages
 
     @classmethod
-    def of(cls, origin: str, root: str, entries: Iterable[Listed], *, sort: bool) -> Self:
-        """Packs the entries into arrays as they come, since a Python object for each would cost five times as much."""
-        entries, skips, packed = iter(entries), [], [_packed([])]
-        while group := list(islice(entries, 65536)):
-            skips += [Skip(entry.id, entry.file.fault) for entry in group if entry.file.fault]
-            packed.append(_packed(group))
-        columns = {name: np.concatenate([piece[name] for piece in packed]) for name in packed[0]}
-        order = np.argsort(columns["names"], kind="stable") if sort else slice(None)
-        ordered: dict[str, Any] = {name: column[order] for name, column in columns.items()}
-        return cls(origin=origin, root=root, skips=skips, **ordered)
-
-    def ids(self, rows: Array) -> list[str]:
-        return self.names[rows].tolist()
+    def of(cls, workspace: Workspace, origin: str, root: str, found: list[Page], examine: Examine | None) -> Self:
+        """`examine` gives an entry its version, if it has none yet."""
+        jobs, room, shelf = list[list[Page]](), 0, workspace.shelf()
+        for page in found:
+            if page.rows > room:
+                jobs.append([])
+                room = PAGE_ROWS
+            jobs[-1].append(page)
+            room -= page.rows
+        parts = spans_of(sum(page.rows for page in job) for job in jobs)
+        hashes = workspace.table((sum(page.rows for page in found),), HASHES, parts)
+        stamped = workspace.run("stamp", _stamp, list(zip(jobs, parts, strict=True)), examine, shelf, hashes)
+        return cls(
+            workspace=workspace,
+            root=root,
+            old_rows=Numbering.none(hashes.shape[0]),
+            fresh=hashes,
+            skips=[skip for own in stamped for skip in own.skips],
+            unread=Numbering.joined(own.unread for own in stamped),
+            origin=origin,
+            pages=[own.page for own in stamped],
+            starts=np.array([part.start for part in parts], np.int64),
+            shelf=shelf,
+        )
 
     def where(self, row: int) -> str:
-        return f"{self.origin} row {self.lines[row]}"
+        return f"{self.origin} row {self._batch(Numbering.counting(1, row)).entries()[0].line}"
 
-    def batches(self, rows: Array, size: int) -> list[tuple[Array, Batch]]:
-        runs, columns = (
-            [rows[span] for span in spans(len(rows), size)],
-            (self.names, self.keys, self.locations, self.stamps),
-        )
-        return [(run, FileBatch(self.root, *(column[run] for column in columns))) for run in runs]
+    def batches(self, rows: Numbering, size: int) -> list[tuple[Numbering, Batch]]:
+        return [(own, self._batch(own)) for own in rows.batches(size)]
+
+    def _batch(self, rows: Numbering) -> FileBatch:
+        first, last = np.searchsorted(self.starts, rows[np.array([0, len(rows) - 1])], "right") - 1
+        pieces = [
+            (self.pages[page], Numbering(own.firsts - self.starts[page], own.bounds))
+            for page, own in enumerate(rows.split(rows.rank(self.starts[first : last + 1])), first)
+            if len(own)
+        ]
+        return FileBatch(self.root, pieces, self.hashes(rows))
 
     def batch_rows(self, most_images: int | None) -> int:
         assert most_images is not None
-        return min(max(len(self.keys) // 8, 32), most_images)
+        return min(max(len(self) // 8, 32), most_images)
 
-    def folders(self) -> list[str]:
-        return [posixpath.dirname(location) for location in self.locations]
-
-
-def _packed(entries: list[Listed]) -> dict[str, Array]:
-    """By the name of each column of a `FileListing`."""
-    names, files = [entry.id for entry in entries], [entry.file for entry in entries]
-    stamps = stamps_of(f"{file.path}\0{file.version}" for file in files)
-    return {
-        "names": np.array(names, _TEXT),
-        "locations": np.array([escape(file.path) for file in files], _TEXT),
-        "lines": np.array([entry.line for entry in entries], np.int32),
-        "keys": keys_of(names),
-        "stamps": np.where([file.fault is None for file in files], stamps, np.uint64(0)),
-    }
+    def folders(self) -> Iterator[tuple[str, str]]:
+        return ((entry.id, posixpath.dirname(escape(entry.path))) for page in self.pages for entry in page.read())
 
 
-def list_folder(source: str, exclude: Sequence[str], store: str) -> FileListing:
-    found = _find_objects(source, exclude) if is_url(source) else find_images(source, exclude, store)
-    return FileListing.of(source, source, (Listed(escape(file.path), file) for file in found), sort=True)
+class _Stamped(NamedTuple):
+    page: Page
+    skips: list[Skip]
+    unread: Numbering
 
 
-def _find_objects(url: str, exclude: Sequence[str]) -> Iterator[Found]:
-    for entry in open_files(url).walk(""):
-        ancestry = accumulate(entry.key.split("/"), posixpath.join)
-        if has_image_suffix(entry.key) and not any(is_ignored(path, exclude) for path in ancestry):
-            yield Found(entry.key, entry.version)
+def _stamp(job: tuple[list[Page], slice], examine: Examine | None, shelf: Shelf, out: WritableTable) -> _Stamped:
+    entries, part = [entry for page in job[0] for entry in page.read()], job[1]
+    if examine:
+        with ThreadPoolExecutor(_STATS) as pool:
+            runs = (entries[span] for span in spans(len(entries), -(-len(entries) // _STATS)))
+            entries = list(chain.from_iterable(pool.map(lambda run: [examine(entry) for entry in run], runs)))
+    is_read = np.array([entry.fault is None for entry in entries])
+    stamps = stamps_of(f"{entry.path}\0{entry.version}" for entry in entries)
+    out[part] = as_hashes(keys_of(entry.id for entry in entries), np.where(is_read, stamps, np.uint64(0)))
+    skips = [Skip(entry.id, entry.fault) for entry in entries if entry.fault]
+    return _Stamped(next(paged(shelf, entries)), skips, Numbering.of(part.start + np.flatnonzero(~is_read)))

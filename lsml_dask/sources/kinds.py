@@ -2,16 +2,19 @@
 
 import os
 
+from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import InputError
 from lsml_dask.ids import escape
 from lsml_dask.settings import Settings
 from lsml_dask.sources import shards
 from lsml_dask.sources.arrays import is_glob, list_arrays
 from lsml_dask.sources.catalogue import PATH_COLUMNS, list_catalogue
-from lsml_dask.sources.files import FileListing, Listed, list_folder
+from lsml_dask.sources.files import FileListing
 from lsml_dask.sources.find import examine, has_image_suffix
-from lsml_dask.sources.listing import Listing, Mapper
+from lsml_dask.sources.listing import Listing
 from lsml_dask.sources.opening import opened
+from lsml_dask.sources.pages import Listed, paged
+from lsml_dask.sources.tree import list_folder
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.locations import is_url
 
@@ -24,24 +27,25 @@ def check_exists(source: str) -> None:
 
 
 def list_source(
-    source: str, settings: Settings, store: str, mapper: Mapper, previous: Generation | None = None
+    workspace: Workspace, source: str, settings: Settings, store: str, previous: Generation | None = None
 ) -> Listing:
     """`source` is absolute. `previous` is the generation whose survey may spare some of this one."""
     name = source.lower()
     check_exists(source)
     if is_glob(source):
-        return list_arrays(source, settings, mapper, previous)
+        return list_arrays(workspace, source, settings, previous)
     if os.path.isdir(source) and not name.endswith(".zarr"):
-        return list_folder(source, settings.exclude or [], store)
+        return list_folder(workspace, source, settings.exclude or [], store)
     if name.endswith(shards.SUFFIXES) and not _is_parquet_catalogue(source, settings):
-        return list_arrays(source, settings, mapper, previous)
+        return list_arrays(workspace, source, settings, previous)
     if name.endswith(_CATALOGUE_SUFFIXES):
-        return list_catalogue(source, settings)
+        return list_catalogue(workspace, source, settings)
     if is_url(source):
-        return list_folder(source, settings.exclude or [], store)
+        return list_folder(workspace, source, settings.exclude or [], store)
     if has_image_suffix(name):
         folder, file = os.path.split(source)
-        return FileListing.of(source, folder, [Listed(escape(file), examine(source, file))], sort=False)
+        pages = list(paged(workspace.shelf(), [examine(source, Listed(escape(file), file))]))
+        return FileListing.of(workspace, source, folder, pages, None)
     kinds = ", ".join(dict.fromkeys([*shards.SUFFIXES, *_CATALOGUE_SUFFIXES]))
     raise InputError(f"{source} is not a source. Give a folder, a URL, a glob of shards, or one of: {kinds}.")
 

@@ -1,19 +1,29 @@
 """What every kind of source is surveyed into."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
-from lsml_dask.arrays import Array
+from lsml_dask.arrays import Array, Rows, Table
+from lsml_dask.compute.keys import sort_keys
+from lsml_dask.compute.tables import Derived, taken
+from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import InputError
 from lsml_dask.ids import Lookup
+from lsml_dask.numbering import Numbering
 from lsml_dask.sources.images.isolated import Failure
-from lsml_dask.storage.generations import Skip
+from lsml_dask.storage import schema
+from lsml_dask.storage.generations import Generation, Skip
 from lsml_dask.storage.manifests import ShardEntry
 
-Mapper = Callable[..., Iterator[Any]]  # (step, function, jobs) to the results, in order
+HASHES = np.dtype([("key", np.uint64), ("stamp", np.uint64)])
+
+
+def as_hashes(keys: Array, stamps: Array) -> Array:
+    return np.column_stack([keys, stamps]).view(HASHES)[:, 0]
 
 
 @dataclass(frozen=True)
@@ -26,30 +36,34 @@ class Loaded:
 
 
 class Batch(Protocol):
+    def ids(self) -> list[str]: ...
+
     def load(self, short_side: int, timeout: float) -> Loaded:
         """Files are decoded to at most `short_side`, in at most `timeout` seconds each."""
 
 
 @dataclass(kw_only=True)
 class Listing:
-    """Every item of a source, in the order of the index, as a key and a stamp."""
+    """Every item of a source, in the order of the index, as a key and a stamp. Those are in tables, not in memory."""
 
+    workspace: Workspace
     root: str  # what locations and relative ids are relative to
-    keys: Array
-    stamps: Array  # 0 for a file that is listed in `skips`
+    old_rows: Numbering  # in `previous`, of the items that are known not to have changed
+    fresh: Table  # the hashes of the others
+    previous: Generation | None = None
     item_shape: tuple[int, ...] | None = None  # of an array's rows; None for image files
     skips: list[Skip] = field(default_factory=list)
-    old_rows: Array | None = None  # in the previous generation, of those known not to have changed; -1 elsewhere
+    unread: Numbering = field(default_factory=lambda: Numbering.none(0))  # the rows of the skips
     shards: dict[str, ShardEntry] = field(default_factory=dict)
 
-    def ids(self, rows: Array) -> list[str]:
-        raise NotImplementedError
+    def __len__(self) -> int:
+        return len(self.old_rows)
 
     def where(self, row: int) -> str:
         """The place in the source that a row came from, for an error."""
         raise NotImplementedError
 
-    def batches(self, rows: Array, size: int) -> list[tuple[Array, Batch]]:
+    def batches(self, rows: Numbering, size: int) -> list[tuple[Numbering, Batch]]:
         """Tasks that cover these sorted rows, each with its own rows."""
         raise NotImplementedError
 
@@ -57,14 +71,64 @@ class Listing:
         """A good size for a task, and for a segment. `most_images` is what the extractor can take, if there is one."""
         raise NotImplementedError
 
-    def folders(self) -> list[str]:
-        """The folder of each item."""
+    def folders(self) -> Iterable[tuple[str, str]]:
+        """The id and the folder of each item."""
         raise InputError("--labels-from-folders needs image files, and this source is an array. Use --labels.")
 
+    def id_of(self, row: int) -> str:
+        return self.batches(Numbering.counting(1, row), 1)[0][1].ids()[0]
+
+    @cached_property
+    def fresh_rows(self) -> Numbering:
+        return self.old_rows.missing()
+
+    @cached_property
+    def _in_fresh(self) -> Numbering:
+        return self.fresh_rows.inverse(len(self))
+
+    def hashes(self, rows: Numbering) -> Table:
+        old, new = self.old_rows.take(rows), self._in_fresh.take(rows)
+        if self.previous is None or not len(old.present()):
+            return taken(self.fresh, new)
+        return _Mixed(self.previous, old, self.fresh, new, old.shape)
+
+    @cached_property
+    def fresh_lookup(self) -> Lookup:
+        """Refuses a repeated id."""
+        return self._sorted(self.fresh_rows)
+
     def lookup(self) -> Lookup:
-        lookup = Lookup.of(self.keys)
-        if repeat := lookup.first_repeat():
-            first, second = repeat
-            name = self.ids(np.array([first]))[0]
+        """Refuses a repeated id."""
+        return self.fresh_lookup if len(self.fresh_rows) == len(self) else self._sorted(Numbering.counting(len(self)))
+
+    def _sorted(self, rows: Numbering) -> Lookup:
+        lookup, repeat = sort_keys(self.workspace, Derived(_keys, self.hashes(rows)))
+        if repeat:
+            first, second = rows[np.array(repeat)].tolist()
+            name = self.id_of(first)
             raise InputError(f"The id {name!r} is repeated: {self.where(first)} and {self.where(second)}.")
         return lookup
+
+
+def _keys(hashes: Array) -> Array:
+    return hashes["key"]
+
+
+@dataclass(frozen=True)
+class _Mixed:
+    """Hashes, of which some are a generation's and the others fresh."""
+
+    previous: Generation
+    old_rows: Numbering
+    fresh: Table
+    fresh_rows: Numbering
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any] = HASHES
+
+    def __getitem__(self, rows: Rows, /) -> Array:
+        old, new = self.old_rows[rows], self.fresh_rows[rows]
+        out = np.empty(len(old), HASHES)
+        if (kept := old >= 0).any():
+            out[kept] = as_hashes(self.previous[schema.KEYS][old[kept]], self.previous[schema.STAMPS][old[kept]])
+        out[~kept] = self.fresh[new[~kept]]
+        return out

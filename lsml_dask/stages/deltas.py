@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsml_dask.arrays import Array, stable_order
+from lsml_dask.arrays import Array, Table, spans, stable_order
 from lsml_dask.feedback.feedback import NO_ROWS
+from lsml_dask.numbering import Numbering
+from lsml_dask.search.gathered import as_stored, stored_members
 from lsml_dask.search.stored import stored_centroids
 from lsml_dask.storage import schema
 from lsml_dask.storage.commits import DELTAS
@@ -31,7 +33,7 @@ class Placed(NamedTuple):
 
 
 class Changed(NamedTuple):
-    rows: Array  # of each item, in the source's order
+    rows: Numbering  # of each item, in the source's order
     deltas: list[DeltaEntry]
 
 
@@ -43,17 +45,17 @@ def fits_a_delta(previous: Generation, counts: Counts) -> bool:
 
 
 def write_changes(
-    store: Store, draft: Draft, previous: Generation, old_rows: Array, members: Array, placed: Placed
+    store: Store, draft: Draft, previous: Generation, old_rows: Numbering, members: Numbering, placed: Placed
 ) -> Changed:
-    """`old_rows` and `members` are in the source's order, and an old row of -1 stands for the next of `placed`.
+    """`old_rows` and `members` are in the source's order, and no old row stands for the next of `placed`.
 
     A gap is filled by a new item or from the end, which changes two chunks where closing it would change all.
     """
-    count, stays = len(old_rows), np.zeros(max(previous.manifest.items, len(old_rows)), bool)
-    new, moved = np.flatnonzero(old_rows < 0), np.flatnonzero(old_rows >= count)
-    stays[old_rows[old_rows >= 0]] = True
-    rows, free = old_rows.copy(), np.flatnonzero(~stays[:count])
-    rows[np.concatenate([moved, new])] = free
+    count, before = len(old_rows), previous.manifest.items
+    staying = old_rows.inverse(max(before, count))  # the item that has each old row
+    new, moved = old_rows.missing()[:], np.sort(staying.cut(slice(count, None)).numbers()[:])
+    free = staying.cut(slice(count)).missing()[:]
+    rows = old_rows.put(Numbering.of(np.concatenate([moved, new])), Numbering.of(free))
     for spec, values in {
         schema.IDS: placed.ids,
         schema.KEYS: placed.keys,
@@ -63,41 +65,40 @@ def write_changes(
         draft.patch(previous, spec, free, np.concatenate([previous[spec][old_rows[moved]], values]), count)
     _patch_members(draft, previous, rows, members)
 
-    gone, slots = np.flatnonzero(~stays[: previous.manifest.items]), previous.slots
+    gone, slots = staying.cut(slice(before)).missing()[:], previous.slots
     first = max(previous.base.manifest.items, int(slots.slots.max(initial=0)) + 1)
     fresh = np.arange(first, first + len(new))
     touched = np.concatenate([slots.slots_of(np.concatenate([gone, old_rows[moved]])), fresh])
     slots = slots.updated(touched.astype(np.int32), np.concatenate([np.full(len(gone), -1), free]).astype(np.int32))
     draft.write(schema.SLOTS, np.column_stack([slots.slots, slots.rows]))
 
-    is_gone = np.zeros(first + len(new), bool)
-    is_gone[slots.slots[slots.rows < 0]] = True
-    deltas = _with_delta(store, previous, placed, fresh, is_gone) if len(new) else previous.manifest.deltas
+    dead = slots.slots[slots.rows < 0]
+    deltas = _with_delta(store, previous, placed, fresh, dead) if len(new) else previous.manifest.deltas
     layers: list[Folder] = [previous.base, *(store.folder(delta.path) for delta in deltas)]
     for group in map(schema.space_group, _searched(previous)):
-        found = [
-            np.flatnonzero(is_gone[layer[schema.ROWS.under(group)][:]]) if is_gone.any() else NO_ROWS
-            for layer in layers
-        ]
+        found = [_positions(layer[schema.ROWS.under(group)], dead) for layer in layers]
         layer_of = np.arange(len(layers)).repeat([len(positions) for positions in found])
         draft.write(schema.GONE.under(group), np.column_stack([layer_of, np.concatenate(found)]))
     return Changed(rows, deltas)
 
 
-def _patch_members(draft: Draft, previous: Generation, rows: Array, members: Array) -> None:
+def _positions(slots: Table, wanted: Array) -> Array:
+    parts = spans(slots.shape[0] if len(wanted) else 0, MAX_DELTA_ROWS)
+    return np.concatenate([NO_ROWS, *(part.start + np.flatnonzero(np.isin(slots[part], wanted)) for part in parts)])
+
+
+def _patch_members(draft: Draft, previous: Generation, rows: Numbering, members: Numbering) -> None:
     """Any item's may have changed, since segments are merged and renumbered."""
-    old, by_row = previous[schema.MEMBERS][:], np.empty(len(rows), np.int64)
-    by_row[rows] = np.ascontiguousarray(members).view(np.int64)[:, 0]  # as one number, to compare in one pass
-    common = min(len(old), len(rows))
-    differ = np.append(np.flatnonzero(old.view(np.int64)[:common, 0] != by_row[:common]), np.arange(common, len(rows)))
-    draft.patch(previous, schema.MEMBERS, differ, by_row[differ, None].view(np.int32), len(rows))
+    by_row, old = members.take(rows.inverse(len(rows))), Numbering.of(stored_members(previous))
+    differ = by_row.differences(Numbering.joined([old, Numbering.none(len(rows))]).cut(slice(len(rows))))[:]
+    draft.patch(previous, schema.MEMBERS, differ, as_stored(by_row[differ]), len(rows))
 
 
 def _searched(generation: Generation) -> list[int]:
     return sorted({0, len(generation.manifest.steps)})
 
 
-def _with_delta(store: Store, previous: Generation, placed: Placed, slots: Array, is_gone: Array) -> list[DeltaEntry]:
+def _with_delta(store: Store, previous: Generation, placed: Placed, slots: Array, dead: Array) -> list[DeltaEntry]:
     """The deltas, with one more for these items, into which the latest are folded if they are not much larger."""
     deltas, folded, size = list(previous.manifest.deltas), list[Folder](), len(slots)
     while deltas and deltas[-1].rows < _FOLD_RATIO * size and size + deltas[-1].rows <= MAX_DELTA_ROWS:
@@ -119,14 +120,14 @@ def _with_delta(store: Store, previous: Generation, placed: Placed, slots: Array
         )
         own = joined(schema.ROWS.under(group), slots)
         order = stable_order(cells)
-        order = order[~is_gone[own[order]]]
+        order = order[~np.isin(own[order], dead)]
         draft.write(schema.vectors_of(number), joined(schema.vectors_of(number), vectors)[order])
         draft.write(schema.NAMES.under(group), joined(schema.NAMES.under(group), placed.ids)[order])
         draft.write(schema.ROWS.under(group), own[order])
         draft.write(schema.STARTS.under(group), np.searchsorted(cells[order], np.arange(count + 1)))
     keys, own = joined(schema.LOOKUP_KEYS, placed.keys), joined(schema.LOOKUP_ROWS, slots)
     order = np.argsort(keys)
-    order = order[~is_gone[own[order]]]
+    order = order[~np.isin(own[order], dead)]
     draft.write(schema.LOOKUP_KEYS, keys[order])
     draft.write(schema.LOOKUP_ROWS, own[order])
     draft.seal(DeltaManifest(rows=len(order)))

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from lsml_dask.arrays import sample_rows
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.features.extractor import Extractor
@@ -12,6 +10,7 @@ from lsml_dask.features.reduction import fit_reduction, project
 from lsml_dask.neighbors.index import CellIndex
 from lsml_dask.neighbors.sorting import Cells
 from lsml_dask.neighbors.space import Known, Space
+from lsml_dask.numbering import Numbering
 from lsml_dask.search.stored import StoredChain, stored_centroids
 from lsml_dask.settings import Settings
 from lsml_dask.stages.ingest import Inventory
@@ -30,9 +29,9 @@ class Features:
 
 
 def features(run: Run, inventory: Inventory, extractor: Extractor | None, recipe: Recipe) -> Features:
-    descriptors = inventory.gathered(run, schema.DESCRIPTORS)
+    (descriptors,) = inventory.gathered(run, schema.DESCRIPTORS)
     if extractor:
-        run.note(extractor.advice(descriptors[sample_rows(len(inventory.keys), 64, 0)]))
+        run.note(extractor.advice(descriptors[sample_rows(inventory.counts.items, 64, 0)]))
     reused = _reusable(run, inventory, recipe)
     kept = run.kept or reused
     reduction = StoredChain(kept).reduction if kept else fit_reduction(run.workspace, descriptors, run.dim)
@@ -50,7 +49,7 @@ def _reusable(run: Run, inventory: Inventory, recipe: Recipe) -> Generation | No
     previous = run.trusted
     if previous is None or run.kept or previous.base is not previous.fitted or len(previous.slots):
         return None
-    fitted, same_items = previous.fitted, np.array_equal(inventory.old_rows, np.arange(previous.manifest.items))
+    fitted, same_items = previous.fitted, inventory.old_rows.equals(Numbering.counting(previous.manifest.items))
     same_graph = Settings(**fitted.manifest.settings).overrides.get("graph") == run.settings.overrides.get("graph")
     same_features = set(changed_settings(run, recipe, fitted.manifest)) <= {"method", "set"}
     return fitted if same_items and same_graph and same_features and schema.ORDER in fitted else None

@@ -14,7 +14,9 @@ import numpy as np
 from lsml_dask.arrays import Array
 from lsml_dask.errors import DamagedStore, InputError, LsmlError
 from lsml_dask.ids import SPELLING_MASK, Lookup, keys_of
+from lsml_dask.numbering import Numbering
 from lsml_dask.search.finding import spellings
+from lsml_dask.search.gathered import stored_members
 from lsml_dask.sources.files import REQUESTS
 from lsml_dask.stages.compaction import pruned
 from lsml_dask.stages.deltas import write_changes
@@ -24,7 +26,7 @@ from lsml_dask.storage import schema
 from lsml_dask.storage.collect import needed_by
 from lsml_dask.storage.commits import DELTAS, GENERATIONS, SEGMENTS, WORK, Commit
 from lsml_dask.storage.folders import Folder
-from lsml_dask.storage.generations import Delta, Generation, as_runs
+from lsml_dask.storage.generations import Delta, Generation
 from lsml_dask.storage.manifests import Counts
 from lsml_dask.storage.runs import announced, live_runs
 from lsml_dask.storage.segments import Segment
@@ -89,7 +91,7 @@ def _identify(store: Store, head: Commit, folders: list[Folder], names: Sequence
     with ThreadPoolExecutor(REQUESTS) as pool:
         lookup = Lookup.of(np.unique(np.concatenate([head.forgotten_keys, *pool.map(candidates, folders)])))
     rows = {name: lookup.find(own) for name, own in meant.items()}
-    return {name: int(lookup.keys[own[own >= 0][0]]) for name, own in rows.items() if (own >= 0).any()}
+    return {name: int(lookup.keys[own[own >= 0]][0]) for name, own in rows.items() if (own >= 0).any()}
 
 
 def erase(erasure: Erasure) -> Commit:
@@ -141,12 +143,12 @@ class _Scrubber:
     def successor(self, generation: Generation, number: int) -> str:
         """The path of a new generation, which is this one without the items."""
         manifest, order = generation.manifest, generation.source_order()
-        listed = (order >= 0) & ~np.isin(order, generation.rows_of(self.keys))
-        old_rows, draft = order[listed], self.store.draft(GENERATIONS, f"{number:06d}-")
-        segments, members = pruned(manifest.segments, generation[schema.MEMBERS][:][old_rows])
+        gone = Numbering.of(generation.rows_of(self.keys)).numbers()
+        order = Numbering.counting(manifest.items).without(gone).take(order)
+        old_rows, draft = order.numbers(), self.store.draft(GENERATIONS, f"{number:06d}-")
+        segments, members = pruned(manifest.segments, Numbering.of(stored_members(generation)).take(old_rows))
         rows, deltas = write_changes(self.store, draft, generation, old_rows, members, nothing_placed(generation))
-        order[~listed], order[listed] = -1, rows
-        draft.write(schema.ORDER, as_runs(order))
+        draft.write(schema.ORDER, order.put(order.present(), rows).runs)
         draft.share(generation, [key for spec in schema.SKIPS for key in generation.keys_of(spec)])
 
         def clean(path: str) -> str:

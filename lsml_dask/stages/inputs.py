@@ -2,8 +2,6 @@
 
 from hashlib import blake2b
 
-import numpy as np
-
 from lsml_dask.arrays import Array
 from lsml_dask.feedback.feedback import Kind
 from lsml_dask.stages.ingest import Inventory
@@ -33,10 +31,9 @@ def is_current(run: Run, inputs: Inputs, inventory: Inventory) -> bool:
     if run.trusted is None or inventory.counts.changes:
         return False
     compared = ["source", "settings", "recipe"] + ([] if run.kept else ["side_digest"])
-    order = run.trusted.source_order()
     return (
         all(getattr(run.trusted.manifest, name) == getattr(inputs, name) for name in compared)
-        and np.array_equal(order[order >= 0], inventory.old_rows)
+        and run.trusted.source_order().numbers().equals(inventory.old_rows)
         and [(s.id, s.stamp) for s in run.trusted.skips()] == [(s.id, s.stamp) for s in inventory.skips]
     )
 

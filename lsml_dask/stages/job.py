@@ -136,7 +136,7 @@ def run_stages(run: Run, runner: StageRunner = lambda name, work: work()) -> Out
         Origin(inputs_of(run, found, inventory), found.feedback_read, found.decision.reason),
         found.extractor,
     )
-    del found  # the listing is the largest thing that the client holds
+    del found  # and with it, the listing's tables
     committed = not is_current(run, origin.inputs, inventory)
     if committed and run.kept and run.trusted and fits_a_delta(run.kept, inventory.counts):
         placed = stage("place", place, inventory, run.kept)

@@ -13,6 +13,7 @@ from lsml_dask.methods.auto.choice import appraise, choose
 from lsml_dask.methods.chains import chain_name, fit_chain, unused
 from lsml_dask.neighbors.nearest import as_points
 from lsml_dask.neighbors.space import Space
+from lsml_dask.numbering import Numbering
 from lsml_dask.search.stored import StoredChain
 from lsml_dask.stages.ingest import Inventory
 from lsml_dask.stages.run import Run
@@ -65,7 +66,7 @@ def _place(run: Run, kept: Generation, inventory: Inventory, space: Space) -> Em
     out = workspace.table((space.length, old.shape[1]), np.float32)
     shared = (
         space.table,
-        workspace.share(inventory.old_rows if run.trusted else np.full(space.length, -1)),
+        workspace.share(inventory.old_rows if run.trusted else Numbering.none(space.length)),
         old,
         StoredChain(kept),
         out,

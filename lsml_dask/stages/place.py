@@ -2,28 +2,25 @@
 
 import numpy as np
 
-from lsml_dask.arrays import Array, spans
 from lsml_dask.neighbors.nearest import as_points
-from lsml_dask.search.gathered import Gathered
+from lsml_dask.numbering import Numbering
+from lsml_dask.search.gathered import Segments
 from lsml_dask.search.stored import StoredChain
 from lsml_dask.stages.deltas import Placed, write_changes
 from lsml_dask.stages.ingest import Inventory
 from lsml_dask.stages.publication import Origin, drafted
 from lsml_dask.stages.run import Run
 from lsml_dask.storage import schema
-from lsml_dask.storage.generations import Generation, as_runs
+from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.manifests import GenerationManifest
 
 _TASK_ROWS = 8192
 
 
 def place(run: Run, inventory: Inventory, kept: Generation) -> Placed:
-    new = np.flatnonzero(inventory.old_rows < 0)
-    jobs, paths = (
-        [inventory.members[new[span]] for span in spans(len(new), _TASK_ROWS)],
-        [s.path for s in inventory.segments],
-    )
-    parts = [nothing_placed(kept), *run.workspace.map("place", _place, jobs, paths, StoredChain(kept))]
+    jobs = inventory.members.take(inventory.old_rows.missing()).batches(_TASK_ROWS)
+    segments = Segments.of(run.store.files, inventory.segments)
+    parts = [nothing_placed(kept), *run.workspace.map("place", _place, jobs, segments, StoredChain(kept))]
     return Placed(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -34,9 +31,9 @@ def nothing_placed(generation: Generation) -> Placed:
     return Placed(ids, keys, stamps, generation.base[schema.vectors_of(0)][:0], embeddings)
 
 
-def _place(members: Array, paths: list[str], chain: StoredChain) -> Placed:
+def _place(members: Numbering, segments: Segments, chain: StoredChain) -> Placed:
     specs = schema.IDS, schema.KEYS, schema.STAMPS, schema.DESCRIPTORS
-    ids, keys, stamps, descriptors = (Gathered.of(chain.generation.files, paths, members, spec)[:] for spec in specs)
+    ids, keys, stamps, descriptors = (segments.gathered(members, spec)[:] for spec in specs)
     features = as_points(chain.reduction.apply(descriptors))
     return Placed(ids, keys, stamps, features, chain.embed(features))
 
@@ -46,5 +43,5 @@ def publish_delta(
 ) -> GenerationManifest:
     with drafted(run, inventory, origin) as publication:
         rows, deltas = write_changes(run.store, publication.draft, kept, inventory.old_rows, inventory.members, placed)
-        publication.draft.write(schema.ORDER, as_runs(inventory.source_order(rows)))
+        publication.draft.write(schema.ORDER, rows.take(inventory.listed).runs)
         return publication.commit(kept.manifest.learning, probes={}, base=kept.base.path, deltas=deltas)

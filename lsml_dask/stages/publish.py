@@ -1,15 +1,20 @@
 """Write a generation that is its own base, and commit it."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from lsml_dask.arrays import Array, Table, WritableTable, spans
+from lsml_dask.arrays import Array, Table, WritableTable
+from lsml_dask.compute.exchange import scatter
+from lsml_dask.compute.keys import sort_keys
+from lsml_dask.compute.tables import Derived
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.features.projection import Projection
 from lsml_dask.feedback.feedback import Feedback
-from lsml_dask.ids import Lookup
 from lsml_dask.neighbors.space import Space
+from lsml_dask.search.gathered import as_stored
 from lsml_dask.stages.features import Features
 from lsml_dask.stages.ingest import Inventory
 from lsml_dask.stages.learn import Embedded
@@ -18,29 +23,38 @@ from lsml_dask.stages.run import Run
 from lsml_dask.stages.verdict import counted
 from lsml_dask.storage import schema
 from lsml_dask.storage.drafts import Draft
-from lsml_dask.storage.generations import as_runs
 from lsml_dask.storage.manifests import Checksums, FeedbackRead, GenerationManifest, Learning
+
+
+class _Part(NamedTuple):
+    spec: schema.Spec
+    table: Table
+    rows: slice
+    part_rows: int
 
 
 @dataclass(frozen=True)
 class _Writer:
+    """Tables are written together at the end, so that no worker waits for the last part of one."""
+
     workspace: Workspace
     draft: Draft
+    _parts: list[_Part] = field(default_factory=list)
 
-    def table(self, spec: schema.Spec, table: Table, part_rows: int) -> None:
-        parts, blank = spans(table.shape[0], part_rows), replace(self.draft, written={})
-        for written in self.workspace.map(spec.name, _write_part, parts, blank, spec, table, part_rows):
+    def table(self, spec: schema.Spec, table: Table) -> None:
+        parts = self.workspace.light_parts(table.shape[0], table.dtype.itemsize * math.prod(table.shape[1:]))
+        self._parts.extend(_Part(spec, table, part, parts[0].stop) for part in parts)
+
+    def finish(self) -> None:
+        for written in self.workspace.map("write", _write_part, self._parts, replace(self.draft, written={})):
             self.draft.written.update(written)
 
-    def search_index(self, number: int, space: Space, ids: Table, id_rows: int) -> None:
+    def search_index(self, number: int, space: Space, ids: Table) -> None:
         group, index = schema.space_group(number), space.cells.index
-        self.table(schema.vectors_of(number), index.vectors, space.part_rows)
-        self.table(schema.NAMES.under(group), self.workspace.permute(ids, space.cells.order, id_rows), id_rows)
-        arrays = {
-            schema.ROWS: space.cells.order,
-            schema.STARTS: index.starts,
-            schema.PROBE_RANKS: space.cells.probe_ranks,
-        }
+        self.table(schema.vectors_of(number), index.vectors)
+        self.table(schema.ROWS.under(group), space.cells.order)
+        self.table(schema.NAMES.under(group), scatter(self.workspace, ids, space.positions) if index.centroids else ids)
+        arrays = {schema.STARTS: index.starts, schema.PROBE_RANKS: space.cells.probe_ranks}
         if centroids := index.centroids:
             arrays[schema.CENTROIDS] = centroids.vectors[:]
             if centroids.centroids:
@@ -62,8 +76,9 @@ class _StepWriter:
         self.keeps_rows = True
 
 
-def _write_part(part: slice, blank: Draft, spec: schema.Spec, table: Table, part_rows: int) -> Checksums:
-    (draft := replace(blank, written={})).write_part(spec, table[part], part.start, table.shape[0], part_rows)
+def _write_part(part: _Part, blank: Draft) -> Checksums:
+    draft, (spec, table, rows, part_rows) = replace(blank, written={}), part
+    draft.write_part(spec, table[rows], rows.start, table.shape[0], part_rows)
     return draft.written
 
 
@@ -76,24 +91,25 @@ def publish(
 ) -> GenerationManifest:
     with drafted(run, inventory, origin) as publication:
         draft, workspace, last = publication.draft, run.workspace, max(embedded.spaces)
-        writer, count, lookup = _Writer(workspace, draft), len(inventory.keys), Lookup.of(inventory.keys)
+        writer, count = _Writer(workspace, draft), inventory.counts.items
+        names, keys, stamps = inventory.gathered(run, schema.IDS, schema.KEYS, schema.STAMPS)
 
         # As rows of one width, ids can be shuffled into each index's order like any other table.
         width = max(segment.longest_id for segment in inventory.segments)
-        id_rows = workspace.light_part_rows(width)
-        ids = workspace.table((count,), f"S{width}", id_rows)
-        workspace.run("ids", _encode_ids, spans(count, id_rows), inventory.gathered(run, schema.IDS), ids)
-        writer.table(schema.IDS, ids, id_rows)
-        writer.table(schema.EMBEDDINGS, embedded.spaces[last].table, embedded.spaces[last].part_rows)
-        for spec, data in {
-            schema.KEYS: inventory.keys,
-            schema.STAMPS: inventory.stamps,
-            schema.MEMBERS: inventory.members,
-            schema.ORDER: as_runs(inventory.source_order(np.arange(count))),
+        ids = workspace.table((count,), f"S{width}", parts := workspace.light_parts(count, width))
+        workspace.run("ids", _encode_ids, parts, names, ids)
+        lookup = sort_keys(workspace, keys).lookup
+        for spec, table in {
+            schema.EMBEDDINGS: embedded.spaces[last].table,
+            schema.IDS: ids,
+            schema.KEYS: keys,
+            schema.STAMPS: stamps,
+            schema.MEMBERS: Derived(as_stored, workspace.share(inventory.members)),
             schema.LOOKUP_KEYS: lookup.keys,
             schema.LOOKUP_ROWS: lookup.rows,
         }.items():
-            draft.write(spec, data)
+            writer.table(spec, table)
+        draft.write(schema.ORDER, inventory.listed.runs)
 
         if run.kept:
             learning, local_inputs = run.kept.manifest.learning, set[int]()
@@ -103,13 +119,14 @@ def publish(
             )
         searched, first = sorted({0, last, *local_inputs}), schema.space_group(0)
         if features.space.found_neighbors is not None:
-            writer.table(schema.GRAPH.under(first), features.space.found_neighbors, features.space.part_rows)
+            writer.table(schema.GRAPH.under(first), features.space.found_neighbors)
+        for number in searched[bool(features.reused) :]:
+            writer.search_index(number, embedded.spaces[number], ids)
+        writer.finish()
         if reused := features.reused:
             for spec in (spec.under(first) for spec in schema.SEARCH):
                 if spec not in draft:
                     draft.share(reused, reused.keys_of(spec))
-        for number in searched[bool(reused) :]:
-            writer.search_index(number, embedded.spaces[number], ids, id_rows)
         probes = {number: embedded.spaces[number].cells.index.probes for number in searched}
         return publication.commit(learning, probes=probes)
 
@@ -128,8 +145,7 @@ def _write_chain(
         if own.keeps_rows:
             searched.add(number)
         if own.keeps_rows and number + 1 < len(embedded.steps):  # the last step's outputs are the embeddings
-            outputs = embedded.spaces[number + 1]
-            writer.table(schema.OUTPUTS.under(own.group), outputs.table, outputs.part_rows)
+            writer.table(schema.OUTPUTS.under(own.group), embedded.spaces[number + 1].table)
     learning = Learning(
         model=writer.draft.path,
         method=embedded.method,

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError, check_limit
 from lsml_dask.features.extractor import Extractor
 from lsml_dask.features.pca import check_pca
 from lsml_dask.features.registry import parse_extractor, recipe_of
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.feedback.reading import FeedbackReader, Matcher, read_so_far
-from lsml_dask.ids import keys_of
+from lsml_dask.numbering import Numbering
 from lsml_dask.sources.kinds import list_source
 from lsml_dask.sources.listing import Listing
 from lsml_dask.stages.comparing import Comparison, compare
@@ -37,17 +36,17 @@ class Survey:
 
 
 def survey(run: Run) -> Survey:
-    run.spare_workers(run.previous is not None)
-    listing = list_source(run.source, run.settings, run.store.url, run.workspace.map, run.trusted)
-    check_limit(len(listing.keys), MAX_ITEMS, "items", "Split the archive.")
+    run.spare_workers(True)
+    listing = list_source(run.workspace, run.source, run.settings, run.store.url, run.trusted)
+    check_limit(len(listing), MAX_ITEMS, "items", "Split the archive.")
     comparison = compare(run, listing)
-    check_survivors(run, comparison.wanted, comparison.known, listing.skips)
+    check_survivors(run, comparison.known.take(comparison.wanted.numbers()), listing.skips)
     extractor = _extractor(run, listing.item_shape)
     recipe, read = recipe_of(extractor, listing.item_shape), read_so_far(run.store, run.settings)
     decision, feedback = decide(run, recipe, read, _changes(run, listing, comparison)), Feedback.of()
     if decision.refit:
         feedback = _read_feedback(run, listing, read.batches)
-        _check_limits(run, len(listing.keys), extractor, listing.item_shape, feedback)
+        _check_limits(run, len(listing), extractor, listing.item_shape, feedback)
     run.spare_workers(not decision.refit)
     return Survey(listing, extractor, recipe, comparison, decision, feedback, read)
 
@@ -55,19 +54,22 @@ def survey(run: Run) -> Survey:
 def _changes(run: Run, listing: Listing, comparison: Comparison) -> int:
     """Files that were skipped last time will most likely be skipped again, and do not count."""
     if run.trusted is None:
-        return len(listing.keys)
-    pending = listing.keys[comparison.wanted & (comparison.old_rows < 0)]
-    skipped = np.isin(pending, keys_of(skip.id for skip in run.trusted.skips()))
-    return int((~skipped).sum()) + run.trusted.manifest.items - int((comparison.known & comparison.wanted).sum())
+        return len(listing)
+    wanted = comparison.wanted.without(Numbering.of(np.array(list(comparison.skipped), np.int64))).numbers()
+    kept = len(comparison.known.take(comparison.wanted).present())
+    return len(comparison.old_rows.take(wanted).missing()) + run.trusted.manifest.items - kept
 
 
-def check_survivors(run: Run, present: Array, known: Array, skips: list[Skip]) -> None:
-    """An unmounted source looks like a deleted archive, and must never empty the index."""
-    if not present.any():
+def check_survivors(run: Run, known: Numbering, skips: list[Skip]) -> None:
+    """An unmounted source looks like a deleted archive, and must never empty the index.
+
+    `known` gives the old row of each item that could be read.
+    """
+    if not len(known):
         example = f" {skips[0].id!r}, for one: {skips[0].reason}." if skips else ""
         raise InputError(f"There is no readable image in {run.source}.{example}")
     if run.previous and not run.request.allow_removal:
-        before, kept = run.previous.manifest.items, np.count_nonzero(present & known if run.trusted else present)
+        before, kept = run.previous.manifest.items, len(known.present() if run.trusted else known)
         if 2 * kept < before:
             raise InputError(
                 f"{before - kept:,} of the {before:,} indexed items are gone from {run.source} or cannot be read. "
@@ -107,10 +109,9 @@ def _check_limits(
 
 def _read_feedback(run: Run, listing: Listing, batches: int) -> Feedback:
     settings = run.settings
-    reader = FeedbackReader(Matcher(listing.lookup(), listing.root, lambda: listing.ids(np.arange(1))[0]))
+    reader = FeedbackReader(Matcher(listing.lookup(), listing.root, lambda: listing.id_of(0)))
     if settings.labels_from_folders:
-        folders = listing.folders()
-        reader.add_labels("The folders", listing.ids(np.arange(len(folders))), folders)
+        reader.add_labels("The folders", *zip(*listing.folders(), strict=True))
     for path in settings.labels or []:
         reader.add_label_file(path)
     for path in settings.pairs or []:

@@ -1,0 +1,87 @@
+"""List a folder or a bucket in tasks, in the order of the ids.
+
+A task searches some folders, and hands back those that it has no time for. They are shared out in the next round.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, compress, groupby
+from pathlib import PurePath
+from typing import cast
+
+from lsml_dask.arrays import spans
+from lsml_dask.compute.workspace import Shelf, Workspace
+from lsml_dask.ids import escape
+from lsml_dask.sources.files import FileListing, resolve
+from lsml_dask.sources.find import Branch, examine, is_hidden, scan_bucket, scan_folder
+from lsml_dask.sources.pages import Listed, Page, paged
+from lsml_dask.storage.locations import is_url
+
+Scan = Callable[[Branch], Iterable[Listed | Branch]]
+
+_FOLDERS_A_TASK = 64
+
+
+def list_folder(workspace: Workspace, source: str, exclude: Sequence[str], store: str) -> FileListing:
+    """Linked folders go last and none is entered twice, so real paths name the items."""
+    shelf, root = workspace.shelf(), os.path.realpath(source)
+    scan = partial(scan_bucket, source, exclude) if is_url(source) else partial(scan_folder, exclude)
+    found: list[Page | Branch] = [Branch("", root)]
+    entered = {root: "", os.path.realpath(store): ""}
+    while branches := [item for item in found if isinstance(item, Branch)]:
+        if all(branch.is_link for branch in branches):
+            followed = {b: b._replace(is_link=False) for b in _followed(branches, root, entered, exclude)}
+            found = [followed[i] if isinstance(i, Branch) else i for i in found if isinstance(i, Page) or i in followed]
+        found = _round(workspace, found, scan, frozenset(entered), shelf)
+    pages = [item for item in found if isinstance(item, Page)]
+    return FileListing.of(workspace, source, source, pages, None if is_url(source) else partial(_examined, source))
+
+
+def _examined(root: str, entry: Listed) -> Listed:
+    return entry if entry.fault else examine(resolve(root, entry.id), entry)
+
+
+def _followed(links: list[Branch], root: str, entered: dict[str, str], exclude: Sequence[str]) -> Iterator[Branch]:
+    """The links that lead somewhere new, nearest the top first. `entered` gains the path of each by its real one."""
+    for link in sorted(links, key=lambda link: (link.path.count("/"), link.path)):
+        real = PurePath(link.real)
+        tops = (top for top in (real, *real.parents) if str(top) in entered)
+        is_seen = any(not is_hidden(f"{entered[str(top)]}{real.relative_to(top)}", exclude) for top in tops)
+        if not is_seen and not PurePath(root).is_relative_to(real):
+            entered[link.real] = link.path
+            yield link
+
+
+def _round(
+    workspace: Workspace, found: list[Page | Branch], scan: Scan, entered: frozenset[str], shelf: Shelf
+) -> list[Page | Branch]:
+    """Put what each branch holds in its place. Slips go along, so that they end up in full pages."""
+    jobs: list[list[Page | Branch]] = []
+    for _, group in groupby(found, key=lambda item: isinstance(item, Branch) or item.is_slip):
+        run = list(group)
+        jobs += [run[span] for span in spans(len(run), min(max(len(found) // 64, 16), 256))]
+    is_open = [any(isinstance(item, Branch) and not item.is_link for item in job) for job in jobs]
+    results = iter(workspace.run("list", _search, list(compress(jobs, is_open)), scan, entered, shelf))
+    return list(chain.from_iterable(next(results) if own else job for job, own in zip(jobs, is_open, strict=True)))
+
+
+def _search(items: list[Page | Branch], scan: Scan, entered: frozenset[str], shelf: Shelf) -> list[Page | Branch]:
+    budget = _FOLDERS_A_TASK
+
+    def contents(branch: Branch) -> Iterator[Listed | Branch]:
+        nonlocal budget
+        budget -= 1
+        for entry in sorted(scan(branch), key=lambda entry: escape(entry.path)):
+            if isinstance(entry, Listed) or entry.is_link:
+                yield entry
+            elif entry.real not in entered:
+                yield from contents(entry) if budget > 0 else [entry]
+
+    entries = chain.from_iterable(
+        item.read() if isinstance(item, Page) else [item] if item.is_link else contents(item) for item in items
+    )
+    found: list[Page | Branch] = []
+    for is_branch, group in groupby(entries, key=lambda entry: isinstance(entry, Branch)):
+        found += cast(Iterator[Branch], group) if is_branch else paged(shelf, cast(Iterator[Listed], group))
+    return found
