@@ -146,7 +146,7 @@ def placed(arguments):
         for name, refit in (("The last tenth placed", "never"), ("All refitted", "always")):
             build_index(source, store, refit=refit, workers=0)
             generation = Store.open(store).generation()
-            embeddings = generation[schema.EMBEDDINGS][generation.source_order()]
+            embeddings = generation[schema.EMBEDDINGS][generation.source_order()[:]]
             yield (
                 name,
                 *(

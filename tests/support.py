@@ -75,8 +75,8 @@ def at(stage, action):
 def stored(store, spec=schema.EMBEDDINGS, generation=None, view=None):
     """By id, in the source's order."""
     opened = Store.open(store, view).generation(generation)
-    table, order = stored_features(opened) if spec is schema.FEATURES else opened[spec], opened.source_order()
-    return dict(zip(opened[schema.IDS][order[order >= 0]].tolist(), table[order[order >= 0]], strict=True))
+    table, order = stored_features(opened) if spec is schema.FEATURES else opened[spec], opened.source_order().numbers()[:]
+    return dict(zip(opened[schema.IDS][order].tolist(), table[order], strict=True))
 
 
 def matrix(store, spec=schema.EMBEDDINGS):

@@ -85,7 +85,7 @@ def scan_folder(exclude: Sequence[str], branch: Branch) -> Iterator[Listed | Bra
 
 
 def scan_bucket(url: str, exclude: Sequence[str], branch: Branch) -> Iterator[Listed | Branch]:
-    """Near the top, one level. Below that, all that the prefix holds, since a request lists a thousand keys anywhere."""
+    """Near the top, one level. Below that, all that the prefix holds, which takes fewer requests."""
     from lsml_dask.storage.bucket import Bucket
 
     bucket, folder = Bucket(url), branch.path.removesuffix("/")

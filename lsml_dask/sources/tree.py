@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, compress, groupby
 from pathlib import PurePath
-from typing import cast
+from typing import Any
 
 from lsml_dask.arrays import spans
 from lsml_dask.compute.workspace import Shelf, Workspace
@@ -83,5 +83,6 @@ def _search(items: list[Page | Branch], scan: Scan, entered: frozenset[str], she
     )
     found: list[Page | Branch] = []
     for is_branch, group in groupby(entries, key=lambda entry: isinstance(entry, Branch)):
-        found += cast(Iterator[Branch], group) if is_branch else paged(shelf, cast(Iterator[Listed], group))
+        own: Iterator[Any] = group
+        found += own if is_branch else paged(shelf, own)
     return found
