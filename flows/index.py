@@ -1,16 +1,15 @@
 """The main job as a Prefect flow: a task for each stage, with the dask work inside it."""
 
 import logging
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from hashlib import blake2b
 from typing import Annotated, Any
 
-from prefect import flow, get_client, get_run_logger, task
+from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
-from prefect.concurrency.sync import concurrency
+from prefect.logging.handlers import APILogHandler
+from prefect.runtime import flow_run
 from prefect.settings import PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS, temporary_settings
 from pydantic import Field
 
@@ -19,10 +18,10 @@ from lsml_dask.flows.artifacts import leave_artifacts
 from lsml_dask.settings import Request, keyword_parameters, spread_options
 from lsml_dask.stages.job import Outcome, each_view, run_stages
 from lsml_dask.stages.run import StageProgress, open_run
-from lsml_dask.storage.locations import absolute
+from lsml_dask.storage.runs import turn_at
+from lsml_dask.storage.store import Store
 
 RETRY_DELAYS = [5.0, 60.0]
-_LEASE_SECONDS = 60  # how long a killed run holds its store's slot
 
 _progress: ContextVar[StageProgress | None] = ContextVar("progress", default=None)
 
@@ -49,16 +48,20 @@ def as_task(name: str, work: Callable[[], Any]) -> Any:
 
 
 @contextmanager
-def _turn_at(store: str) -> Iterator[None]:
-    """One run at a time for each store, across all deployments."""
-    name = f"lsml-store-{blake2b(os.fsencode(absolute(store)), digest_size=8).hexdigest()}"
-    with get_client(sync_client=True) as client:
-        try:
-            client.upsert_global_concurrency_limit_by_name(name, 1)
-        except Exception:  # two first runs race to create it
-            client.read_global_concurrency_limit_by_name(name)
-    with concurrency(name, lease_duration=_LEASE_SECONDS):
+def _warnings_shown() -> Iterator[None]:
+    """Send this package's warnings, from any thread, to the flow run's log in Prefect's interface."""
+    handler, logger, run = APILogHandler(logging.WARNING), logging.getLogger("lsml_dask"), flow_run.id
+
+    def addressed(record: logging.LogRecord) -> bool:
+        record.flow_run_id = run
+        return True
+
+    handler.addFilter(addressed)
+    logger.addHandler(handler)
+    try:
         yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def _index(source: str, store: str, **options: Any) -> Outcome:
@@ -69,13 +72,11 @@ def _index(source: str, store: str, **options: Any) -> Outcome:
     def update(source: str, request: Request) -> Outcome:
         with open_run(source, store, request, progress=_progress.get()) as run:
             outcome = run_stages(run, as_task)
-            for note in outcome.notes:
-                get_run_logger().warning(note)
             get_run_logger().info(f"{outcome.reason} {outcome.verdict}".strip())
             leave_artifacts(outcome, run.store)
         return outcome
 
-    with _turn_at(store):
+    with _warnings_shown(), turn_at(Store.open(store, may_be_new=True)):
         return each_view(source, store, request, update)
 
 

@@ -1,5 +1,21 @@
 """The failures that a caller can tell apart."""
 
+import errno
+import threading
+
+# As a network file system reports that its server is away.
+_PASSING_ERRNOS = {
+    errno.EAGAIN,
+    errno.EHOSTDOWN,
+    errno.EHOSTUNREACH,
+    errno.EIO,
+    errno.ENETUNREACH,
+    errno.ENOTCONN,
+    errno.ESTALE,
+}
+
+interrupted = threading.Event()  # set when the command is told to stop, so that no thread sits out an outage
+
 
 class LsmlError(Exception):
     """A failure whose message is all that the user needs. Exit status 1."""
@@ -19,6 +35,11 @@ class Collected(DamagedStore):
 
 class CommitConflict(LsmlError):
     """Another run committed first."""
+
+
+def may_pass(error: BaseException) -> bool:
+    """Whether the fault lies with a server or the network, so that the same request may well work later."""
+    return isinstance(error, ConnectionError | TimeoutError) or getattr(error, "errno", None) in _PASSING_ERRNOS
 
 
 def check_limit(count: int, limit: int, what: str, advice: str) -> None:

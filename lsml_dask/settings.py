@@ -18,6 +18,7 @@ Count = Annotated[int, Field(ge=1)]
 
 DEFAULT_DIM = 60
 DEFAULT_DECODE_TIMEOUT = 60.0
+DEFAULT_WORKER_TIMEOUT = 600.0
 DEFAULT_GRACE_HOURS = 24.0
 
 
@@ -168,6 +169,11 @@ class Request(Settings):
     )
     scheduler: Annotated[str | None, Flag("ADDRESS")] = Field(
         default=None, description="Use this running dask cluster."
+    )
+    worker_timeout: Annotated[float | None, Flag("SECONDS")] = Field(
+        default=None,
+        gt=0,
+        description=f"Give up after so long with no running worker. The default is {DEFAULT_WORKER_TIMEOUT:g}.",
     )
     chunk_size: Annotated[int | None, Flag("N")] = Field(
         default=None, ge=1, description="Items in an ingest task and its segment. The default suits the source."

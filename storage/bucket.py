@@ -2,112 +2,126 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
-from functools import lru_cache
-from typing import Any, BinaryIO
+from functools import cached_property
+from typing import Any, BinaryIO, TypeVar
+from urllib.parse import unquote
 
 import obstore
-from obstore.exceptions import AlreadyExistsError, BaseError, PermissionDeniedError, UnauthenticatedError
-from obstore.store import from_url
+from obstore.exceptions import AlreadyExistsError
 
 from lsml_dask.errors import InputError
+from lsml_dask.storage import odd_keys
+from lsml_dask.storage.connections import OddKey, connect
 from lsml_dask.storage.files import Bytes, Entry
 
-_ENVIRONMENT_PREFIXES = ("AWS_", "AZURE_", "GOOGLE_")
+T = TypeVar("T")
 
-
-@lru_cache(maxsize=64)
-def _connect(url: str, environment: tuple[tuple[str, str], ...]) -> Any:
-    # Whoever names an http:// endpoint has chosen plain HTTP, as in the AWS command line.
-    plain = any(name.startswith("AWS_ENDPOINT") and value.startswith("http://") for name, value in environment)
-    try:
-        return from_url(
-            url,
-            client_options={"allow_http": True} if plain else None,
-            retry_config={"max_retries": 6, "retry_timeout": timedelta(minutes=1)},
-        )
-    except (BaseError, ValueError) as error:
-        raise InputError(f"{url} is not a usable object-store URL: {_headline(error)}") from None
-
-
-def _headline(error: Exception) -> str:
-    return str(error).partition("\n\n")[0]
-
-
-def _entry(meta: Any) -> Entry:
-    return Entry(meta["path"], meta["size"], meta["last_modified"].timestamp(), f"{meta['size']}:{meta['e_tag']}")
+COALESCE_BYTES = 128 << 10  # reading through a gap this small is quicker than another request
+# In a web address, the first name of the path may be the bucket.
+_ROOT = re.compile(r"(https?://[^/]*(?:/[^/]*)?|.*?://[^/]*)/?(.*)", re.S)
 
 
 @dataclass(frozen=True)
 class Bucket:
     url: str
 
-    def client(self) -> Any:
-        environment = tuple((name, os.environ[name]) for name in os.environ if name.startswith(_ENVIRONMENT_PREFIXES))
-        return _connect(self.url, environment)
+    @cached_property
+    def _parts(self) -> tuple[str, str]:
+        """The URL of the bucket, and the prefix. In `s3://` and its like, that is verbatim: `#` and `%` are letters."""
+        root, prefix = _ROOT.findall(self.url)[0]
+        return root, unquote(prefix) if root.startswith("http") else prefix
 
-    @contextmanager
-    def _store(self, key: str) -> Iterator[Any]:
-        """The client, with its errors turned into those of a disk."""
-        try:
-            yield self.client()
-        except FileNotFoundError:
-            raise FileNotFoundError(f"{self.url}/{key} does not exist") from None
-        except AlreadyExistsError:
-            raise FileExistsError(f"{self.url}/{key} exists") from None
-        except (PermissionDeniedError, UnauthenticatedError) as error:
-            raise PermissionError(f"{self.url}/{key}: {_headline(error)}") from None
-        except BaseError as error:
-            raise OSError(f"{self.url}/{key}: {_headline(error)}") from None
+    def _path(self, key: str) -> str:
+        return "/".join(filter(None, [self._parts[1], key]))
+
+    def ask(self, key: str, request: Callable[[Any, str], T]) -> T:
+        """`request(client, path)`, where the client is obstore's for the whole bucket."""
+        url, path = f"{self.url}/{key}".removesuffix("/"), self._path(key)
+        if path and odd_keys.is_odd(path):
+            raise FileNotFoundError(f"{url} cannot be named: {odd_keys.FAULT}")
+        return connect(self._parts[0]).ask(url, lambda client: request(client, path))
+
+    def _entry(self, meta: Any) -> Entry:
+        key = meta["path"].removeprefix(f"{self._parts[1]}/") if self._parts[1] else meta["path"]
+        return Entry(key, meta["size"], meta["last_modified"].timestamp(), f"{meta['size']}:{meta['e_tag']}")
 
     def stat(self, key: str) -> Entry:
-        with self._store(key) as store:
-            return _entry(obstore.head(store, key))
+        return self._entry(self.ask(key, obstore.head))
 
     def read(self, key: str) -> bytes:
-        with self._store(key) as store:
-            return bytes(obstore.get(store, key).bytes())
+        return self.ask(key, lambda client, path: bytes(obstore.get(client, path).bytes()))
 
     def read_ranges(self, key: str, starts: Sequence[int], stops: Sequence[int]) -> bytes:
-        with self._store(key) as store:
-            return b"".join(obstore.get_ranges(store, key, starts=starts, ends=stops))
+        def get(client: Any, path: str) -> bytes:
+            return b"".join(obstore.get_ranges(client, path, starts=starts, ends=stops, coalesce=COALESCE_BYTES))
+
+        return self.ask(key, get)
 
     def open(self, key: str) -> BinaryIO:
         return io.BufferedReader(_RangeReader(self, key), 1 << 20)
 
     def write(self, key: str, data: Bytes, *, durable: bool = True) -> None:
-        with self._store(key) as store:
-            obstore.put(store, key, bytes(data), use_multipart=False)
+        self.ask(key, lambda client, path: obstore.put(client, path, bytes(data), use_multipart=False))
 
     def create(self, key: str, data: bytes) -> None:
-        with self._store(key) as store:
-            obstore.put(store, key, data, mode="create")
+        def put(client: Any, path: str) -> None:
+            try:
+                obstore.put(client, path, data, mode="create")
+            except AlreadyExistsError as error:
+                try:
+                    obstore.head(client, path)
+                except FileNotFoundError:  # 409: it only met another request for this key
+                    raise ConnectionError(str(error)) from None
+                raise FileExistsError(f"{self.url}/{key} exists") from None
+
+        self.ask(key, put)
 
     def copy(self, source: str, key: str) -> None:
-        with self._store(source) as store:
-            obstore.copy(store, source, key)
+        self.ask(source, lambda client, path: obstore.copy(client, path, self._path(key)))
 
     def sync(self, keys: Iterable[str]) -> None:
         """An acknowledged put is already durable."""
 
     def children(self, folder: str) -> list[str]:
-        with self._store(folder) as store:
-            found = obstore.list_with_delimiter(store, folder or None)
-        paths = [*found["common_prefixes"], *(meta["path"] for meta in found["objects"])]
-        return sorted(path.rpartition("/")[2] for path in paths)
+        try:
+            found = self.ask(folder, lambda client, path: obstore.list_with_delimiter(client, path or None))
+            pages: Iterable[Any] = [(found["objects"], found["common_prefixes"])]
+        except OddKey as error:
+            pages = self._odd_pages(error, folder, Delimiter="/")
+        paths = {path for objects, prefixes in pages for path in (*prefixes, *(meta["path"] for meta in objects))}
+        names = (path.rpartition("/")[2] for path in paths - {self._path(folder)})  # that is the folder's own marker
+        return sorted(name for name in names if not odd_keys.is_odd(name))
 
     def walk(self, folder: str) -> Iterator[Entry]:
-        with self._store(folder) as store:
-            for page in obstore.list(store, folder or None, chunk_size=1000):
-                yield from map(_entry, page)
+        stream, last = None, ""
+
+        def next_page(client: Any, path: str) -> Any:
+            """A stream that has failed is dropped, and the next one starts after the last key that came."""
+            nonlocal stream
+            current, stream = stream or obstore.list(client, path or None, offset=last or None, chunk_size=1000), None
+            page, stream = next(current, None), current
+            return page
+
+        try:
+            while page := self.ask(folder, next_page):
+                last = max(last, *(meta["path"] for meta in page))
+                yield from (self._entry(meta) for meta in page if meta["path"] != self._path(folder))
+        except OddKey as error:
+            for page, _ in self._odd_pages(error, folder, **{"StartAfter": last} if last else {}):
+                yield from map(self._entry, page)
+
+    def _odd_pages(self, error: OddKey, folder: str, **options: str) -> Iterator[Any]:
+        scheme, _, bucket = self._parts[0].partition("://")
+        if scheme not in ("s3", "s3a"):
+            raise InputError(f"{error}. Rename or delete that object, or name the images in a catalogue.") from None
+        return odd_keys.pages(bucket, self._path(folder), **options)
 
     def delete(self, folder: str) -> None:
-        if keys := [entry.key for entry in self.walk(folder)]:
-            with self._store(folder) as store:
-                obstore.delete(store, keys)
+        if paths := [self._path(entry.key) for entry in self.walk(folder) if not odd_keys.is_odd(entry.key)]:
+            self.ask(folder, lambda client, _: obstore.delete(client, paths))
 
 
 class _RangeReader(io.RawIOBase):

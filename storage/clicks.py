@@ -3,10 +3,10 @@
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 
 from lsml_dask.storage.commits import DEFAULT_VIEW, FEEDBACK, highest_number, numbered
+from lsml_dask.storage.overlap import overlapped
 from lsml_dask.storage.sealed import read_sealed, seal
 from lsml_dask.storage.store import Store
 
@@ -49,9 +49,8 @@ def save_batch(store: Store, judgements: Sequence[Judgement]) -> int:
 
 def read_batches(store: Store, first: int, last: int) -> Iterator[Judgement]:
     folder = _folder(store)
-    with ThreadPoolExecutor(16) as pool:
-        for batch in pool.map(lambda n: read_sealed(store.files, numbered(folder, n)), range(first, last + 1)):
-            yield from (Judgement(**entry) for entry in batch["judgements"])
+    for batch in overlapped(lambda n: read_sealed(store.files, numbered(folder, n)), range(first, last + 1)):
+        yield from (Judgement(**entry) for entry in batch["judgements"])
 
 
 def standing(judgements: Iterable[Judgement], earlier: Judged | None = None) -> Judged:

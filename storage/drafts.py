@@ -2,8 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,11 +16,11 @@ from lsml_dask.storage.files import Files
 from lsml_dask.storage.folders import MANIFEST, Folder, chunk_key, row_bytes
 from lsml_dask.storage.locations import is_url
 from lsml_dask.storage.manifests import Checksums, Manifest
+from lsml_dask.storage.overlap import overlapped
 from lsml_dask.storage.schema import Spec
 from lsml_dask.storage.sealed import checksum, seal
 
 CHUNK_BYTES = 512 << 10
-_REQUESTS = 16
 _GROUP = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": {}}).encode()
 
 
@@ -80,13 +79,7 @@ class Draft:
     def share(self, source: Folder, keys: Iterable[str]) -> None:
         """Take those of these files that are not written yet: by hard link, or by a copy on the server."""
         keys = [key for key in keys if key not in self.written]
-
-        def copy(batch: list[str]) -> None:
-            for key in batch:
-                self.files.copy(f"{source.path}/{key}", f"{self.path}/{key}")
-
-        with ThreadPoolExecutor(count := _REQUESTS if is_url(self.files.url) else 1) as pool:
-            list(pool.map(copy, (keys[first::count] for first in range(count))))
+        self._each(lambda key: self.files.copy(f"{source.path}/{key}", f"{self.path}/{key}"), keys)
         self.written.update({key: source.manifest.files[key] for key in keys})
 
     def _encode(
@@ -110,9 +103,11 @@ class Draft:
         self._put({f"{spec.name}/{key}": buffer.to_bytes() for key, buffer in encoded.items()})
 
     def _put(self, contents: dict[str, bytes]) -> None:
-        for key, data in contents.items():
-            self.files.write(f"{self.path}/{key}", data)
-            self.written[key] = checksum(data)
+        self._each(lambda key: self.files.write(f"{self.path}/{key}", contents[key]), contents)
+        self.written.update({key: checksum(data) for key, data in contents.items()})
+
+    def _each(self, request: Callable[[str], None], keys: Iterable[str]) -> None:
+        overlapped(request, keys, is_url(self.files.url))
 
     def seal(self, manifest: Manifest) -> None:
         """Finish the folder. Until its manifest exists, it does not count."""

@@ -24,6 +24,7 @@ from lsml_dask.storage.cache import ChunkCache
 from lsml_dask.storage.chunked import Chunked
 from lsml_dask.storage.commits import read_head
 from lsml_dask.storage.files import Files
+from lsml_dask.storage.locations import is_url
 from lsml_dask.storage.manifests import Manifest
 from lsml_dask.storage.schema import Spec
 from lsml_dask.storage.sealed import checksum, damaged, read_required, read_sealed
@@ -121,7 +122,7 @@ class _CheckedFiles(dict[str, Any]):
 
 class StoredArray(Chunked):
     def __init__(self, folder: Folder, name: str, cached: bool) -> None:
-        self._arguments = folder, name, cached
+        self._arguments, self.remote = (folder, name, cached), is_url(folder.files.url)
         array = zarr.open_array(MemoryStore(_CheckedFiles(folder, name), read_only=True), mode="r", zarr_format=3)
         self.shape, self.dtype, self.chunk_rows, self.codecs = (
             array.shape,

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import random
 import socket
 import threading
 import time
@@ -12,6 +13,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
+from lsml_dask.errors import LsmlError
 from lsml_dask.storage.commits import DEFAULT_VIEW, WORK
 from lsml_dask.storage.locations import is_url
 from lsml_dask.storage.store import Store
@@ -19,6 +21,9 @@ from lsml_dask.storage.store import Store
 log = logging.getLogger(__name__)
 
 HEARTBEAT = "heartbeat.json"
+_TURN = "turn.json"
+TURN_SECONDS = 12 * 3600
+_WARNING_SECONDS = 600
 _BEAT_SECONDS = 15
 _SILENT_SECONDS = 120
 
@@ -36,12 +41,12 @@ def _is_running(pid: int) -> bool:
         return False
 
 
-def live_runs(store: Store, view: str | None = None) -> dict[str, str]:
+def live_runs(store: Store, view: str | None = None, sign: str = HEARTBEAT) -> dict[str, str]:
     """Work folders with a recent heartbeat, and who owns each. Clears those of dead processes on this host."""
     live = {}
     for path in store.folders(WORK):
         with suppress(FileNotFoundError, ValueError, KeyError):
-            beat = json.loads(store.files.read(f"{path}/{HEARTBEAT}"))
+            beat = json.loads(store.files.read(f"{path}/{sign}"))
             if beat["space"] == _process_space() and not _is_running(beat["pid"]):
                 store.files.delete(path)
             elif time.time() - beat["time"] < _SILENT_SECONDS and view in (None, beat.get("view", DEFAULT_VIEW)):
@@ -54,6 +59,35 @@ def announced(store: Store) -> Iterator[str]:
     """A work folder with a heartbeat, removed when the run ends."""
     for owner in live_runs(store, store.view).values():
         log.warning("Another run (%s) is writing to this view. Both go on, and only the first will commit.", owner)
+    with _beating(store, HEARTBEAT) as path:
+        yield path
+
+
+@contextmanager
+def turn_at(store: Store) -> Iterator[None]:
+    """Wait until no other run is writing, and keep those that take turns waiting.
+
+    The turn is a heartbeat in the store itself, so it ends with its process, whatever becomes of any server.
+    """
+    began, warning = time.monotonic(), 0.0
+    while True:
+        if not (others := live_runs(store, sign=_TURN) | live_runs(store)):
+            with _beating(store, _TURN) as own:
+                # Of two that start together, at least one sees the other, and steps back.
+                if not (others := {p: owner for p, owner in live_runs(store, sign=_TURN).items() if p != own}):
+                    yield
+                    return
+        owner, waited = next(iter(others.values())), time.monotonic() - began
+        if waited >= TURN_SECONDS:
+            raise LsmlError(f"Another run ({owner}) is still writing to {store.url}. End it, or run again later.")
+        if waited >= warning:
+            log.warning("Waiting up to %.0f min for another run (%s) to end.", (TURN_SECONDS - waited) / 60, owner)
+            warning += _WARNING_SECONDS
+        time.sleep(random.uniform(0.5, 1) * min(1 + waited / 10, _BEAT_SECONDS))
+
+
+@contextmanager
+def _beating(store: Store, sign: str) -> Iterator[str]:
     path = f"{WORK}/{uuid.uuid4().hex[:16]}"
     owner_fields = {"host": socket.gethostname(), "space": _process_space(), "pid": os.getpid(), "view": store.view}
     created = [] if is_url(store.url) else [p for p in (f"{store.url}/{WORK}", store.url) if not os.path.exists(p)]
@@ -61,7 +95,7 @@ def announced(store: Store) -> Iterator[str]:
 
     def beat() -> None:
         data = json.dumps({**owner_fields, "time": time.time()}).encode()
-        store.files.write(f"{path}/{HEARTBEAT}", data, durable=False)
+        store.files.write(f"{path}/{sign}", data, durable=False)
 
     def keep_beating() -> None:
         while not ended.wait(_BEAT_SECONDS):

@@ -24,7 +24,7 @@ Since = Annotated[
     int | None, typer.Option(metavar="GENERATION", help="Write only what differs from this kept generation.")
 ]
 
-CLUSTER = ("workers", "memory_limit", "scheduler")
+CLUSTER = ("workers", "memory_limit", "scheduler", "worker_timeout")
 COLUMNS = ("id_column", "vector_column")
 
 

@@ -2,28 +2,25 @@
 
 import gc
 import logging
-import operator
 import sys
 import time
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from lsml_dask.compute.workspace import Executor, Threads, usable_cores, windowed
+from lsml_dask.compute.dispatch import Cluster
+from lsml_dask.compute.workspace import Executor, Threads, usable_cores
 from lsml_dask.errors import InputError, LsmlError
 from lsml_dask.settings import Request
 from lsml_dask.storage.locations import is_url, locate, open_files
 from lsml_dask.version import __version__
 
 if TYPE_CHECKING:
-    from distributed import Client, Future
+    from distributed import Client
 
 T = TypeVar("T")
 
-WORKER_WAIT_SECONDS = 600
 _FEW_TASKS = 4
 _MIN_MEMORY = 400 << 20
 _LOCAL_CONFIG = {
@@ -45,39 +42,12 @@ _LOCAL_CONFIG = {
 }
 
 
-class Cluster:
-    def __init__(self, client: "Client") -> None:
-        self.client = client
-
-    def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
-        from distributed import KilledWorker
-
-        name = function.__name__.strip("_")
-
-        def submit(batch: Sequence[Any]) -> list["Future"]:
-            # Inside a partial, dask neither hashes the arguments nor searches them for futures.
-            calls = [partial(function, job, *shared) for job in batch]
-            return self.client.map(operator.call, calls, key=[f"{name}-{uuid.uuid4().hex}" for _ in calls])
-
-        try:
-            yield from windowed(submit, _result, jobs, 4 + 2 * sum(self.client.nthreads().values()))
-        except KilledWorker:
-            raise LsmlError(
-                f"Every worker that tried a {name} task died, most likely for lack of memory. Raise --memory-limit."
-            ) from None
-
-
-def _result(future: "Future") -> Any:
-    """Most tasks write a table and return nothing. Fetching that would double what it costs to schedule them."""
-    return None if future.exception() is None and future.type is type(None) else future.result()
-
-
 class LocalWorkers:
     """Worker processes on this machine. They start with the first task, so a run with nothing to do starts none."""
 
-    def __init__(self, stack: ExitStack, count: int, memory_limit: str | None, preload: str) -> None:
-        self._stack, self._count, self._memory_limit = stack, count, _parse_memory(memory_limit)
-        self._preload = preload
+    def __init__(self, stack: ExitStack, request: Request, preload: str) -> None:
+        self._stack, self._count, self._preload = stack, request.workers or usable_cores(), preload
+        self._memory_limit, self._timeout = _parse_memory(request.memory_limit), request.worker_timeout
         self._cluster: Cluster | None = None
         self.startup_seconds = 0.0
         self.sparing = False  # if so, a few tasks run on threads, which is quicker than starting workers for them
@@ -89,7 +59,7 @@ class LocalWorkers:
             began = time.perf_counter()
             client = self._stack.enter_context(local_client(self._count, self._memory_limit))
             client.run(_warm_up, self._preload)
-            self._cluster = Cluster(client)
+            self._cluster = Cluster(client, self._timeout)
             self.startup_seconds = time.perf_counter() - began
         return self._cluster.map(function, jobs, *shared)
 
@@ -157,12 +127,12 @@ def open_executor(
     if client is None and not request.scheduler:
         if request.workers == 0:
             return Threads()
-        return LocalWorkers(stack, request.workers or usable_cores(), request.memory_limit, preload)
+        return LocalWorkers(stack, request, preload)
     if request.workers is not None or request.memory_limit:
         raise InputError("--workers and --memory-limit size a local cluster. Leave them out when using a running one.")
-    client = client or stack.enter_context(_connect(str(request.scheduler)))
-    _check_workers(client, needed)
-    return Cluster(client)
+    cluster = Cluster(client or stack.enter_context(_connect(str(request.scheduler))), request.worker_timeout)
+    _check_workers(cluster, needed)
+    return cluster
 
 
 def _connect(address: str) -> "Client":
@@ -178,22 +148,25 @@ def _connect(address: str) -> "Client":
         raise LsmlError(f"Cannot reach the dask scheduler at {address}: {error}") from None
 
 
-def _check_workers(client: "Client", needed: dict[str, str]) -> None:
+def _check_workers(cluster: Cluster, needed: dict[str, str]) -> None:
     def installed_version() -> str | None:  # nested, so that it is sent whole and runs where the package is missing
         try:
             return str(__import__("lsml_dask").__version__)
         except (ImportError, AttributeError):
             return None
 
-    try:
-        client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
-    except TimeoutError:
-        raise LsmlError(f"The cluster has had no worker for {WORKER_WAIT_SECONDS} s.") from None
-    versions = {"the scheduler": client.run_on_scheduler(installed_version), **client.run(installed_version)}
-    if wrong := {who: version for who, version in versions.items() if version != __version__}:
-        found = "; ".join(f"{who} has {version or 'none'}" for who, version in list(wrong.items())[:3])
-        raise InputError(f"The scheduler and every worker need lsml-dask {__version__} installed, but {found}.")
-    for worker, fault in client.run(_unseen, needed).items():
+    def check(versions: dict[str, str | None]) -> None:
+        if wrong := {who: version for who, version in versions.items() if version != __version__}:
+            found = "; ".join(f"{who} has {version or 'none'}" for who, version in list(wrong.items())[:3])
+            raise InputError(f"The scheduler and every worker need lsml-dask {__version__} installed, but {found}.")
+
+    with cluster.reaching():
+        check({"the scheduler": cluster.client.run_on_scheduler(installed_version)})
+        probe = cluster.await_worker()
+        check(cluster.client.run(installed_version))
+        faults = cluster.client.run(_unseen, needed)
+        probe.release()
+    for worker, fault in faults.items():
         if fault:
             raise InputError(
                 f"The worker {worker} cannot see {fault}. Every worker needs the source and the store at the same "

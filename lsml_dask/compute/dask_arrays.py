@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lsml_dask.arrays import Array, block_rows, check_finite, spans
-from lsml_dask.compute.cluster import Cluster
+from lsml_dask.compute.dispatch import Cluster
 from lsml_dask.compute.scratch import Scratch
 from lsml_dask.compute.tables import Table, WritableTable
 from lsml_dask.compute.workspace import Executor, Threads, Workspace

@@ -4,7 +4,11 @@ Each kernel declares its types, so importing its module compiles it, or loads it
 before it starts any worker, and the workers find the cache warm.
 """
 
+import os
+import tempfile
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numba
@@ -24,7 +28,33 @@ def writes(dtype: str, ndim: int) -> Any:
 
 def kernel(*signatures: tuple[Any, ...]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Compile for these argument types; with none, for whichever kernel calls it."""
-    return numba.njit(list(signatures) or None, cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+    jit = partial(numba.njit, list(signatures) or None, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+
+    def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+        if not _can_cache(function):
+            numba.config.CACHE_DIR = _private_folder()
+        return jit(cache=_can_cache(function))(function)
+
+    return compiled
+
+
+def _can_cache(function: Callable[..., Any]) -> bool:
+    """numba raises an error if it can write neither beside the source nor in the home folder."""
+    try:
+        numba.njit(cache=True)(function)  # with no signature, nothing is compiled
+    except RuntimeError:
+        return False
+    return True
+
+
+def _private_folder() -> str:
+    """A cache holds code, so no other user may be able to write it. Empty if there is no such place."""
+    with suppress(OSError):
+        folder = os.path.join(tempfile.gettempdir(), f"lsml-kernels-{os.getuid()}")
+        os.makedirs(folder, 0o700, exist_ok=True)
+        if (status := os.lstat(folder)).st_uid == os.getuid() and not status.st_mode & 0o022:
+            return folder
+    return ""
 
 
 @intrinsic

@@ -13,6 +13,7 @@ import numpy as np
 from lsml_dask.arrays import Array, Rows
 from lsml_dask.storage.chunked import Chunked
 from lsml_dask.storage.files import Files
+from lsml_dask.storage.locations import is_url
 from lsml_dask.storage.sealed import damaged
 
 _GAP_BYTES = 8 << 10  # reading through a gap this small is cheaper than another request
@@ -25,6 +26,9 @@ class ScratchTable(Chunked):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     chunk_rows: int
+
+    def __post_init__(self) -> None:
+        self.remote = is_url(self.files.url)
 
     def __setitem__(self, rows: slice, block: Array, /) -> None:
         start, stop, _ = rows.indices(self.shape[0])

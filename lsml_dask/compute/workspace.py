@@ -33,14 +33,19 @@ class Executor(Protocol):
 
 
 def windowed(
-    submit: Callable[[Sequence[Any]], list[Any]], result: Callable[[Any], T], jobs: Sequence[Any], size: int
+    submit: Callable[[Sequence[Any]], list[Any]],
+    result: Callable[[Any], T],
+    jobs: Sequence[Any],
+    size: Callable[[], int],
 ) -> Iterator[T]:
-    """Results in order. Jobs are submitted `size` at a time and at most two such batches ahead, so none pile up."""
+    """Results in order. Jobs are submitted `size()` at a time and at most two such batches ahead, so none pile up."""
     pending: deque[Any] = deque()
     try:
-        for batch in spans(len(jobs), size):
-            pending += submit(jobs[batch])
-            while len(pending) > (size if batch.stop < len(jobs) else 0):
+        sent = 0
+        while sent < len(jobs):
+            pending += submit(batch := jobs[sent : sent + size()])
+            sent += len(batch)
+            while len(pending) > (len(batch) if sent < len(jobs) else 0):
                 value = result(pending[0])
                 pending.popleft()
                 yield value
@@ -76,7 +81,7 @@ class Threads:
                 lambda batch: [pool.submit(function, job, *shared) for job in batch],
                 Future.result,
                 jobs,
-                2 * self.count,
+                lambda: 2 * self.count,
             )
 
 

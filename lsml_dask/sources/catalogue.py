@@ -10,11 +10,12 @@ from lsml_dask.errors import InputError
 from lsml_dask.ids import check_id, escape, unescape
 from lsml_dask.settings import Settings
 from lsml_dask.sources.delimited import ROW
-from lsml_dask.sources.files import REQUESTS, FileListing, Listed, resolve
+from lsml_dask.sources.files import FileListing, Listed, resolve
 from lsml_dask.sources.find import Found, examine, is_excluded
 from lsml_dask.sources.opening import as_text, opened
 from lsml_dask.sources.sheets import Column, read_sheet
 from lsml_dask.storage.locations import is_url, locate
+from lsml_dask.storage.overlap import REQUESTS
 
 PATH_COLUMNS = ("path", "file", "filename", "file name", "filepath", "file path", "image", "image path")
 

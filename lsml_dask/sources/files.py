@@ -5,21 +5,24 @@ import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from lsml_dask.arrays import Array, spans
+from lsml_dask.errors import may_pass
 from lsml_dask.ids import escape, keys_of, stamps_of, unescape
 from lsml_dask.sources.find import Found, find_images, has_image_suffix, is_ignored
 from lsml_dask.sources.images.isolated import Failure, decode_all
 from lsml_dask.sources.listing import Batch, Listing, Loaded
 from lsml_dask.storage.generations import Skip
 from lsml_dask.storage.locations import is_url, locate, open_files
+from lsml_dask.storage.odd_keys import FAULT, is_odd
+from lsml_dask.storage.overlap import REQUESTS
 
 _TEXT = np.dtypes.StringDType()
-REQUESTS = 16  # to an object store, at once
 
 
 class Listed(NamedTuple):
@@ -34,14 +37,19 @@ def resolve(root: str, location: str) -> str:
     return path if is_url(path) else os.path.join(root, path)
 
 
-def fetch(address: str) -> str | bytes | Failure:
-    """What to hand the decoder: a path as it is, or the content of an object."""
+def fetch(address: str, *, insist: bool = False) -> str | bytes | Failure:
+    """What to hand the decoder: a path as it is, or the content of an object.
+
+    A run must `insist`: a server that is busy or away says nothing about the image, so that fault is raised.
+    """
     if not is_url(address):
         return address
     try:
         files, name = locate(address)
         return files.read(name)
     except OSError as error:
+        if insist and (may_pass(error) or isinstance(error, InterruptedError)):
+            raise
         return Failure(f"cannot be read: {error}", lasting=False)
 
 
@@ -62,9 +70,11 @@ class FileBatch:
         if not any(map(is_url, addresses)):
             yield from decode_all(addresses, short_side, timeout)
             return
+        get, runs = partial(fetch, insist=True), spans(len(addresses), REQUESTS)
         with ThreadPoolExecutor(REQUESTS) as pool:
-            for span in spans(len(addresses), REQUESTS):
-                fetched = list(pool.map(fetch, addresses[span]))
+            coming = pool.map(get, addresses[runs[0]])
+            for following in [*runs[1:], slice(0)]:  # which is fetched while these are decoded
+                fetched, coming = list(coming), pool.map(get, addresses[following])
                 decoded = decode_all([item for item in fetched if not isinstance(item, Failure)], short_side, timeout)
                 yield from (item if isinstance(item, Failure) else next(decoded) for item in fetched)
 
@@ -129,6 +139,6 @@ def list_folder(source: str, exclude: Sequence[str], store: str) -> FileListing:
 
 def _find_objects(url: str, exclude: Sequence[str]) -> Iterator[Found]:
     for entry in open_files(url).walk(""):
-        ancestry = accumulate(entry.key.split("/"), posixpath.join)
+        ancestry = accumulate((name for name in entry.key.split("/") if name.strip(".")), posixpath.join)
         if has_image_suffix(entry.key) and not any(is_ignored(path, exclude) for path in ancestry):
-            yield Found(entry.key, entry.version)
+            yield Found(entry.key, entry.version, f"cannot be read: {FAULT}" if is_odd(entry.key) else None)

@@ -142,19 +142,29 @@ def _npz(file: IO[bytes]) -> Contents:
 
 def _zarr(location: str) -> Contents:
     import zarr
+    from zarr.storage import ObjectStore
+
+    def ask(request: Callable[[Any, str | None], Any]) -> Any:
+        """`request(store, path)`, with the patience and the errors of any other read."""
+        try:
+            if not is_url(location):
+                return request(location, None)
+            from lsml_dask.storage.bucket import Bucket
+
+            return Bucket(location).ask("", lambda client, path: request(ObjectStore(client, read_only=True), path))
+        except FileNotFoundError:
+            raise InputError("it is not a zarr array or group.") from None
+        except PermissionError as error:
+            raise InputError(f"Cannot read {location}: {error}") from None
+        except (OSError, MemoryError, ValueError):
+            raise
+        except Exception as error:  # each codec raises what it likes for a damaged chunk
+            raise InputError(f"it is damaged ({error}).") from None
 
     def contents(array: Any) -> Contents:
-        return Contents(array.shape, array.__getitem__)
+        return Contents(array.shape, lambda span: ask(lambda *_: array[span]))
 
-    store: Any = location
-    if is_url(location):
-        from lsml_dask.storage.bucket import Bucket
-
-        store = zarr.storage.ObjectStore(Bucket(location).client(), read_only=True)
-    try:
-        node = zarr.open(store, mode="r")
-    except FileNotFoundError:
-        raise InputError("it is not a zarr array or group.") from None
-    return (
-        contents(node) if isinstance(node, zarr.Array) else _named(list(node.array_keys()), lambda n: contents(node[n]))
-    )
+    node = ask(lambda store, path: zarr.open(store, mode="r", path=path))
+    if isinstance(node, zarr.Array):
+        return contents(node)
+    return _named(ask(lambda *_: list(node.array_keys())), lambda name: contents(ask(lambda *_: node[name])))

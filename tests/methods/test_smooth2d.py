@@ -6,7 +6,7 @@ from scipy import ndimage
 from scipy.spatial.distance import pdist
 
 from lsml_dask import LRML, RCA, SDML, InputError, Mahalanobis, TwoDSML
-from lsml_dask.compute.cluster import Cluster
+from lsml_dask.compute.dispatch import Cluster
 from lsml_dask.compute.scratch import Scratch
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.estimators.base import feedback_of

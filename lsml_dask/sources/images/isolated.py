@@ -13,6 +13,7 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,8 @@ from lsml_dask.sources.images.decode import Undecodable, decode
 _START_SECONDS = 120
 _SOCKET_BYTES = 4 << 20  # lets the child run many images ahead
 _HOLD_SECONDS = 0.005  # waking the parent for each small image would cost a tenth of the ingest
+_MAX_STALLS = 5
+_READ_THROUGH_BYTES = 256 << 20
 _CUT_OFF = EOFError, OSError, pickle.UnpicklingError
 
 
@@ -73,7 +76,8 @@ class _Child:
 
 def _stop(process: subprocess.Popen[bytes], channel: _Channel) -> None:
     process.kill()
-    process.wait()
+    with suppress(subprocess.TimeoutExpired):  # a process that waits for a stalled mount may not die until that returns
+        process.wait(2)
     channel.close()
 
 
@@ -82,14 +86,14 @@ _idle = threading.local()
 
 def decode_all(sources: Sequence[str | bytes], short_side: int, timeout: float) -> Iterator[Array | Failure]:
     """The pixels of each file, or why there are none."""
-    done, suspect, hold = 0, -1, _HOLD_SECONDS
+    done, suspect, hold, stalls = 0, -1, _HOLD_SECONDS, 0
     while done < len(sources):
-        child = vars(_idle).pop("child", None) or _Child()
+        child, is_read = vars(_idle).pop("child", None) or _Child(), False
         try:
             child.channel.send((sources[done:], short_side, hold))
             while done < len(sources):
                 results = child.channel.receive(timeout)
-                done += len(results)
+                done, is_read, stalls = done + len(results), not results, 0
                 if done == len(sources):
                     _idle.child = child
                 yield from results
@@ -97,6 +101,14 @@ def decode_all(sources: Sequence[str | bytes], short_side: int, timeout: float) 
             child.stop()
             if hold:  # results were lost with the child, so only another try can tell which file is at fault
                 hold = 0
+            elif isinstance(error, TimeoutError) and not is_read:
+                if (stalls := stalls + 1) == _MAX_STALLS:
+                    raise LsmlError(
+                        f"{stalls} files in a row, up to {sources[done]!r}, were not read in {timeout:g} s each. "
+                        "If their mount is only slow, raise --decode-timeout."
+                    ) from None
+                done += 1
+                yield Failure(f"cannot be read: no answer in {timeout:g} s", lasting=False)
             elif isinstance(error, TimeoutError):
                 done += 1
                 yield Failure(f"the decoder did not finish in {timeout:g} s", lasting=True)
@@ -105,6 +117,14 @@ def decode_all(sources: Sequence[str | bytes], short_side: int, timeout: float) 
                 yield Failure("the decoder crashed", lasting=True)
             else:
                 suspect = done
+
+
+def _read_through(source: str | bytes) -> None:
+    """Bring a file into the system's cache."""
+    if isinstance(source, str):
+        with suppress(OSError), open(source, "rb") as file:
+            while file.read(1 << 20) and file.tell() < _READ_THROUGH_BYTES:
+                pass
 
 
 def _attempt(source: str | bytes, short_side: int) -> Array | Failure:
@@ -129,6 +149,9 @@ def _serve(channel: _Channel) -> None:
         sources, short_side, hold = channel.receive()
         results, due = [], time.monotonic() + hold
         for done, source in enumerate(sources, 1):
+            if not hold:  # an empty message tells a decoder that hangs from a mount that has stalled
+                _read_through(source)
+                channel.send([])
             results.append(_attempt(source, short_side))
             if time.monotonic() >= due or done == len(sources):
                 channel.send(results)

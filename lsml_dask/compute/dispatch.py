@@ -1,0 +1,129 @@
+"""Send tasks to dask workers, and wait for them only while there is a scheduler and a worker to wait for."""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from lsml_dask.compute.workspace import windowed
+from lsml_dask.errors import LsmlError, may_pass
+from lsml_dask.settings import DEFAULT_WORKER_TIMEOUT
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+RETRY_DELAYS = 1, 10, 45
+ANSWER_SECONDS = 300  # a scheduler that is silent for so long is lost
+_LOOK_SECONDS = 2
+_FETCH_SECONDS = 60
+_IDLE_WARNING_SECONDS = 5
+_SLOW_WARNING_SECONDS = 300
+
+
+class Cluster:
+    def __init__(self, client: "Client", worker_timeout: float | None = None) -> None:
+        self.client, self._timeout = client, worker_timeout or DEFAULT_WORKER_TIMEOUT
+        self._address = client.scheduler.address if client.scheduler else "its address"
+        self._threads, self._looked = 0, -float("inf")
+
+    def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
+        name = function.__name__.strip("_")
+
+        def submit(batch: Sequence[Any]) -> list["Future"]:
+            # Inside a partial, dask neither hashes the arguments nor searches them for futures.
+            calls = [partial(function, job, *shared) for job in batch]
+            with self.reaching():
+                return self.client.map(_retried, calls, key=[f"{name}-{uuid.uuid4().hex}" for _ in calls])
+
+        return windowed(submit, partial(self._result, name), jobs, lambda: 4 + 2 * self._working_threads())
+
+    def await_worker(self) -> "Future":
+        """An adaptive cluster starts a worker only for a task, and keeps it while the returned result is held."""
+        with self.reaching():
+            probe = self.client.submit(int, key=f"probe-{uuid.uuid4().hex}")
+        if not self._working_threads():
+            self._result("probe", probe)
+        return probe
+
+    @contextmanager
+    def reaching(self) -> Iterator[None]:
+        """dask reports a lost scheduler in many ways, down to a bare Exception."""
+        try:
+            yield
+        except (Exception, CancelledError) as error:
+            if self.client.status == "running" and not isinstance(error, OSError | CancelledError):
+                raise
+            raise LsmlError(
+                f"The dask scheduler at {self._address} is lost, or has cancelled the tasks. Run again: nothing is "
+                "decoded twice."
+            ) from None
+
+    def _working_threads(self) -> int:
+        def count(dask_scheduler: Any) -> int:  # nested, so that it is sent whole
+            return sum(worker.nthreads for worker in dask_scheduler.running)  # which leaves out the paused
+
+        if time.monotonic() - self._looked >= _LOOK_SECONDS or not self._threads:
+            with self.reaching():
+                self._threads = self.client.run_on_scheduler(count, callback_timeout=ANSWER_SECONDS)
+            self._looked = time.monotonic()
+        return self._threads
+
+    def _result(self, name: str, future: "Future") -> Any:
+        from distributed import KilledWorker
+
+        watch = self._watch(name)
+        while True:
+            with self.reaching(), suppress(TimeoutError):
+                error = None if future.status == "finished" else future.exception(_LOOK_SECONDS)
+                if error is not None:
+                    break
+                # Most tasks write a table and return nothing. Fetching that would double their cost to the client.
+                return None if future.type is type(None) else future.result(_FETCH_SECONDS)
+            next(watch)
+        if isinstance(error, KilledWorker):
+            raise LsmlError(
+                f"Every worker that tried a {name} task died, most likely for lack of memory. Raise --memory-limit."
+            )
+        raise error.with_traceback(future.traceback())
+
+    def _watch(self, name: str) -> Iterator[None]:
+        """Each step looks at the cluster, and says so or gives up if the wait has been long."""
+        began = manned = time.monotonic()
+        idle_warning, slow_warning = _IDLE_WARNING_SECONDS, _SLOW_WARNING_SECONDS
+        while True:
+            threads, now = self._working_threads(), time.monotonic()
+            if threads:
+                manned, idle_warning = now, _IDLE_WARNING_SECONDS
+                if now - began >= slow_warning:
+                    log.warning("A %s task has taken %.0f s so far. Its worker's log may say why.", name, now - began)
+                    slow_warning *= 2
+            elif now - manned >= self._timeout:
+                raise LsmlError(
+                    f"For {self._timeout:g} s the cluster has had no worker, or only ones paused for their use of "
+                    "memory. If workers are slow to come, raise --worker-timeout."
+                )
+            elif now - manned >= idle_warning:
+                log.warning("The cluster has no running worker. Waiting up to %.0f s.", manned + self._timeout - now)
+                idle_warning += _SLOW_WARNING_SECONDS
+            yield
+
+
+def _retried(call: Callable[[], T]) -> T:
+    """On the worker, where it costs the client nothing. Running a task twice is harmless."""
+    for delay in RETRY_DELAYS:
+        try:
+            return call()
+        except OSError as error:
+            if not may_pass(error):
+                raise
+            log.warning("A task failed, and is tried again in %g s: %s", delay, error)
+        time.sleep(delay)
+    return call()

@@ -1,0 +1,19 @@
+"""Independent requests, made at once where each has to wait for a server."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+REQUESTS = 16
+
+
+def overlapped(function: Callable[[T], R], items: Iterable[T], remote: bool = True) -> list[R]:
+    """The result for each item, in order. On a disk, threads would cost more than they save."""
+    items = list(items)
+    if not remote or len(items) < 2:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(REQUESTS) as pool:
+        return list(pool.map(function, items))
