@@ -2,11 +2,13 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from lsml_dask.arrays import Array, Rows, groups
+from lsml_dask.storage.overlap import overlapped
 
 
 class Chunked:
@@ -15,6 +17,7 @@ class Chunked:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     starts: Sequence[int]  # the first row of each chunk
+    remote = False  # if so, the chunks of one request are read at once
 
     def read(self, chunk: int, rows: Rows) -> Array:
         """Rows of one chunk, numbered from its start."""
@@ -30,15 +33,17 @@ class Chunked:
             if start >= stop:
                 return np.empty((0, *self.shape[1:]), self.dtype)
             chunks = range(bisect_right(starts, start) - 1, bisect_left(starts, stop))
-            cuts = [start, *(starts[chunk] for chunk in chunks[1:]), stop]
-            pieces = [
-                self.read(chunk, slice(low - starts[chunk], high - starts[chunk]))
-                for chunk, low, high in zip(chunks, cuts, cuts[1:], strict=False)
-            ]
+            cuts = pairwise([start, *(starts[chunk] for chunk in chunks[1:]), stop])
+            wanted = [(n, slice(a - starts[n], b - starts[n])) for n, (a, b) in zip(chunks, cuts, strict=True)]
+            pieces = overlapped(lambda own: self.read(*own), wanted, self.remote)
             return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
         flat = rows.ravel()
         out = np.empty((len(flat), *self.shape[1:]), self.dtype)
         numbers = flat // starts.step if isinstance(starts, range) else np.searchsorted(starts, flat, "right") - 1
-        for chunk, where in groups(numbers):
+
+        def fill(group: tuple[int, Array]) -> None:
+            chunk, where = group
             out[where] = self.read(chunk, flat[where] - starts[chunk])
+
+        overlapped(fill, groups(numbers), self.remote)
         return out.reshape(*rows.shape, *self.shape[1:])

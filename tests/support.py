@@ -75,7 +75,10 @@ def at(stage, action):
 def stored(store, spec=schema.EMBEDDINGS, generation=None, view=None):
     """By id, in the source's order."""
     opened = Store.open(store, view).generation(generation)
-    table, order = stored_features(opened) if spec is schema.FEATURES else opened[spec], opened.source_order().numbers()[:]
+    table, order = (
+        stored_features(opened) if spec is schema.FEATURES else opened[spec],
+        opened.source_order().numbers()[:],
+    )
     return dict(zip(opened[schema.IDS][order].tolist(), table[order], strict=True))
 
 

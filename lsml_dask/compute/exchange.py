@@ -12,6 +12,7 @@ import numpy as np
 
 from lsml_dask.arrays import Array, Table, WritableTable, spans, spans_of, stable_order
 from lsml_dask.compute.workspace import Shelf, Workspace
+from lsml_dask.storage.overlap import overlapped
 
 MAX_SENDERS = 64  # to one receiver. Past this, records are relayed, or requests would grow with the square.
 
@@ -35,7 +36,9 @@ class Inbox:
         return sum(run.stop - run.start for _, run in self.runs)
 
     def rows_of_bytes(self) -> Array:
-        return np.concatenate([np.empty((0, self.dtype.itemsize), np.uint8), *(table[run] for table, run in self.runs)])
+        remote = any(getattr(table, "remote", False) for table, _ in self.runs)
+        pieces = overlapped(lambda own: own[0][own[1]], self.runs, remote)
+        return np.concatenate([np.empty((0, self.dtype.itemsize), np.uint8), *pieces])
 
     def read(self) -> Array:
         """The records, with a field for each column that was sent."""

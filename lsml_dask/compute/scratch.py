@@ -15,6 +15,7 @@ import numpy as np
 from lsml_dask.arrays import Array, Rows, Table
 from lsml_dask.storage.chunked import Chunked
 from lsml_dask.storage.files import Files
+from lsml_dask.storage.locations import is_url
 from lsml_dask.storage.sealed import damaged
 
 _GAP_BYTES = 2 << 10  # reading through a gap this small is cheaper than another read
@@ -27,6 +28,9 @@ class ScratchTable(Chunked):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     starts: Sequence[int]
+
+    def __post_init__(self) -> None:
+        self.remote = is_url(self.files.url)
 
     def __setitem__(self, rows: slice, block: Array, /) -> None:
         start, stop, _ = rows.indices(self.shape[0])

@@ -1,17 +1,28 @@
 """Tables that are made from other tables as they are read."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from lsml_dask.arrays import Array, Rows, Table, as_slice, block_rows, row_numbers, spans
+from lsml_dask.arrays import Array, Rows, Table, as_slice, block_rows, groups, row_numbers, spans
 
 
 def blocks(table: Table, part: slice) -> Iterator[Array]:
     for span in spans(part.stop, block_rows(table.shape[1]), part.start):
         yield table[span]
+
+
+def read_runs(table: Table, runs: Sequence[slice]) -> Iterator[Array]:
+    """Each of these short runs. From an object store, many are asked for at once."""
+    if not getattr(table, "remote", False):
+        yield from (table[run] for run in runs)
+        return
+    sizes = np.array([run.stop - run.start for run in runs], np.int64)
+    for _, own in groups(np.cumsum(sizes) // (2 * block_rows(table.shape[1]))):
+        rows = np.concatenate([np.arange(runs[at].start, runs[at].stop) for at in own])
+        yield from np.split(table[as_slice(rows)], np.cumsum(sizes[own])[:-1])
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ _SAMPLE_PER_CELL, _SAMPLE_PER_DISTRICT = 32, 256
 
 
 class Centroids(NamedTuple):
-    index: CellIndex
+    centres: CellIndex
     shares: Array  # of the sample, in each cell
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsml_dask.arrays import Array, Table, groups, inverse, sample_rows
+from lsml_dask.arrays import Array, Table, groups, sample_rows
 from lsml_dask.errors import InputError
 from lsml_dask.evaluate.holdout import query_first
 from lsml_dask.evaluate.scores import Retrieval, partner_ranks, retrieval
@@ -60,7 +60,7 @@ def _spaces(generation: Generation) -> Iterator[_Ordered]:
     """Before and after learning, each in the order in which it is stored."""
     for number in (0, len(generation.manifest.steps)):
         space = StoredIndex(generation, number, cached=False)
-        yield _Ordered(space.index.vectors, rows := space.rows[:], inverse(rows))
+        yield _Ordered(space.index.vectors, rows := space.rows[:], np.argsort(rows))
 
 
 def _reader(generation: Generation) -> FeedbackReader:

@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import NamedTuple, Self
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from lsml_dask.arrays import Array, Table, WritableTable, spans, spans_of
 from lsml_dask.compute.workspace import Shelf, Workspace
+from lsml_dask.errors import may_pass
 from lsml_dask.ids import escape, keys_of, stamps_of, unescape
 from lsml_dask.numbering import Numbering
 from lsml_dask.sources.images.isolated import Failure, decode_all
@@ -19,11 +21,11 @@ from lsml_dask.sources.listing import HASHES, Batch, Listing, Loaded, as_hashes
 from lsml_dask.sources.pages import PAGE_ROWS, Listed, Page, paged
 from lsml_dask.storage.generations import Skip
 from lsml_dask.storage.locations import is_url, locate
+from lsml_dask.storage.overlap import REQUESTS
 
 Examine = Callable[[Listed], Listed]
 
 _STATS = 32  # at once: on a network file system, each waits for the server
-REQUESTS = 16  # to an object store, at once
 
 
 def resolve(root: str, location: str) -> str:
@@ -32,14 +34,19 @@ def resolve(root: str, location: str) -> str:
     return path if is_url(path) else os.path.join(root, path)
 
 
-def fetch(address: str) -> str | bytes | Failure:
-    """What to hand the decoder: a path as it is, or the content of an object."""
+def fetch(address: str, *, insist: bool = False) -> str | bytes | Failure:
+    """What to hand the decoder: a path as it is, or the content of an object.
+
+    A run must `insist`: a server that is busy or away says nothing about the image, so that fault is raised.
+    """
     if not is_url(address):
         return address
     try:
         files, name = locate(address)
         return files.read(name)
     except OSError as error:
+        if insist and (may_pass(error) or isinstance(error, InterruptedError)):
+            raise
         return Failure(f"cannot be read: {error}", lasting=False)
 
 
@@ -65,9 +72,11 @@ class FileBatch:
         if not any(map(is_url, addresses)):
             yield from decode_all(addresses, short_side, timeout)
             return
+        get, runs = partial(fetch, insist=True), spans(len(addresses), REQUESTS)
         with ThreadPoolExecutor(REQUESTS) as pool:
-            for span in spans(len(addresses), REQUESTS):
-                fetched = list(pool.map(fetch, addresses[span]))
+            coming = pool.map(get, addresses[runs[0]])
+            for following in [*runs[1:], slice(0)]:  # which is fetched while these are decoded
+                fetched, coming = list(coming), pool.map(get, addresses[following])
                 decoded = decode_all([item for item in fetched if not isinstance(item, Failure)], short_side, timeout)
                 yield from (item if isinstance(item, Failure) else next(decoded) for item in fetched)
 

@@ -6,7 +6,7 @@ from scipy import ndimage
 from scipy.spatial.distance import pdist
 
 from lsml_dask import LRML, RCA, SDML, InputError, Mahalanobis, TwoDSML
-from lsml_dask.compute.cluster import Cluster
+from lsml_dask.compute.dispatch import Cluster
 from lsml_dask.compute.scratch import Scratch
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.estimators.base import feedback_of
@@ -15,7 +15,7 @@ from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.methods.scatter import edge_scatter
 from lsml_dask.methods.smooth2d import method
 from lsml_dask.methods.smooth2d.metric import roughness
-from lsml_dask.methods.smooth2d.propagation import propagate
+from lsml_dask.methods.smooth2d.propagation import Entries, given_entries, propagate, symmetric
 from lsml_dask.methods.smooth2d.sparse import sparse_precision
 from lsml_dask.methods.smooth2d.terms import accumulate
 from lsml_dask.neighbors.space import Space
@@ -117,18 +117,14 @@ def test_sparse_2dsml_has_exact_zeros_on_any_graph(graph):
 
 
 def test_propagation_sums_to_equation_10():
-    edges, degree = np.argwhere(np.triu(NEIGHBORS)), NEIGHBORS.sum(axis=1)
+    graph, degree = Space(Workspace(), POINTS).adjacency(6, SIMILAR[:0]), NEIGHBORS.sum(axis=1)
     given_pairs = adjacency(90, SIMILAR) - adjacency(90, DISSIMILAR)
     spread = 0.5 * np.linalg.solve(np.eye(90) - 0.5 * NEIGHBORS / degree[:, None], given_pairs)
-    pairs, weights = propagate(
-        np.vstack([SIMILAR, DISSIMILAR]),
-        np.repeat([1.0, -1.0], [40, 30]),
-        degree,
-        lambda rows: edges[np.isin(edges, rows).any(axis=1)],
-        1e-9,
-    )
+    given = given_entries(np.vstack([SIMILAR, DISSIMILAR]), np.repeat([1.0, -1.0], [40, 30]))
+    halves = [propagate(given.where(given.columns % 2 == half), graph, 1e-9) for half in (0, 1)]
+    rows, columns, weights = symmetric(Entries(*map(np.concatenate, zip(*halves, strict=True))), 1e-9)
     found = np.zeros((90, 90))
-    found[tuple(pairs.T)] = weights
+    found[rows, columns] = weights
     np.testing.assert_allclose(found, np.triu(spread + spread.T, 1) / 2, atol=1e-7)
 
 

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 from lsml_dask.compute.workspace import Workspace
-from lsml_dask.neighbors import cells
+from lsml_dask.neighbors import centroids
 from lsml_dask.neighbors.nearest import exact_nearest
 from lsml_dask.neighbors.space import Space
 from lsml_dask.settings import GraphOptions
@@ -30,12 +31,12 @@ def test_exact_search_equals_sorting_all_distances(count, queries, width, k, off
 @pytest.mark.parametrize(("width", "cell_rows"), [(3, 16), (20, 32), (5, 8)], ids=["easy", "hard", "districts"])
 def test_cells_reach_the_recall_asked_for(width, cell_rows, monkeypatch):
     points, _ = blobs(2500, width)
-    monkeypatch.setattr(cells, "_FLAT_CELLS", 200)
+    monkeypatch.setattr(centroids, "_FLAT_CELLS", 200)
     space = in_cells(points, cell_rows=cell_rows, recall=0.95)
     index, order = space.cells.index, space.cells.order
     assert index.probes < len(index.centroids)
     assert (index.centroids.centroids is not None) == (cell_rows == 8)
-    assert overlap(order[space.graph(10).neighbors][space.positions], nearest(points, 10)) > 0.93
+    assert overlap(order[space.graph(10).neighbors][space.positions[:]], nearest(points, 10)) > 0.93
 
 
 def test_a_query_gets_the_same_answer_in_any_batch():
@@ -59,11 +60,10 @@ def test_copies_never_find_themselves(distinct):
     assert all(len(set(row) - {own, -1}) == 30 for own, row in enumerate(neighbors))
 
 
-def test_edges_are_the_symmetric_graph_once_each_less_the_dissimilar():
+def test_edges_are_the_symmetric_graph_less_the_dissimilar():
     points = blobs(200)[0].astype(np.float32)
     space, expected = in_cells(points, exact_below=1000), references.neighbor_adjacency(points)
     cut = np.argwhere(expected)[:20]
-    pairs = [(i, j) for i, row in enumerate(space.edges(6, cut)) for j in row if j >= 0]
-    expected -= references.adjacency(200, cut)
-    np.testing.assert_array_equal(references.adjacency(200, pairs), expected)
-    assert len(pairs) == expected.sum() / 2
+    bounds, others = space.adjacency(6, cut).edges(slice(0, 200))
+    found = csr_array((np.ones(len(others)), others, bounds), (200, 200)).toarray()
+    np.testing.assert_array_equal(found, expected - references.adjacency(200, cut))
