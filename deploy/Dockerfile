@@ -5,9 +5,7 @@ FROM python:3.12-slim
 
 ENV DO_NOT_TRACK=1 \
     PREFECT_SERVER_ANALYTICS_ENABLED=false \
-    MALLOC_MMAP_THRESHOLD_=33554432 \
-    MALLOC_ARENA_MAX=1 \
-    DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__MALLOC_TRIM_THRESHOLD_=201326592
+    PREFECT_UI_STATIC_DIRECTORY=/home/lsml/.prefect/ui
 
 WORKDIR /src
 COPY pyproject.toml README.md LICENSE ./
@@ -15,6 +13,7 @@ COPY lsml_dask lsml_dask
 COPY storage storage
 COPY flows flows
 RUN pip install --no-cache-dir . && useradd --create-home --uid 1000 lsml
+COPY deploy/dask.yaml /etc/dask/lsml.yaml
 
 USER 1000
 WORKDIR /home/lsml

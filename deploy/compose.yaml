@@ -3,9 +3,7 @@ name: lsml
 
 x-lsml: &lsml
   image: lsml-dask
-  build:
-    context: ..
-    dockerfile: deploy/Dockerfile
+  pull_policy: never  # the scheduler builds it for all
   restart: unless-stopped
   volumes:
     - ${LSML_PHOTOS:?set it to the absolute path of the images}:/photos:ro
@@ -34,6 +32,9 @@ services:
 
   scheduler:
     <<: *lsml
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
     command: dask scheduler --host 0.0.0.0 --dashboard-address 127.0.0.1:8787
 
   worker:

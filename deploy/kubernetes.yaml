@@ -13,6 +13,8 @@ spec:
           image: &image lsml-dask:0.1.0
           # The operator puts the scheduler's address in the job's environment.
           args: [sh, -c, 'lsml index s3://archive/photos --store s3://archive/photos.lsml --scheduler "$DASK_SCHEDULER_ADDRESS"']
+          env: &patience  # the pods start together, and the scheduler's may first have to fetch the image
+            - {name: DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT, value: 600s}
           envFrom: &credentials
             - secretRef: {name: lsml-s3}
           resources:
@@ -26,6 +28,7 @@ spec:
             - name: worker
               image: *image
               args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "1", --memory-limit, 2GiB]
+              env: *patience
               envFrom: *credentials
               resources:
                 requests: {cpu: "1", memory: 3Gi}

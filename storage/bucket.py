@@ -85,14 +85,19 @@ class Bucket:
     def sync(self, keys: Iterable[str]) -> None:
         """An acknowledged put is already durable."""
 
-    def children(self, folder: str) -> list[str]:
+    def level(self, folder: str) -> tuple[list[Entry], list[str]]:
+        """The objects right in a folder, without its own marker, and the names of the folders there."""
         try:
             found = self.ask(folder, lambda client, path: obstore.list_with_delimiter(client, path or None))
-            pages: Iterable[Any] = [(found["objects"], found["common_prefixes"])]
+            pages: list[Any] = [(found["objects"], found["common_prefixes"])]
         except OddKey as error:
-            pages = self._odd_pages(error, folder, Delimiter="/")
-        paths = {path for objects, prefixes in pages for path in (*prefixes, *(meta["path"] for meta in objects))}
-        names = (path.rpartition("/")[2] for path in paths - {self._path(folder)})  # that is the folder's own marker
+            pages = list(self._odd_pages(error, folder, Delimiter="/"))
+        entries = [self._entry(meta) for objects, _ in pages for meta in objects if meta["path"] != self._path(folder)]
+        return entries, [path.rpartition("/")[2] for _, prefixes in pages for path in prefixes]
+
+    def children(self, folder: str) -> list[str]:
+        entries, folders = self.level(folder)
+        names = {*folders, *(entry.key.rpartition("/")[2] for entry in entries)}
         return sorted(name for name in names if not odd_keys.is_odd(name))
 
     def walk(self, folder: str) -> Iterator[Entry]:

@@ -78,12 +78,14 @@ def lsml(capsys, monkeypatch):
     def run(*arguments):
         threads = ["--workers", "0"] * (arguments[0] in ("index", "neighbors", "transform"))
         monkeypatch.setattr(sys, "argv", ["lsml", *map(str, [arguments[0], *threads, *arguments[1:]])])
-        logger, handler = logging.getLogger("lsml_dask"), signal.getsignal(signal.SIGTERM)
+        logger = logging.getLogger("lsml_dask")
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
         capsys.readouterr()
         with pytest.raises(SystemExit) as ended:
             cli.main()
         logger.handlers, logger.propagate = [], True
-        signal.signal(signal.SIGTERM, handler)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
         return Ran(ended.value.code or 0, *capsys.readouterr())
 
     return run

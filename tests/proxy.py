@@ -48,6 +48,7 @@ class Proxy:
         self.requests = Counter()  # by method
         self.faults = Counter()
         self.connections = self.bytes_up = self.bytes_down = 0
+        self.most_at_once = self._delayed = 0  # requests in their delay
 
     def __enter__(self):
         started = threading.Event()
@@ -87,7 +88,10 @@ class Proxy:
         if fault := self.fault and self.fault(head):
             self.faults[fault] += 1
         if self.delay:
+            self._delayed += 1
+            self.most_at_once = max(self.most_at_once, self._delayed)
             await asyncio.sleep(self.delay)
+            self._delayed -= 1
         if fault is Fault.DROP:
             return False
         if fault in (Fault.THROTTLE, Fault.CONFLICT, Fault.FORBID):

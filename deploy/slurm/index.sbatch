@@ -27,6 +27,8 @@ from dask_jobqueue import SLURMCluster
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that scancel ends the worker jobs too
 with SLURMCluster() as cluster:
     cluster.scale(jobs=int(os.environ.get("LSML_JOBS", 2)))
-    command = [sys.executable, "-m", "lsml_dask", "index", *sys.argv[1:], "--scheduler", cluster.scheduler_address]
+    # The workers may queue for as long as this job lasts. A flag that is given again wins.
+    flags = ["--worker-timeout", "28800", *sys.argv[1:], "--scheduler", cluster.scheduler_address]
+    command = [sys.executable, "-m", "lsml_dask", "index", *flags]
     sys.exit(subprocess.call(command))
 PYTHON

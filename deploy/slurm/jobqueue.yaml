@@ -12,8 +12,10 @@ jobqueue:
     scheduler-options:
       dashboard_address: "127.0.0.1:0"
 
-# Let workers keep freed memory for their next task. docs/cluster.md says why.
+# As in deploy/dask.yaml.
 distributed:
+  worker:
+    memory: {target: false, spill: false, pause: false}
   nanny:
     pre-spawn-environ:
       MALLOC_TRIM_THRESHOLD_: 201326592

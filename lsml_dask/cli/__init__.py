@@ -10,7 +10,7 @@ import typer
 
 from lsml_dask.cli import building, maintaining, scoring, searching, showing
 from lsml_dask.cli.terminal import WarningHandler, say
-from lsml_dask.errors import Collected, DamagedStore, InputError, LsmlError
+from lsml_dask.errors import Collected, DamagedStore, InputError, LsmlError, interrupted
 from lsml_dask.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -42,10 +42,20 @@ def _fail(message: str, status: int) -> NoReturn:
     sys.exit(status)
 
 
+def _stop(number: int, _: object) -> NoReturn:
+    """Unwinds, so that workers and scratch files go too."""
+    interrupted.set()
+    logging.disable()  # dask reports each connection that is cut, with a traceback
+    say("Stopping.")
+    sys.exit(128 + number)
+
+
 def main() -> None:
     logger = logging.getLogger("lsml_dask")
     logger.handlers, logger.propagate = [WarningHandler()], False
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, so workers and scratch go too
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, _stop)
     try:
         app(prog_name="lsml")
     except InputError as error:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from lsml_dask.arrays import Array, groups
+from lsml_dask.compute.read_ahead import read_ahead
 from lsml_dask.compute.tables import Table
 from lsml_dask.neighbors.nearest import Neighbors, as_points, exact_nearest, scan
 
@@ -43,9 +44,10 @@ class CellIndex:
         found = Neighbors.none(len(queries), k)
         # The nearest cell goes first: it sets a tight bound, and the others then offer little.
         for cells in (probed[:, :1], probed[:, 1:]):
-            for cell, where in groups(cells.ravel()):
-                part = slice(int(self.starts[cell]), int(self.starts[cell + 1]))
-                scan(queries, where // cells.shape[1], self.vectors, part, found)
+            asked = dict(groups(cells.ravel()))
+            parts = [slice(int(self.starts[cell]), int(self.starts[cell + 1])) for cell in asked]
+            for where, part, table in zip(asked.values(), parts, read_ahead(self.vectors, parts), strict=True):
+                scan(queries, where // cells.shape[1], table, part, found)
         if (short := found.rows[:, -1] < 0).any():
             wider = self.nearest(queries[short], k, 4 * probes)
             found.rows[short], found.distances[short] = wider.rows, wider.distances

@@ -122,3 +122,9 @@ def test_a_bad_array_is_refused_and_leaves_no_store(tmp_path, store, lsml, name,
     write(tmp_path / name)
     assert words in lsml("index", tmp_path / name, "--store", store).refusal
     assert not store.exists()
+
+
+def test_a_damaged_chunk_of_a_zarr_source_is_one_message(tmp_path, store, lsml):
+    zarr.create_array(tmp_path / "v.zarr", data=np.eye(30), chunks=(10, 30))
+    (tmp_path / "v.zarr/c/1/0").write_bytes(b"rot")
+    assert "v.zarr" in lsml("index", tmp_path / "v.zarr", "--store", store).refusal

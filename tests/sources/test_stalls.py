@@ -1,0 +1,28 @@
+"""A pipe that nobody writes stands for a file on a mount that has stalled."""
+
+import os
+
+import pytest
+
+from lsml_dask import LsmlError
+from lsml_dask.sources.images import isolated
+from lsml_dask.storage.store import Store
+from tests.support import at, index, name_of
+
+
+def test_a_file_that_stalls_is_tried_again_on_the_next_run(photos, store, tmp_path):
+    def stall():
+        (photos / name_of(4)).rename(tmp_path / "kept")
+        os.mkfifo(photos / name_of(4))
+
+    assert index(photos, store, decode_timeout=1, progress=at("ingest", stall)).items == 29
+    assert [skip.reason for skip in Store.open(store).generation().skips()] == ["cannot be read: no answer in 1 s"]
+    (tmp_path / "kept").replace(photos / name_of(4))
+    assert index(photos, store).added == 1
+
+
+def test_a_mount_that_stays_away_is_not_waited_for_file_by_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(isolated, "_MAX_STALLS", 2)
+    os.mkfifo(tmp_path / "a.png")
+    with pytest.raises(LsmlError, match=r"2 files in a row.*--decode-timeout"):
+        list(isolated.decode_all([str(tmp_path / "a.png")] * 1000, 32, 0.1))
