@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Annotated, Any
 
+import httpx
 from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.logging.handlers import APILogHandler
@@ -89,9 +90,14 @@ index = flow(name="lsml-index", persist_result=False)(
 )
 
 
+def _server_fault(error: BaseException | None) -> BaseException | None:
+    return next((e for e in (error, error and error.__cause__) if isinstance(e, httpx.HTTPError)), None)
+
+
 def _is_unexpected(record: logging.LogRecord) -> bool:
-    """The command prints a refusal as one line, so Prefect need not print its traceback first."""
-    return not (record.exc_info and isinstance(record.exc_info[1], LsmlError))
+    """The command prints a refusal or an outage as one line, so Prefect need not print its traceback first."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not (isinstance(error, LsmlError | OSError) or _server_fault(error))
 
 
 def run_here(source: str, store: str, *, progress: StageProgress | None = None, **options: Any) -> Outcome:
@@ -103,5 +109,11 @@ def run_here(source: str, store: str, *, progress: StageProgress | None = None, 
     try:
         with temporary_settings(set_defaults={PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS: 90}):
             return index(source, store, **options)
+    except (httpx.HTTPError, RuntimeError) as error:
+        if not (cause := _server_fault(error)):
+            raise
+        raise LsmlError(
+            f"Prefect's server does not answer ({cause}). `lsml history` shows whether the run has committed."
+        ) from None
     finally:
         _progress.reset(token)

@@ -4,11 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 
 import pytest
 
-from tests.support import ROOT
+from lsml_dask import open_index
+from tests.support import ROOT, add_photos
 
 
 @pytest.fixture(scope="module")
@@ -49,3 +51,19 @@ def test_the_wheel_runs_the_main_job(wheel, photos, tmp_path):
         text=True,
     )
     assert ran.stdout == f"{tmp_path}/site/lsml_dask/storage/store.py 30\n", ran.stderr
+
+
+@pytest.mark.external
+def test_the_lower_bounds_install_and_run_the_flow_on_workers_and_s3(wheel, bucket, tmp_path):
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert all(">=" in requirement for requirement in declared)
+    uv, python = [sys.executable, "-m", "uv", "--quiet"], tmp_path / "venv/bin/python"
+    subprocess.run([*uv, "venv", "--python", sys.executable, tmp_path / "venv"], check=True)
+    lowest = [requirement.replace(">=", "==") for requirement in declared]
+    subprocess.run([*uv, "pip", "install", "--native-tls", "--python", python, wheel.filename, *lowest], check=True)
+
+    environment = os.environ | {"PYTHONPATH": "", "PREFECT_HOME": str(tmp_path / "home")}
+    flags = "--store", f"{bucket}/store", "--labels-from-folders", "--method", "lsml", "--workers", "1", "--prefect"
+    command = [python, "-m", "lsml_dask", "index", add_photos(f"{bucket}/photos", range(30)), *flags]
+    ran = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert ran.returncode == 0 and len(open_index(f"{bucket}/store")) == 30, ran.stderr

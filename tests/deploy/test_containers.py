@@ -1,13 +1,18 @@
 """The container files are validated, not run."""
 
+import os
 import re
 import subprocess
+import sys
 from importlib.metadata import distribution
 
+import dask
 import jsonschema
 import pytest
+from dask.utils import parse_timedelta
+from distributed import Client, LocalCluster
 
-from tests.servers import program
+from tests.servers import program, running
 from tests.support import ROOT
 
 pytestmark = pytest.mark.external
@@ -60,3 +65,41 @@ def test_the_job_fits_the_schema_of_the_dask_operator():
     jsonschema.validate(job["spec"], closed(version["schema"]["openAPIV3Schema"]["properties"]["spec"]))
     assert job["apiVersion"] == f"kubernetes.dask.org/{version['name']}"
     assert job["spec"]["cluster"]["spec"]["scheduler"]["service"]["type"] == "ClusterIP"
+
+
+def test_one_service_builds_the_image_and_none_pulls_it():
+    ours = [own for own in load(ROOT / "deploy/compose.yaml")["services"].values() if own["image"] == "lsml-dask"]
+    assert sum("build" in own for own in ours) == 1 and {own["pull_policy"] for own in ours} == {"never"}
+
+
+def test_prefect_copies_its_interface_to_where_the_user_can_write():
+    from prefect.settings import Settings
+
+    name, folder = re.search(
+        r"(PREFECT_\w+_DIRECTORY)=(/home/lsml/\S+)", (ROOT / "deploy/Dockerfile").read_text()
+    ).groups()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(name, folder)
+        assert Settings().server.ui.static_directory == folder
+
+
+def test_the_job_waits_minutes_for_its_scheduler():
+    (job,) = load(ROOT / "deploy/kubernetes.yaml")["spec"]["job"]["spec"]["containers"]
+    config = dask.config.collect_env({entry["name"]: entry["value"] for entry in job["env"]})
+    assert parse_timedelta(dask.config.get("distributed.comm.timeouts.connect", config=config)) >= 300
+
+
+def test_a_worker_of_each_recipe_never_pauses_and_keeps_freed_memory(tmp_path):
+    def look(dask_worker):
+        return dask_worker.memory_manager.memory_pause_fraction, os.environ["MALLOC_TRIM_THRESHOLD_"]
+
+    recipe = ROOT / "deploy/dask.yaml"
+    assert load(ROOT / "deploy/slurm/jobqueue.yaml")["distributed"] == load(recipe)["distributed"]
+    assert "COPY deploy/dask.yaml /etc/dask/" in (ROOT / "deploy/Dockerfile").read_text()
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        flags = "--nthreads", 1, "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"
+        command = [sys.executable, "-m", "dask", "worker", cluster.scheduler_address, *flags]
+        environment = os.environ | {"DASK_CONFIG": str(recipe)}
+        with running(command, tmp_path / "log", env=environment), Client(cluster, set_as_default=False) as client:
+            client.wait_for_workers(1, 60)
+            assert list(client.run(look).values()) == [(False, str(192 << 20))]
