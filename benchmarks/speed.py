@@ -57,7 +57,7 @@ def local_solves(arguments):
     vectors, labels = datasets.fashion()
     space, taught = Space(Workspace(), vectors), taught_with(similar=sample_pairs(labels, 1500))
     targets, rule = averaged_targets(vectors[taught.anchors], taught), solves.Rule(1.0, False, True)
-    support = solves.pose(space, taught.anchors, targets, taught.dissimilar, rule, 30, 32)[0].support(slice(0, 60_000))
+    support = solves.pose(space, taught.anchors, targets, taught.dissimilar, rule, 30, 32).support(slice(0, 60_000))
     weights = np.where(support.weights > 1e-12, support.weights, 0).astype(np.float32)  # denormals would slow a peer
 
     def every(step):
@@ -90,7 +90,7 @@ def fit_transform(arguments):
 def laplacian_product(arguments):
     images = datasets.shifted_fashion(40_000).reshape(40_000, -1) / np.float32(256)
     space = Space(Workspace(), images)
-    edges, double = space.edges(6, taught_with().dissimilar), images.astype(np.float64)
+    edges, double = space.adjacency(6, taught_with().dissimilar), images.astype(np.float64)
     other = double[::-1].copy()
     ours, peer = best_in_turn(lambda: graph_scatter(space, edges), lambda: double.T @ other)
     name = "X L Xᵀ, 40,000×1,024, 6-neighbour graph"

@@ -1,8 +1,8 @@
 """Small operations on NumPy arrays and row numbers, which every layer uses."""
 
-from collections.abc import Iterator
-from itertools import pairwise
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, pairwise
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +13,34 @@ Array = NDArray[Any]
 Rows = slice | Array
 
 BLOCK_BYTES = 16 << 20
+_SEARCH_ROWS = 1 << 16
 MAX_MAGNITUDE = 1e15  # squared distances must fit float32
+
+
+class Table(Protocol):
+    """Rows that can be read by slice or by number, wherever they live. A NumPy array is one."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def __getitem__(self, rows: Rows, /) -> Array: ...
+
+
+class WritableTable(Table, Protocol):
+    def __setitem__(self, part: slice, block: Array, /) -> None: ...
 
 
 def spans(stop: int, size: int, start: int = 0) -> list[slice]:
     """Consecutive slices of `size` rows."""
     return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+
+def spans_of(sizes: Iterable[int]) -> list[slice]:
+    """Consecutive slices of these sizes."""
+    return [slice(start, stop) for start, stop in pairwise(accumulate(map(int, sizes), initial=0))]
 
 
 def block_rows(width: int) -> int:
@@ -28,6 +50,12 @@ def block_rows(width: int) -> int:
 
 def row_numbers(rows: Rows, length: int) -> Array:
     return np.arange(*rows.indices(length)) if isinstance(rows, slice) else np.asarray(rows)
+
+
+def as_slice(rows: Array) -> Rows:
+    """A slice, which is quicker to read by, if the rows are consecutive."""
+    is_run = rows.ndim == 1 and len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all()
+    return slice(int(rows[0]), int(rows[-1]) + 1) if is_run else rows
 
 
 def stable_order(keys: Array) -> Array:
@@ -44,11 +72,23 @@ def groups(keys: Array) -> Iterator[tuple[int, Array]]:
         yield int(ordered[start]), order[start:stop]
 
 
-def inverse(order: Array) -> Array:
-    """Where each row stands in a permutation."""
-    position = np.empty(len(order), np.int32)
-    position[order] = np.arange(len(order), dtype=np.int32)
-    return position
+def insertion_points(table: Table, values: Array) -> Array:
+    """`np.searchsorted` in a sorted table, of which only the blocks on the way to the values are read."""
+    order, points = np.argsort(values), np.empty(len(values), np.int64)  # in order, the search stays in the cache
+
+    def search(first: int, stop: int, own: Array) -> None:
+        if first >= stop or not len(own):
+            points[own] = min(first * _SEARCH_ROWS, table.shape[0])
+            return
+        middle = (first + stop) // 2
+        block = table[middle * _SEARCH_ROWS : (middle + 1) * _SEARCH_ROWS]
+        at = np.searchsorted(block, values[own])
+        points[own] = middle * _SEARCH_ROWS + at
+        search(first, middle, own[at == 0])
+        search(middle + 1, stop, own[at == len(block)])
+
+    search(0, -(-table.shape[0] // _SEARCH_ROWS), order)
+    return points
 
 
 def sample_rows(length: int, count: int, seed: int) -> Array:

@@ -18,6 +18,7 @@ Count = Annotated[int, Field(ge=1)]
 
 DEFAULT_DIM = 60
 DEFAULT_DECODE_TIMEOUT = 60.0
+DEFAULT_WORKER_TIMEOUT = 600.0
 DEFAULT_GRACE_HOURS = 24.0
 
 
@@ -31,12 +32,13 @@ class Flag:
 
 @dataclass(kw_only=True)
 class GraphOptions:
-    """`--set graph.KEY`: how a collection is cut into cells and parts."""
+    """`--set graph.KEY`: how a collection is cut into cells, parts and regions."""
 
     recall: Annotated[float, Field(gt=0, le=1)] = 0.975
     exact_below: Count = 8192
     cell_rows: Count = 256
     part_rows: Count | None = None
+    region_rows: Count = 131_072
 
 
 def _path(value: Any) -> Any:
@@ -168,6 +170,11 @@ class Request(Settings):
     )
     scheduler: Annotated[str | None, Flag("ADDRESS")] = Field(
         default=None, description="Use this running dask cluster."
+    )
+    worker_timeout: Annotated[float | None, Flag("SECONDS")] = Field(
+        default=None,
+        gt=0,
+        description=f"Give up after so long with no running worker. The default is {DEFAULT_WORKER_TIMEOUT:g}.",
     )
     chunk_size: Annotated[int | None, Flag("N")] = Field(
         default=None, ge=1, description="Items in an ingest task and its segment. The default suits the source."

@@ -1,26 +1,12 @@
-"""Tables: rows that can be read by slice or by number, wherever they live. A NumPy array is one."""
+"""Tables that are made from other tables as they are read."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from lsml_dask.arrays import Array, Rows, block_rows, row_numbers, spans
-
-
-class Table(Protocol):
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
-
-    def __getitem__(self, rows: Rows, /) -> Array: ...
-
-
-class WritableTable(Table, Protocol):
-    def __setitem__(self, part: slice, block: Array, /) -> None: ...
+from lsml_dask.arrays import Array, Rows, Table, as_slice, block_rows, groups, row_numbers, spans
 
 
 def blocks(table: Table, part: slice) -> Iterator[Array]:
@@ -28,33 +14,55 @@ def blocks(table: Table, part: slice) -> Iterator[Array]:
         yield table[span]
 
 
-@dataclass(frozen=True)
-class ColumnGroups:
-    """Tables side by side, so that one task can take a few columns of every row."""
+def read_runs(table: Table, runs: Sequence[slice]) -> Iterator[Array]:
+    """Each of these short runs. From an object store, many are asked for at once."""
+    if not getattr(table, "remote", False):
+        yield from (table[run] for run in runs)
+        return
+    sizes = np.array([run.stop - run.start for run in runs], np.int64)
+    for _, own in groups(np.cumsum(sizes) // (2 * block_rows(table.shape[1]))):
+        rows = np.concatenate([np.arange(runs[at].start, runs[at].stop) for at in own])
+        yield from np.split(table[as_slice(rows)], np.cumsum(sizes[own])[:-1])
 
-    tables: Sequence[WritableTable]
+
+@dataclass(frozen=True)
+class Taken:
+    """`table[rows]`, taken when read."""
+
+    table: Table
+    rows: Table
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.tables[0].shape[0], sum(table.shape[1] for table in self.tables)
+        return self.rows.shape[0], *self.table.shape[1:]
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.tables[0].dtype
+        return self.table.dtype
 
     def __getitem__(self, rows: Rows, /) -> Array:
-        return np.concatenate([table[rows] for table in self.tables], axis=-1)
+        return self.table[as_slice(self.rows[rows])]
 
-    def __setitem__(self, part: slice, block: Array, /) -> None:
-        start = 0
-        for table in self.tables:
-            table[part] = block[:, start : start + table.shape[1]]
-            start += table.shape[1]
+
+def taken(table: Table, rows: Table) -> Table:
+    """For one task. An array in memory is cut now, or all of it would travel."""
+    return table[rows[:]] if isinstance(table, np.ndarray) else Taken(table, rows)
+
+
+class Derived:
+    """A cheap function of the same rows of some tables, computed when read."""
+
+    def __init__(self, function: Callable[..., Array], *tables: Table) -> None:
+        self._function, self._tables = function, tables
+        self.shape, self.dtype = (tables[0].shape[0], *self[:0].shape[1:]), self[:0].dtype
+
+    def __getitem__(self, rows: Rows, /) -> Array:
+        return self._function(*(table[rows] for table in self._tables))
 
 
 @dataclass(frozen=True)
 class Mapped:
-    """A function of another table's rows, computed when read."""
+    """A function of another table's vectors, computed when read, a block at a time."""
 
     table: Table
     function: Callable[[Array], Array]

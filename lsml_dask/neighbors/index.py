@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from lsml_dask.arrays import Array, groups
-from lsml_dask.compute.tables import Table
+from lsml_dask.arrays import Array, Table, groups
 from lsml_dask.neighbors.nearest import Neighbors, as_points, exact_nearest, scan
 
 CALIBRATED_K = 20  # `probes` is for this many results, and is scaled up for more
@@ -42,10 +41,12 @@ class CellIndex:
         probed = self.centroids.nearest(queries, probes).rows
         found = Neighbors.none(len(queries), k)
         # The nearest cell goes first: it sets a tight bound, and the others then offer little.
-        for cells in (probed[:, :1], probed[:, 1:]):
-            for cell, where in groups(cells.ravel()):
-                part = slice(int(self.starts[cell]), int(self.starts[cell + 1]))
-                scan(queries, where // cells.shape[1], self.vectors, part, found)
+        offers = [
+            (slice(int(self.starts[cell]), int(self.starts[cell + 1])), where // cells.shape[1])
+            for cells in (probed[:, :1], probed[:, 1:])
+            for cell, where in groups(cells.ravel())
+        ]
+        scan(queries, self.vectors, offers, found)
         if (short := found.rows[:, -1] < 0).any():
             wider = self.nearest(queries[short], k, 4 * probes)
             found.rows[short], found.distances[short] = wider.rows, wider.distances

@@ -9,9 +9,9 @@ from typing import Self
 
 import numpy as np
 
-from lsml_dask.arrays import Array, spans
+from lsml_dask.arrays import Array, Table, spans
 from lsml_dask.compute.kernels import FLOAT, INT, kernel, reads, trailing_zeros, writes
-from lsml_dask.compute.tables import Table
+from lsml_dask.compute.tables import read_runs
 
 _BLOCK_ROWS = 4096
 _SCORES = 1 << 18  # entries of one product: they are read back while still in cache
@@ -52,16 +52,17 @@ def as_points(block: Array) -> Array:
     return np.ascontiguousarray(block, np.float32)
 
 
-def exact_nearest(queries: Array, table: Table, k: int, part: slice | None = None) -> Neighbors:
+def exact_nearest(queries: Array, table: Table, k: int) -> Neighbors:
     found = Neighbors.none(len(queries), k)
-    scan(as_points(queries), np.arange(len(queries)), table, part or slice(0, table.shape[0]), found)
+    scan(as_points(queries), table, [(slice(0, table.shape[0]), np.arange(len(queries)))], found)
     return found
 
 
-def scan(queries: Array, which: Array, table: Table, part: slice, found: Neighbors) -> None:
-    """Offer a run of rows to the chosen queries. Of rows at one distance, the first offered stays."""
-    for span in spans(part.stop, _BLOCK_ROWS, part.start):
-        block = as_points(table[span])
+def scan(queries: Array, table: Table, offers: list[tuple[slice, Array]], found: Neighbors) -> None:
+    """Offer each run of rows to the queries chosen for it. Of rows at one distance, the first offered stays."""
+    offers = [(span, which) for run, which in offers for span in spans(run.stop, _BLOCK_ROWS, run.start)]
+    for (span, which), rows in zip(offers, read_runs(table, [span for span, _ in offers]), strict=True):
+        block = as_points(rows)
         if len(which) < _FEW_QUERIES:
             _offer_all(queries, which, block, span.start, found.rows, found.distances)
             continue

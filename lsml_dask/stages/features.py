@@ -1,14 +1,16 @@
 """From descriptors to features, by PCA."""
 
-from dataclasses import dataclass
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from lsml_dask.arrays import sample_rows
+from lsml_dask.compute.workspace import Workspace
 from lsml_dask.features.extractor import Extractor
 from lsml_dask.features.projection import Projection
 from lsml_dask.features.reduction import fit_reduction, project
-from lsml_dask.neighbors.space import Known, Partition, Space
+from lsml_dask.neighbors.index import CellIndex
+from lsml_dask.neighbors.sorting import Cells
+from lsml_dask.neighbors.space import Known, Space
+from lsml_dask.numbering import Numbering
 from lsml_dask.search.stored import StoredChain, stored_centroids
 from lsml_dask.settings import Settings
 from lsml_dask.stages.ingest import Inventory
@@ -27,13 +29,16 @@ class Features:
 
 
 def features(run: Run, inventory: Inventory, extractor: Extractor | None, recipe: Recipe) -> Features:
-    descriptors = inventory.gathered(run, schema.DESCRIPTORS)
+    (descriptors,) = inventory.gathered(run, schema.DESCRIPTORS)
     if extractor:
-        run.note(extractor.advice(descriptors[sample_rows(len(inventory.keys), 64, 0)]))
+        run.note(extractor.advice(descriptors[sample_rows(inventory.counts.items, 64, 0)]))
     reused = _reusable(run, inventory, recipe)
     kept = run.kept or reused
     reduction = StoredChain(kept).reduction if kept else fit_reduction(run.workspace, descriptors, run.dim)
-    grid, known = extractor.grid if extractor and not run.dim else None, _known(reused) if reused else None
+    grid, known = (
+        extractor.grid if extractor and not run.dim else None,
+        _known(run.workspace, reused) if reused else None,
+    )
     return Features(
         reduction, Space(run.workspace, project(run.workspace, descriptors, reduction), grid, known), reused
     )
@@ -44,18 +49,19 @@ def _reusable(run: Run, inventory: Inventory, recipe: Recipe) -> Generation | No
     previous = run.trusted
     if previous is None or run.kept or previous.base is not previous.fitted or len(previous.slots):
         return None
-    fitted, same_items = previous.fitted, np.array_equal(inventory.old_rows, np.arange(previous.manifest.items))
+    fitted, same_items = previous.fitted, inventory.old_rows.equals(Numbering.counting(previous.manifest.items))
     same_graph = Settings(**fitted.manifest.settings).overrides.get("graph") == run.settings.overrides.get("graph")
     same_features = set(changed_settings(run, recipe, fitted.manifest)) <= {"method", "set"}
     return fitted if same_items and same_graph and same_features and schema.ORDER in fitted else None
 
 
-def _known(fitted: Generation) -> Known:
-    graph, *arrays = (
+def _known(workspace: Workspace, fitted: Generation) -> Known:
+    graph, rows, starts, ranks = (
         s.under(schema.space_group(0)) for s in (schema.GRAPH, schema.ROWS, schema.STARTS, schema.PROBE_RANKS)
     )
     neighbors = fitted[graph] if fitted.keys_of(graph) else None
     if (centroids := stored_centroids(fitted, 0)) is None:
         return Known(None, neighbors)
-    order, starts, ranks = (fitted[spec][:] for spec in arrays)
-    return Known(Partition(order, starts, centroids, ranks), neighbors)
+    centroids = replace(centroids, vectors=workspace.share(centroids.vectors))
+    index = CellIndex(fitted[schema.vectors_of(0)], fitted[starts][:], centroids)
+    return Known(Cells(index, fitted[rows], fitted[ranks][:]), neighbors)

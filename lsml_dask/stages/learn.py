@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lsml_dask.arrays import Array
-from lsml_dask.compute.tables import Mapped, Table, WritableTable
+from lsml_dask.arrays import Array, Table, WritableTable
+from lsml_dask.compute.tables import Mapped
 from lsml_dask.features.steps import Step
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.feedback.reading import shortcoming
@@ -13,6 +13,7 @@ from lsml_dask.methods.auto.choice import appraise, choose
 from lsml_dask.methods.chains import chain_name, fit_chain, unused
 from lsml_dask.neighbors.nearest import as_points
 from lsml_dask.neighbors.space import Space
+from lsml_dask.numbering import Numbering
 from lsml_dask.search.stored import StoredChain
 from lsml_dask.stages.ingest import Inventory
 from lsml_dask.stages.run import Run
@@ -65,7 +66,7 @@ def _place(run: Run, kept: Generation, inventory: Inventory, space: Space) -> Em
     out = workspace.table((space.length, old.shape[1]), np.float32)
     shared = (
         space.table,
-        workspace.share(inventory.old_rows if run.trusted else np.full(space.length, -1)),
+        workspace.share(inventory.old_rows if run.trusted else Numbering.none(space.length)),
         old,
         StoredChain(kept),
         out,

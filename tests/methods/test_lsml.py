@@ -8,7 +8,7 @@ from lsml_dask import LSML, InputError, KernelLSML
 from lsml_dask.evaluate import purity_curve, sample_labels, sample_pairs
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.methods.lsml.separation import HORIZON
-from lsml_dask.methods.lsml.sweep import number_frontiers
+from lsml_dask.methods.lsml.sweep import sweep
 from lsml_dask.methods.lsml.targets import averaged_targets
 from tests import references
 from tests.support import blobs, nearest, overlap
@@ -52,10 +52,10 @@ def test_smoothing_uses_the_graph_of_the_output():
     np.testing.assert_allclose(LSML().fit_transform(points), references.smoothed(points), atol=1e-4)
 
 
-def test_a_frontier_is_one_past_those_it_waits_for():
-    frontier, links = np.zeros(4, np.int32), np.array([[-1, -1], [3, -1], [-1, -1], [0, 2]], np.int32)
-    number_frontiers(np.array([3, 0, 2, 1], np.int32), links, frontier)
-    assert frontier.tolist() == [1, 2, 0, 0]
+def test_an_item_waits_for_those_that_it_follows():
+    values, links = np.ones((4, 1)), np.array([[-1, -1], [3, -1], [-1, -1], [0, 2]], np.int32)
+    assert sweep(np.array([1, 9, 2, 5]), links, np.full((4, 2), 0.5), values) == 3
+    assert values.ravel().tolist() == [1, 2, 1, 2]
 
 
 @pytest.mark.parametrize("mode", ["default", "paper"])

@@ -15,7 +15,6 @@ from lsml_dask.compute import cluster
 from lsml_dask.errors import InputError
 from lsml_dask.storage import drafts
 from lsml_dask.storage.collect import collect
-from lsml_dask.storage.generations import as_runs
 from lsml_dask.storage.store import Store
 from lsml_dask.storage.verify import verify
 from tests.support import SMALL_CELLS, blobs, index, stored
@@ -158,9 +157,3 @@ def test_the_changed_lists_applied_to_the_old_table_give_the_new(two_nights, sto
         lists("--since", 2) == {}
         and "no generation 9" in lsml("neighbors", store, tmp_path / "x.csv", "--since", 9).refusal
     )
-
-
-@given(st.lists(st.integers(-1, 6)))
-def test_any_order_survives_being_stored_as_runs(order):
-    runs = as_runs(np.array(order, np.int32))
-    assert [first + step * (first >= 0) for first, length in runs for step in range(length)] == order

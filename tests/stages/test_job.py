@@ -9,9 +9,8 @@ import pytest
 
 from lsml_dask import LSML, open_index
 from lsml_dask.evaluate import purity_curve, sample_labels, sample_pairs
-from lsml_dask.methods.lsml import method as lsml_stages
 from lsml_dask.methods.registry import METHODS
-from lsml_dask.neighbors import cells
+from lsml_dask.neighbors import centroids
 from lsml_dask.storage import schema
 from tests.support import (
     SMALL_CELLS,
@@ -74,10 +73,9 @@ def test_workers_and_chunk_sizes_change_nothing(vectors, tmp_path, client, layou
     assert client.status == "running"
 
 
-def test_parts_and_column_groups_change_nothing(vectors, tmp_path, monkeypatch):
+def test_parts_change_nothing(vectors, tmp_path):
     source, taught = vectors
     index(source, tmp_path / "whole", method="lsml", labels=taught["labels"], dim=0)
-    monkeypatch.setattr(lsml_stages, "_COLUMN_BYTES", 900 * 4 * 3)
     index(source, tmp_path / "split", method="lsml", labels=taught["labels"], dim=0, set="graph.part_rows=100")
     np.testing.assert_allclose(matrix(tmp_path / "split"), matrix(tmp_path / "whole"), atol=1e-5, rtol=4e-5)
     np.testing.assert_allclose(matrix(tmp_path / "whole"), LSML().fit_transform(POINTS, FEW), atol=1e-5, rtol=2e-5)
@@ -85,7 +83,7 @@ def test_parts_and_column_groups_change_nothing(vectors, tmp_path, monkeypatch):
 
 def test_cells_and_districts_keep_the_quality_of_exact_search(vectors, tmp_path, monkeypatch):
     source, taught = vectors
-    monkeypatch.setattr(cells, "_FLAT_CELLS", 20)
+    monkeypatch.setattr(centroids, "_FLAT_CELLS", 20)
     index(source, tmp_path / "exact", method="lsml", **taught)
     index(source, tmp_path / "cells", method="lsml", set=SMALL_CELLS, **taught)
     exact, by_cells = (purity_curve(matrix(tmp_path / name), LABELS)[-1] for name in ("exact", "cells"))

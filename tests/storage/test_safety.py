@@ -156,7 +156,9 @@ def test_gc_beside_a_writer_lets_both_succeed(place, stage):
     gc = at(stage, lambda: swept.append(collect(Store.open(store), 1, 0)))
     outcome = index(source, store, features="pixels", progress=gc)
     assert (outcome.generation, outcome.decoded, swept[0].dropped) == (3, 0, [1]) and verify(Store.open(store)).ok
-    assert collect(Store.open(store), 1, 0).dropped == [2] and len(Store.open(store).folders("segments")) == 1
+    assert collect(Store.open(store), 1, 0).dropped == [2]
+    # By their files, since SeaweedFS goes on listing an emptied folder for a while.
+    assert len({entry.key.split("/")[1] for entry in Store.open(store).files.walk("segments")}) == 1
 
 
 @pytest.mark.parametrize("stage", ["ingest", "features", "publish"])
