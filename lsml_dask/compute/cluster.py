@@ -51,17 +51,24 @@ class LocalWorkers:
         self._cluster: Cluster | None = None
         self.startup_seconds = 0.0
         self.sparing = False  # if so, a few tasks run on threads, which is quicker than starting workers for them
+        self.patience = 0.0  # while sparing, so do any tasks for this many seconds
 
     def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
-        if self._cluster is None and self.sparing and len(jobs) <= _FEW_TASKS:
-            return Threads(self._count).map(function, jobs, *shared)
+        while jobs and self._cluster is None and self.sparing and (self.patience > 0 or len(jobs) <= _FEW_TASKS):
+            began, few, jobs = time.perf_counter(), jobs[:_FEW_TASKS], jobs[_FEW_TASKS:]
+            yield from Threads(self._count).map(function, few, *shared)
+            self.patience -= time.perf_counter() - began
+        if jobs:
+            yield from self._started().map(function, jobs, *shared)
+
+    def _started(self) -> Cluster:
         if self._cluster is None:
             began = time.perf_counter()
             client = self._stack.enter_context(local_client(self._count, self._memory_limit))
             client.run(_warm_up, self._preload)
             self._cluster = Cluster(client, self._timeout)
             self.startup_seconds = time.perf_counter() - began
-        return self._cluster.map(function, jobs, *shared)
+        return self._cluster
 
 
 def _parse_memory(text: str | None) -> int:

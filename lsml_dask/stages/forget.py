@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, compress
@@ -17,7 +16,7 @@ from lsml_dask.ids import SPELLING_MASK, Lookup, keys_of
 from lsml_dask.numbering import Numbering
 from lsml_dask.search.finding import spellings
 from lsml_dask.search.gathered import stored_members
-from lsml_dask.sources.files import REQUESTS
+from lsml_dask.storage.overlap import overlapped
 from lsml_dask.stages.compaction import pruned
 from lsml_dask.stages.deltas import write_changes
 from lsml_dask.stages.place import nothing_placed
@@ -69,8 +68,7 @@ def plan_erasure(store: Store, names: Sequence[str]) -> Erasure:
             return not folder.path.startswith(SEGMENTS) or holds(folder, keys)
         return True
 
-    with ThreadPoolExecutor(REQUESTS) as pool:
-        tainted = {folder.path for folder in compress(folders, pool.map(is_tainted, folders))}
+    tainted = {folder.path for folder in compress(folders, overlapped(is_tainted, folders))}
     erasure = Erasure(store, head, keys, tainted)
     for name, view in head.all_views.items():
         if (current := store.at(view.path_of(view.generation))).manifest.items == (current.rows_of(keys) >= 0).sum():
@@ -88,8 +86,7 @@ def _identify(store: Store, head: Commit, folders: list[Folder], names: Sequence
         keys = folder[schema.LOOKUP_KEYS if schema.LOOKUP_KEYS in folder else schema.KEYS][:]
         return keys[np.isin(keys | SPELLING_MASK, alike)]
 
-    with ThreadPoolExecutor(REQUESTS) as pool:
-        lookup = Lookup.of(np.unique(np.concatenate([head.forgotten_keys, *pool.map(candidates, folders)])))
+    lookup = Lookup.of(np.unique(np.concatenate([head.forgotten_keys, *overlapped(candidates, folders)])))
     rows = {name: lookup.find(own) for name, own in meant.items()}
     return {name: int(lookup.keys[own[own >= 0]][0]) for name, own in rows.items() if (own >= 0).any()}
 

@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 
 StageProgress = Callable[[str, str, int, int], None]  # the stage, its step, tasks done, tasks in all
 
+_PATIENCE_SECONDS = 3  # about what workers take to start
+
 
 @dataclass
 class Run:
@@ -89,7 +91,7 @@ class Run:
     def spare_workers(self, sparing: bool) -> None:
         """Whether a few tasks should run in this process, rather than have workers started for them."""
         if isinstance(executor := self.workspace.executor, LocalWorkers):
-            executor.sparing = sparing
+            executor.sparing, executor.patience = sparing, _PATIENCE_SECONDS if self.previous else 0
 
     def _startup_seconds(self) -> float:
         executor = self.workspace.executor
