@@ -20,7 +20,7 @@ import numpy as np
 import psutil
 from threadpoolctl import threadpool_limits
 
-from docs.sections import line_of, page_of, with_table
+from docs.sections import DOCS, line_of, page_of, with_table
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.evaluate.scores import retrieval
 from lsml_dask.feedback.feedback import Feedback
@@ -30,6 +30,7 @@ from lsml_dask.neighbors.space import Space
 from lsml_dask.settings import GraphOptions
 
 LSML = [sys.executable, "-m", "lsml_dask"]
+FIRST_RELEASE = "df2be47"
 CAPPED = "--workers", 2, "--memory-limit", "1.5GiB"
 RATIOS = "Work", "Peer", "Ours", "Peer's", "Ratio", "Must, aim"
 NO_PAIRS = np.empty((0, 2), int)
@@ -134,6 +135,9 @@ def write_rows(path, header, rows):
 class Watched:
     seconds: float
     peak_bytes: int  # of the largest single process, the client included
+    client_bytes: int
+    cpu_seconds: float  # of all the processes
+    client_seconds: float
     bytes_read: int  # by all the processes, from files and pipes
     output: str
 
@@ -145,26 +149,45 @@ class Watched:
     def peak(self):
         return f"{self.peak_bytes / 2**30:.2f} GiB"
 
+    @property
+    def working_seconds(self):
+        """Of the stages of `lsml index --json`, start-up aside."""
+        return sum(seconds for stage, seconds in self.json["seconds"].items() if stage != "startup")
 
-def watched(*arguments):
+
+def _usage(client):
+    """The measures of `Watched` so far. A parent's counters take in those of its dead children."""
+    members = [client, *client.children(recursive=True)]
+    peaks = [1024 * int(Path(f"/proc/{own.pid}/status").read_text().split("VmHWM:")[1].split()[0]) for own in members]
+    times = [own.cpu_times() for own in members]
+    read = sum(own.io_counters().read_chars for own in members)
+    return max(peaks), peaks[0], sum(sum(own[:4]) for own in times), sum(times[0][:2]), read
+
+
+def watched(*arguments, program=LSML, **options):
     """Run `lsml`. Peaks are the kernel's high-water marks, so none falls between two looks."""
-    began, peak, read = time.perf_counter(), 0, {}
+    began, usage = time.perf_counter(), (0, 0, 0.0, 0.0, 0)
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        process = psutil.Popen([*LSML, *map(str, arguments)], stdout=output, stderr=errors)
+        process = psutil.Popen([*program, *map(str, arguments)], stdout=output, stderr=errors, **options)
         while process.poll() is None:
             with suppress(psutil.Error, OSError, IndexError):
-                for member in [process, *process.children(recursive=True)]:
-                    status = Path(f"/proc/{member.pid}/status").read_text()
-                    peak = max(peak, 1024 * int(status.split("VmHWM:")[1].split()[0]))
-                    if member is not process:  # a parent's counter also takes in those of its dead children
-                        read[member.pid] = member.io_counters().read_chars
+                usage = tuple(map(max, usage, _usage(process)))
             with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
                 process.wait(0.2)
         output.seek(0)
         errors.seek(0)
         if process.returncode:
             sys.exit(errors.read())
-        return Watched(time.perf_counter() - began, peak, sum(read.values()), output.read())
+        return Watched(time.perf_counter() - began, *usage, output.read())
+
+
+@contextmanager
+def first_release():
+    """A folder in which `python -m lsml_dask` is the first release."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=DOCS.parent, check=True, capture_output=True)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+        yield folder
 
 
 @contextmanager

@@ -61,8 +61,8 @@ class Archive:
         store = store or self.store
         before, taught = stored_bytes(store), ("--labels", self.labels, "--method", "lsml")
         os.sync()
-        seconds = watched("index", self.shards / "*.npz", "--store", store, *taught, "--json", *flags).json["seconds"]
-        return Night(sum(seconds.values()) - seconds.get("startup", 0), stored_bytes(store) - before)
+        run = watched("index", self.shards / "*.npz", "--store", store, *taught, "--json", *flags)
+        return Night(run.working_seconds, stored_bytes(store) - before)
 
     def nights(self, change):
         """The median of three."""

@@ -2,16 +2,30 @@
 
 import shutil
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from benchmarks import datasets
-from benchmarks.harness import CAPPED, main, watched, write_rows
+from benchmarks import datasets, recording
+from benchmarks.harness import (
+    CAPPED,
+    FIRST_RELEASE,
+    first_release,
+    learn,
+    main,
+    pair,
+    scores,
+    taught_with,
+    watched,
+    write_rows,
+)
 from lsml_dask.evaluate import sample_labels, sample_pairs
+from lsml_dask.settings import GraphOptions
 
 HEADER = "Work", "Time", "Largest process", "Details"
+SMALL, LARGE, LARGEST = 400_000, 4_000_000, 10_000_000
 
 
 def stages(run):
@@ -22,14 +36,23 @@ def gigabytes(folder):
     return sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file()) / 1e9
 
 
-def vectors(folder, count, labels_a_class=300):
-    """A source, its true labels, and the arguments that index it."""
-    source = Path(folder, f"{count}.npy")
-    labels = datasets.mixed_fashion(source, count)
-    few = sample_labels(labels, labels_a_class)
-    taught = write_rows(Path(folder, "labels.csv"), "id,label", ((row, few[row]) for row in np.flatnonzero(few >= 0)))
-    shutil.rmtree(store := Path(folder, "store"), ignore_errors=True)
-    return labels, ("index", source, "--store", store, "--labels", taught, "--method", "lsml", "--json")
+class Collection:
+    """Vectors of the easy set in a folder, with a few labels."""
+
+    def __init__(self, folder, count, labels_a_class=300):
+        self.source, self.store, self.log = (Path(folder, name) for name in (f"{count}.npy", "store", "steps.json"))
+        self.labels = datasets.mixed_fashion(self.source, count)
+        few = sample_labels(self.labels, labels_a_class)
+        self.taught = write_rows(Path(folder, "few.csv"), "id,label", ((n, few[n]) for n in np.flatnonzero(few >= 0)))
+
+    def index(self, *flags, store=None, **options):
+        """From nothing."""
+        shutil.rmtree(self.store, ignore_errors=True)
+        taught = "--labels", self.taught, "--method", "lsml"
+        return watched("index", self.source, "--store", store or self.store, *taught, "--json", *flags, **options)
+
+    def recorded(self, *flags):
+        return self.index(*flags, program=recording.program(self.log)), recording.read(self.log)
 
 
 def indexed(name, run, store):
@@ -42,57 +65,100 @@ def indexed(name, run, store):
     )
 
 
+@cache
+def side_by_side():
+    """The rows of `growth`, and the measures of the first release and of this one."""
+    rows, runs = [], {"old": [], "new": []}
+    with tempfile.TemporaryDirectory() as folder, first_release() as old:
+        Collection(folder, 20_000).index(cwd=old)  # which compiles its kernels
+        for count in (SMALL, LARGE):
+            runs["old"].append((own := Collection(folder, count)).index(*CAPPED, cwd=old))
+            run, steps = own.recorded(*CAPPED)
+            runs["new"].append(run)
+            rows.append(indexed(f"LSML, {count:,} vectors, 3,000 labels", run, own.store))
+        truth = write_rows(Path(folder, "truth.csv"), "id,label", enumerate(own.labels))
+        run = watched("evaluate", own.store, "--labels", truth, "--json")
+        quality = (f"{when} {pair(run.json[when][n] for n in ('purity@20', 'map'))}" for when in ("before", "after"))
+        rows.append(
+            (f"`evaluate` on the {LARGE:,}, all labelled", f"{run.seconds:.0f} s", run.peak, "; ".join(quality))
+        )
+        run = watched("verify", own.store)
+        rows.append((f"`verify` on the {LARGE:,}", f"{run.seconds:.0f} s", run.peak, ""))
+    return rows, runs["old"], runs["new"], steps
+
+
 def growth(arguments):
     yield HEADER
+    yield from side_by_side()[0]
+
+
+def limits(arguments):
+    _, old, new, steps = side_by_side()
+
+    def both(measure):
+        return (measure(*runs) for runs in (old, new))
+
+    def client_share(small, large):
+        return f"{(large.client_seconds - small.client_seconds) / (large.cpu_seconds - small.cpu_seconds):.1%}"
+
+    def client_bytes(small, large):
+        return f"{(large.client_bytes - small.client_bytes) / (LARGE - SMALL):.0f} B"
+
+    yield f"From {SMALL:,} to {LARGE:,} vectors", f"`{FIRST_RELEASE}`", "Now", "Must, aim"
+    yield "The client's share of the added CPU time, with its scheduler", *both(client_share), "3%, 1%"
+    yield "The client's memory for each added item", *both(client_bytes), "24 B, none"
+    yield "The longest chain of task times, of their sum", "", f"{recording.longest_chain(steps):.1%}", "3%, 1%"
+    before, now = old[1].seconds, new[1].seconds
+    yield "The whole larger run", f"{before:.0f} s", f"{now:.0f} s, {before / now:.2f}× as fast", "1.4×, 2×"
+    yield "Bytes read for each item", *both(lambda _, large: f"{large.bytes_read / LARGE / 1e3:.1f} kB"), "9 kB, 4 kB"
+    yield "The time of ten times the items", *both(lambda small, large: f"{large.seconds / small.seconds:.1f}×"), "12×"
+    yield "The largest process", *both(lambda _, large: large.peak), "1 GiB"
+
+
+@cache
+def largest_run():
     with tempfile.TemporaryDirectory() as folder:
-        store, runs = Path(folder, "store"), []
-        for count in (400_000, 4_000_000):
-            labels, command = vectors(folder, count)
-            runs.append(watched(*command, *CAPPED))
-            yield indexed(f"LSML, {count:,} vectors, 3,000 labels", runs[-1], store)
-        small, large = runs
-        yield (
-            "Ten times the items",
-            f"{large.seconds / small.seconds:.1f}×",
-            "",
-            f"{large.bytes_read / small.bytes_read:.1f}× the bytes read, "
-            f"{large.json['tasks'] / small.json['tasks']:.1f}× the tasks",
-        )
-        run = watched(
-            "evaluate",
-            store,
-            "--labels",
-            write_rows(Path(folder, "truth.csv"), "id,label", enumerate(labels)),
-            "--json",
-        )
-        quality = "; ".join(
-            f"{when} {run.json[when]['purity@20']:.3f} / {run.json[when]['map']:.3f}" for when in ("before", "after")
-        )
-        yield "`evaluate` on the 4,000,000, all labelled", f"{run.seconds:.0f} s", run.peak, quality
-        run = watched("verify", store)
-        yield "`verify` on the 4,000,000", f"{run.seconds:.0f} s", run.peak, ""
+        run, steps = (own := Collection(folder, LARGEST)).recorded(*CAPPED)
+        return indexed(f"LSML, {LARGEST:,} vectors, 3,000 labels", run, own.store), run, steps
 
 
-def working_seconds(run):
-    return sum(run.json["seconds"].values()) - run.json["seconds"]["startup"]
+def largest(arguments):
+    row, run, _ = largest_run()
+    yield *HEADER, "The client"
+    yield *row, f"{run.client_bytes / 2**30:.2f} GiB; {run.client_seconds / run.cpu_seconds:.1%} of the CPU time"
+
+
+def projection(arguments):
+    _, run, steps = largest_run()
+    runs = steps, [step.scaled(10) for step in steps]
+    yield "Workers", "10 million, replayed", "100 million, extrapolated"
+    for count in (1, 2, 16, 128, 1024):
+        seconds = [(recording.replay(own, count), recording.replay(own, 1)) for own in runs]
+        cells = [f"{own:,.0f} s" + f", {alone / own:.0f}× one worker" * (count > 2) for own, alone in seconds]
+        yield f"{count:,}", cells[0] + f" (measured: {run.working_seconds:.0f} s)" * (count == 2), cells[1]
 
 
 def workers(arguments):
-    """The median of three runs each, taken in turn."""
-    yield HEADER
+    """The median of three runs each, taken in turn. Each is also foretold from the tasks of the other."""
     with tempfile.TemporaryDirectory() as folder:
-        command, runs = vectors(folder, 400_000)[1], {1: [], 2: []}
+        own, runs = Collection(folder, SMALL), {1: [], 2: []}
         for count in 3 * [1, 2]:
-            shutil.rmtree(Path(folder, "store"), ignore_errors=True)
-            runs[count].append(watched(*command, "--workers", count))
-    one, two = (sorted(own, key=working_seconds)[1] for own in runs.values())
-    for name, run in (("one worker", one), ("two workers", two)):
-        yield f"400,000 vectors, {name}", f"{run.seconds:.0f} s", run.peak, stages(run)
-    ratio, whole = working_seconds(one) / working_seconds(two), one.seconds / two.seconds
-    yield "Two workers against one", f"{ratio:.2f}×", "", f"start-up aside; {whole:.2f}× for the whole command"
-    with tempfile.TemporaryDirectory() as folder:
-        run = watched(*vectors(folder, 400_000, 3000)[1], "--workers", 2)
-    yield "Two workers, with 30,000 labels and not 3,000", f"{run.seconds:.0f} s", run.peak, stages(run)
+            runs[count].append(own.recorded("--workers", count))
+        many = Collection(folder, SMALL, 3000).index("--workers", 2)
+    (one, by_one), (two, by_two) = (sorted(own, key=lambda run: run[0].working_seconds)[1] for own in runs.values())
+    yield f"{SMALL:,} vectors", "Measured", "Replayed from one worker's tasks", "Replayed from two workers' tasks"
+    for count, name, run in ((1, "One worker", one), (2, "Two workers", two)):
+        yield name, f"{run.working_seconds:.1f} s", *(f"{recording.replay(s, count):.1f} s" for s in (by_one, by_two))
+    yield "Two against one", f"{one.working_seconds / two.working_seconds:.2f}×", "", ""
+    yield "Two workers, with 30,000 labels and not 3,000", f"{many.working_seconds:.1f} s", "", ""
+
+
+def regions(arguments):
+    vectors, labels = datasets.fashion()
+    taught = taught_with(sample_labels(labels, 300))
+    yield "Fashion-MNIST (60,000), 3,000 labels", "Purity@20 / mAP"
+    for name, rows in (("One region", 60_000), ("Regions of 8,192", 8192), ("Regions of 1,024", 1024)):
+        yield name, pair(scores(learn(vectors, taught, "lsml", GraphOptions(region_rows=rows))[0], labels, taught))
 
 
 def smooth_metric(arguments):
@@ -127,4 +193,4 @@ def files(arguments):
 
 
 if __name__ == "__main__":
-    main(__doc__, [growth, workers, smooth_metric, files])
+    main(__doc__, [growth, limits, largest, projection, workers, regions, smooth_metric, files])

@@ -11,6 +11,7 @@ import random
 import tempfile
 import time
 from collections import Counter
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from lsml_dask.storage.collect import collect
 from lsml_dask.storage.locations import open_files
 from lsml_dask.storage.store import Store
 from lsml_dask.storage.verify import verify
+from tests import servers
 
 FIXTURE = Path(__file__).parents[1] / "tests/fixtures/format-1-shards"
 ROUNDS_A_STORE = 12
@@ -136,9 +138,12 @@ def soak(goal, folder, location):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=1000, help="go on until this many kills and lost races")
-    parser.add_argument("--bucket", help="an empty s3:// URL to keep the stores at, in place of a temporary folder")
+    parser.add_argument("--s3", action="store_true", help="keep the stores on a SeaweedFS server of its own")
     parser.add_argument("--dry-run", action="store_true", help="print the table, and leave the docs as they are")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        rows = soak(arguments.faults, Path(temporary), arguments.bucket or f"{temporary}/stores")
-        publish("soak_s3" if arguments.bucket else "soak", rows, "", arguments.dry_run)
+    with tempfile.TemporaryDirectory() as temporary, ExitStack() as stack:
+        if arguments.s3:
+            endpoint = stack.enter_context(servers.seaweed(Path(temporary), "stores"))
+            os.environ |= servers.S3_KEYS | {"AWS_ENDPOINT_URL": endpoint}
+        rows = soak(arguments.faults, Path(temporary), "s3://stores" if arguments.s3 else f"{temporary}/stores")
+        publish("soak_s3" if arguments.s3 else "soak", rows, "", arguments.dry_run)

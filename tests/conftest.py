@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, settings
 from lsml_dask import cli
 from lsml_dask.compute.cluster import local_client
 from tests import servers
-from tests.support import ROOT, add_photos, index, is_listening, write_pairs
+from tests.support import ROOT, add_photos, index, write_pairs
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
@@ -93,12 +93,8 @@ def lsml(capsys, monkeypatch):
 
 @pytest.fixture(scope="session")
 def s3_server(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("s3")
-    candidates = range(18300, 19000, 10)
-    port = next(p for p in candidates if not any(is_listening(p + i + j) for i in range(4) for j in (0, 10000)))
-    with servers.running(servers.seaweed_command(folder, "127.0.0.1", port), folder / "log"):
-        servers.create_bucket(f"http://127.0.0.1:{port}", "tests")
-        yield f"http://127.0.0.1:{port}"
+    with servers.seaweed(tmp_path_factory.mktemp("s3"), "tests") as endpoint:
+        yield endpoint
 
 
 @pytest.fixture

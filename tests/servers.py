@@ -1,6 +1,7 @@
 """Real servers for the tests marked `external`. A missing program fails the test; it never skips it."""
 
 import json
+import random
 import shutil
 import subprocess
 from contextlib import contextmanager, suppress
@@ -8,7 +9,7 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 
-from tests.support import kill_tree, wait_until
+from tests.support import is_listening, kill_tree, wait_until
 
 S3_KEYS = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummysecret", "AWS_REGION": "us-east-1"}
 
@@ -38,6 +39,16 @@ def seaweed_command(folder, address, port):
         *(f"-master.port={port + 1}", f"-volume.port={port + 2}", f"-filer.port={port + 3}"),
         *("-s3", f"-s3.port={port}", "-s3.port.iceberg=0", f"-s3.config={folder / 's3.json'}"),
     ]
+
+
+@contextmanager
+def seaweed(folder, bucket):
+    """The endpoint of an S3 server on loopback that has this bucket."""
+    candidates = random.SystemRandom().sample(range(18300, 19000, 10), 70)  # another process may be looking too
+    port = next(p for p in candidates if not any(is_listening(p + i + j) for i in range(4) for j in (0, 10000)))
+    with running(seaweed_command(folder, "127.0.0.1", port), folder / "log"):
+        create_bucket(f"http://127.0.0.1:{port}", bucket)
+        yield f"http://127.0.0.1:{port}"
 
 
 def create_bucket(endpoint, name, prefix=()):

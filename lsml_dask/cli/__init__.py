@@ -53,6 +53,7 @@ def _stop(number: int, _: object) -> NoReturn:
 def main() -> None:
     logger = logging.getLogger("lsml_dask")
     logger.handlers, logger.propagate = [WarningHandler()], False
+    logging.getLogger("distributed.client").disabled = True  # the run says in one line that its scheduler is lost
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _stop)

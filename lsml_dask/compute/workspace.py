@@ -129,7 +129,8 @@ class Workspace:
 
     def light_parts(self, length: int, row_bytes: int = 8) -> list[slice]:
         """For tasks that only copy or sort, where a small part would cost more to schedule than to run."""
-        return spans(length, self.graph.part_rows or power_of_two(min(_MAX_LIGHT_ROWS, BLOCK_BYTES // row_bytes)))
+        most = min(_MAX_LIGHT_ROWS, BLOCK_BYTES // max(row_bytes, 1))
+        return spans(length, self.graph.part_rows or power_of_two(most))
 
     def table(self, shape: tuple[int, ...], dtype: DTypeLike, parts: Sequence[slice] | None = None) -> WritableTable:
         """An empty table, to be written in whole parts. Its files go when this object does."""

@@ -47,7 +47,8 @@ class Merged(Chunked):
         self, interleaving: Interleaving, tables: Sequence[Table], finish: Callable[[Array], Array], cached: bool
     ) -> None:
         length = int(interleaving.starts[-1])
-        self.shape, self.dtype, self.chunk_rows = (length, *tables[0].shape[1:]), tables[0].dtype, _CHUNK_ROWS
+        self.shape, self.dtype = (length, *tables[0].shape[1:]), tables[0].dtype
+        self.starts, self.remote = range(0, length, _CHUNK_ROWS), getattr(tables[0], "remote", False)
 
         def load(chunk: int) -> Array:
             positions = np.arange(chunk * _CHUNK_ROWS, min((chunk + 1) * _CHUNK_ROWS, length))

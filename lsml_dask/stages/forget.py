@@ -16,7 +16,6 @@ from lsml_dask.ids import SPELLING_MASK, Lookup, keys_of
 from lsml_dask.numbering import Numbering
 from lsml_dask.search.finding import spellings
 from lsml_dask.search.gathered import stored_members
-from lsml_dask.storage.overlap import overlapped
 from lsml_dask.stages.compaction import pruned
 from lsml_dask.stages.deltas import write_changes
 from lsml_dask.stages.place import nothing_placed
@@ -27,6 +26,7 @@ from lsml_dask.storage.commits import DELTAS, GENERATIONS, SEGMENTS, WORK, Commi
 from lsml_dask.storage.folders import Folder
 from lsml_dask.storage.generations import Delta, Generation
 from lsml_dask.storage.manifests import Counts
+from lsml_dask.storage.overlap import overlapped
 from lsml_dask.storage.runs import announced, live_runs
 from lsml_dask.storage.segments import Segment
 from lsml_dask.storage.store import Store

@@ -5,7 +5,9 @@ import os
 import signal
 import sys
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 
@@ -62,7 +64,8 @@ def test_a_cluster_with_no_running_worker_ends_the_run_after_a_warning(fate, bri
     def pause(dask_worker):
         dask_worker.memory_manager.memory_pause_fraction = 1e-6
 
-    with cluster_of(1, processes=False, protocol="tcp", memory_limit="1TB") as client:
+    pausing = dask.config.set({"distributed.worker.memory.pause": 0.8})  # the shared local cluster turns that off
+    with pausing, cluster_of(1, processes=False, protocol="tcp", memory_limit="1TB") as client:
         results = Cluster(client, worker_timeout=1).map(abs, range(10_000))
         assert next(results) == 0
         client.cluster.scale(0) if fate == "lost" else client.run(pause)
@@ -96,15 +99,19 @@ def test_more_tasks_are_sent_once_more_workers_have_joined(brisk):
 @pytest.mark.parametrize("victim", ["scheduler", "command"])
 def test_a_lost_scheduler_or_ctrl_c_is_one_message(victim, tmp_path, store):
     source, address = add_photos(tmp_path / "photos", range(60)), f"tcp://127.0.0.1:{(port := free_port())}"
-    slow, dask = with_hostile_decoder(tmp_path) | {"DAWDLE": "0.2"}, [sys.executable, "-m", "dask"]
+    slow, program = with_hostile_decoder(tmp_path) | {"DAWDLE": "0.2"}, [sys.executable, "-m", "dask"]
     flags = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"
     with ExitStack() as stack:
         if victim == "scheduler":
-            scheduler = stack.enter_context(running([*dask, "scheduler", "--port", port, *flags], tmp_path / "1.log"))
-            worker = [*dask, "worker", address, "--no-nanny", "--nthreads", 1, *flags]
+            scheduler = stack.enter_context(
+                running([*program, "scheduler", "--port", port, *flags], tmp_path / "1.log")
+            )
+            worker = [*program, "worker", address, "--no-nanny", "--nthreads", 1, *flags]
             stack.enter_context(running(worker, tmp_path / "2.log", env=slow))
         where = ("--scheduler", address) if victim == "scheduler" else ("--workers", 1)
-        run = start("index", source, "--store", store, "--chunk-size", 2, *where, env=slow, start_new_session=True)
+        heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a job in the background ignores it
+        own = {"env": slow, "start_new_session": True, "preexec_fn": heeding}
+        run = start("index", source, "--store", store, "--chunk-size", 2, *where, **own)
         wait_until(lambda: sealed_rows(store), pause=0.1)
         family = run.children(recursive=True)
         scheduler.kill() if victim == "scheduler" else os.killpg(run.pid, signal.SIGINT)  # as a terminal does

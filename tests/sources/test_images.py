@@ -162,7 +162,7 @@ def test_bad_files_are_listed_and_tried_again_only_when_they_change(photos, stor
 
     steps = []
     again = index(photos, store, progress=lambda stage, step, *_: steps.append(step))
-    assert (again.committed, again.skipped, any(steps)) == (False, 5, False)
+    assert (again.committed, again.skipped, "decode" in steps) == (False, 5, False)
     picture(77).save(photos / "cut.jpg")
     mended = index(photos, store)
     assert (mended.added, mended.decoded, mended.skipped) == (1, 1, 4)

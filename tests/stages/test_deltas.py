@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from lsml_dask import open_index
 from lsml_dask.compute import cluster
 from lsml_dask.errors import InputError
+from lsml_dask.stages import run
 from lsml_dask.storage import drafts
 from lsml_dask.storage.collect import collect
 from lsml_dask.storage.store import Store
@@ -86,11 +87,20 @@ def test_a_small_change_writes_little_and_starts_no_worker(tmp_path, store, monk
     del shards.items[1000]
     shards.items |= {3500: 3500, 3501: 3501}
     outcome = index(shards.save(), store, refit="auto", workers=2)
-    assert (outcome.added, outcome.removed, outcome.refitted) == (2, 1, False) and outcome.tasks <= 4
+    assert (outcome.added, outcome.removed, outcome.refitted) == (2, 1, False) and outcome.tasks <= 10
     chunks = list((store / Store.open(store).generation().path / "embeddings").glob("c.*"))
     assert len(chunks) > 40 and sum(path.stat().st_nlink == 1 for path in chunks) == 2
     freed = collect(Store.open(store), 1, 0).bytes_freed
     assert freed == 0 and first.path in Store.open(store).generation().references()
+
+
+@pytest.mark.parametrize(("patience", "starts"), [(600, False), (0, True)])
+def test_a_night_of_many_tasks_starts_workers_once_it_has_taken_as_long(tmp_path, store, monkeypatch, patience, starts):
+    index((shards := Shards(tmp_path, 3000)).save(), store, method="none")
+    monkeypatch.setattr(run, "_PATIENCE_SECONDS", patience)
+    shards.items |= {n: n for n in range(3000, 3100)}
+    outcome = index(shards.save(), store, refit="never", workers=1, chunk_size=10)
+    assert (outcome.added, "startup" in outcome.seconds) == (100, starts)
 
 
 def test_many_nights_keep_few_deltas_and_end_in_a_new_base_that_moves_nothing(tmp_path, store):

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 from lsml_dask import LSML, open_index
+from lsml_dask.compute.scratch import ScratchTable
+from lsml_dask.compute.workspace import Threads
 from lsml_dask.evaluate import purity_curve, sample_labels, sample_pairs
 from lsml_dask.methods.registry import METHODS
 from lsml_dask.neighbors import centroids
@@ -30,6 +32,7 @@ from tests.support import (
 
 POINTS, LABELS = blobs(900, spread=1.8)
 FEW = sample_labels(LABELS, 25)
+SMALL_REGIONS = {"graph": SMALL_CELLS["graph"] | {"region_rows": 200}}
 
 
 @pytest.fixture
@@ -62,7 +65,7 @@ def test_a_script_needs_no_main_guard(photos, tmp_path):
     assert subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True).stdout == "30\n"
 
 
-@pytest.mark.parametrize("layout", [None, SMALL_CELLS], ids=["exact", "cells"])
+@pytest.mark.parametrize("layout", [None, SMALL_REGIONS], ids=["exact", "regions"])
 def test_workers_and_chunk_sizes_change_nothing(vectors, tmp_path, client, layout):
     source, taught = vectors
     ways = [{"chunk_size": 900}, {"chunk_size": 97, "client": client}]
@@ -92,6 +95,44 @@ def test_cells_and_districts_keep_the_quality_of_exact_search(vectors, tmp_path,
     opened = open_index(tmp_path / "cells")
     found = [[int(result.id) for result in opened.query(id=row)] for row in range(900)]
     assert overlap(found, nearest(matrix(tmp_path / "cells"), 20)) > 0.95
+
+
+def test_the_seams_between_regions_cost_little(vectors, tmp_path):
+    source, taught = vectors
+    for name, layout in (("one", SMALL_CELLS), ("five", SMALL_REGIONS)):
+        index(source, tmp_path / name, method="lsml", set=layout, **taught)
+    one, five = matrix(tmp_path / "one"), matrix(tmp_path / "five")
+    assert 0 < np.linalg.norm(five - one) < 0.25 * np.linalg.norm(one - matrix(tmp_path / "one", schema.FEATURES))
+    assert purity_curve(five, LABELS)[-1] > purity_curve(one, LABELS)[-1] - 0.01
+
+
+@pytest.mark.parametrize("method", ["lsml", "s3ml"])
+def test_no_task_reads_more_as_the_collection_grows(tmp_path, monkeypatch, method):
+    """The most that one task reads of its tables, with four times the items in parts of the same size."""
+    read, sizes = ScratchTable.read, []
+
+    def counted(*arguments):
+        sizes[-1] += (rows := read(*arguments)).nbytes
+        return rows
+
+    def one_by_one(self, function, jobs, *shared):
+        for job in jobs:
+            sizes.append(0)
+            result = function(job, *shared)
+            sizes.append(0)  # the client's
+            yield result
+
+    def most_read(count):
+        sizes[:] = [0]
+        np.save(source := tmp_path / f"{count}.npy", np.random.default_rng(0).random((count, 2)))
+        layout = {"graph": {"exact_below": 1, "cell_rows": 256, "part_rows": 1024, "region_rows": 1024}}
+        index(source, tmp_path / str(count), method=method, pairs=tmp_path / "pairs.csv", set=layout)
+        return max(sizes)
+
+    monkeypatch.setattr(ScratchTable, "read", counted)
+    monkeypatch.setattr(Threads, "map", one_by_one)
+    (tmp_path / "pairs.csv").write_text("".join(f"{n},{n + 1}\n" for n in range(0, 40, 2)))
+    assert most_read(32768) < 1.5 * most_read(8192)
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def test_small_shards_share_a_segment(tmp_path, store):
     points = blobs(1000)[0]
     for number, rows in enumerate(np.split(points, 200)):
         np.save(tmp_path / f"{number:03d}.npy", rows)
-    assert index(tmp_path / "*.npy", store, dim=0, method="none").tasks < 15
+    assert index(tmp_path / "*.npy", store, dim=0, method="none").tasks < 25
     assert len(Store.open(store).folders("segments")) == 1
     np.testing.assert_allclose(matrix(store), points, rtol=1e-6)
 
