@@ -25,7 +25,7 @@ coverage: .venv/installed-dev
 
 # These need server programs, a browser, a model and root. .ci/run installs the programs.
 test-external: .venv/installed-dev-all
-	$(BIN)/pytest -m external
+	$(BIN)/pytest -n 2 --dist loadfile -m external
 
 test-all: test test-external
 

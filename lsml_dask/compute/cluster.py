@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -107,6 +108,7 @@ def local_client(workers: int, memory_limit: int = 0) -> Iterator["Client"]:
 
 
 def _warm_up(module: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C reaches every process, and the client stops its workers
     import_module(module)
     gc.freeze()  # or every full collection walks all that was just imported
 
