@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Importing the job compiles its kernels.
-COMPILE := $(BIN)/python -c "import lsml_dask.stages.job"
+COMPILE := $(BIN)/python -m compileall -q lsml_dask storage flows && $(BIN)/python -c "import lsml_dask.stages.job"
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin:$(CURDIR)/.tools/node_modules/.bin
 
 .PHONY: coverage demo install lint test test-all test-external

@@ -25,7 +25,7 @@ from lsml_dask.evaluate import sample_labels, sample_pairs
 from lsml_dask.settings import GraphOptions
 
 HEADER = "Work", "Time", "Largest process", "Details"
-SMALL, LARGE, LARGEST = 400_000, 4_000_000, 10_000_000
+SMALL, LARGE = 400_000, 4_000_000
 
 
 def stages(run):
@@ -66,34 +66,33 @@ def indexed(name, run, store):
 
 
 @cache
-def side_by_side():
-    """The rows of `growth`, and the measures of the first release and of this one."""
-    rows, runs = [], {"old": [], "new": []}
-    with tempfile.TemporaryDirectory() as folder, first_release() as old:
-        Collection(folder, 20_000).index(cwd=old)  # which compiles its kernels
+def this_release():
+    """The rows of `growth`, its two runs, and the steps of the larger."""
+    rows, runs = [], []
+    with tempfile.TemporaryDirectory() as folder:
         for count in (SMALL, LARGE):
-            runs["old"].append((own := Collection(folder, count)).index(*CAPPED, cwd=old))
-            run, steps = own.recorded(*CAPPED)
-            runs["new"].append(run)
+            run, steps = (own := Collection(folder, count)).recorded(*CAPPED)
+            runs.append(run)
             rows.append(indexed(f"LSML, {count:,} vectors, 3,000 labels", run, own.store))
         truth = write_rows(Path(folder, "truth.csv"), "id,label", enumerate(own.labels))
         run = watched("evaluate", own.store, "--labels", truth, "--json")
-        quality = (f"{when} {pair(run.json[when][n] for n in ('purity@20', 'map'))}" for when in ("before", "after"))
-        rows.append(
-            (f"`evaluate` on the {LARGE:,}, all labelled", f"{run.seconds:.0f} s", run.peak, "; ".join(quality))
-        )
+        found = "; ".join(f"{at} {pair(run.json[at][n] for n in ('purity@20', 'map'))}" for at in ("before", "after"))
+        rows.append((f"`evaluate` on the {LARGE:,}, all labelled", f"{run.seconds:.0f} s", run.peak, found))
         run = watched("verify", own.store)
         rows.append((f"`verify` on the {LARGE:,}", f"{run.seconds:.0f} s", run.peak, ""))
-    return rows, runs["old"], runs["new"], steps
+    return rows, runs, steps
 
 
 def growth(arguments):
     yield HEADER
-    yield from side_by_side()[0]
+    yield from this_release()[0]
 
 
 def limits(arguments):
-    _, old, new, steps = side_by_side()
+    _, new, steps = this_release()
+    with tempfile.TemporaryDirectory() as folder, first_release() as code:
+        counts = 20_000, SMALL, LARGE  # the first compiles its kernels
+        old = [Collection(folder, count).index(*CAPPED, cwd=code) for count in counts][1:]
 
     def both(measure):
         return (measure(*runs) for runs in (old, new))
@@ -115,23 +114,10 @@ def limits(arguments):
     yield "The largest process", *both(lambda _, large: large.peak), "1 GiB"
 
 
-@cache
-def largest_run():
-    with tempfile.TemporaryDirectory() as folder:
-        run, steps = (own := Collection(folder, LARGEST)).recorded(*CAPPED)
-        return indexed(f"LSML, {LARGEST:,} vectors, 3,000 labels", run, own.store), run, steps
-
-
-def largest(arguments):
-    row, run, _ = largest_run()
-    yield *HEADER, "The client"
-    yield *row, f"{run.client_bytes / 2**30:.2f} GiB; {run.client_seconds / run.cpu_seconds:.1%} of the CPU time"
-
-
 def projection(arguments):
-    _, run, steps = largest_run()
-    runs = steps, [step.scaled(10) for step in steps]
-    yield "Workers", "10 million, replayed", "100 million, extrapolated"
+    _, (_, run), steps = this_release()
+    runs = steps, [step.scaled(25) for step in steps]
+    yield "Workers", "4 million, replayed", "100 million, extrapolated"
     for count in (1, 2, 16, 128, 1024):
         seconds = [(recording.replay(own, count), recording.replay(own, 1)) for own in runs]
         cells = [f"{own:,.0f} s" + f", {alone / own:.0f}× one worker" * (count > 2) for own, alone in seconds]
@@ -193,4 +179,4 @@ def files(arguments):
 
 
 if __name__ == "__main__":
-    main(__doc__, [growth, limits, largest, projection, workers, regions, smooth_metric, files])
+    main(__doc__, [growth, projection, limits, workers, regions, smooth_metric, files])

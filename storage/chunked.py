@@ -10,6 +10,8 @@ import numpy as np
 from lsml_dask.arrays import Array, Rows, groups
 from lsml_dask.storage.overlap import overlapped
 
+_MANY_CHUNKS = 32
+
 
 class Chunked:
     """A table kept in chunks, of which a subclass can read one."""
@@ -18,6 +20,7 @@ class Chunked:
     dtype: np.dtype[Any]
     starts: Sequence[int]  # the first row of each chunk
     remote = False  # if so, the chunks of one request are read at once
+    packed = False  # if so, they are when they are many, since unpacking leaves Python's lock free
 
     def read(self, chunk: int, rows: Rows) -> Array:
         """Rows of one chunk, numbered from its start."""
@@ -45,5 +48,6 @@ class Chunked:
             chunk, where = group
             out[where] = self.read(chunk, flat[where] - starts[chunk])
 
-        overlapped(fill, groups(numbers), self.remote)
+        needed = list(groups(numbers))
+        overlapped(fill, needed, self.remote or (self.packed and len(needed) >= _MANY_CHUNKS))
         return out.reshape(*rows.shape, *self.shape[1:])

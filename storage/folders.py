@@ -132,6 +132,7 @@ class StoredArray(Chunked):
         )
         self.starts = range(0, self.shape[0], self.chunk_rows)
         shape, dtype, first = array.chunks, self.dtype, type(self.codecs[0])
+        self.packed = first is BloscCodec
 
         def load(chunk: int) -> Any:
             if first not in (Crc32cCodec, BloscCodec):

@@ -10,10 +10,10 @@ R = TypeVar("R")
 REQUESTS = 16
 
 
-def overlapped(function: Callable[[T], R], items: Iterable[T], remote: bool = True) -> list[R]:
-    """The result for each item, in order. On a disk, threads would cost more than they save."""
+def overlapped(function: Callable[[T], R], items: Iterable[T], at_once: bool = True) -> list[R]:
+    """The result for each item, in order. On a disk, threads mostly cost more than they save."""
     items = list(items)
-    if not remote or len(items) < 2:
+    if not at_once or len(items) < 2:
         return [function(item) for item in items]
     with ThreadPoolExecutor(REQUESTS) as pool:
         return list(pool.map(function, items))

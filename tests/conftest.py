@@ -19,6 +19,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # in a background job it is ignored, and children inherit that
 
 
 @pytest.fixture(scope="session")

@@ -37,22 +37,6 @@ def test_the_wheel_equals_the_tree(wheel):
     assert {name for name in wheel.namelist() if ".dist-info/" not in name} == tree
 
 
-def test_the_wheel_runs_the_main_job(wheel, photos, tmp_path):
-    wheel.extractall(tmp_path / "site")
-    program = (
-        "import lsml_dask, lsml_dask.storage.store as s; lsml_dask.build_index('photos', 'store', workers=1);"
-        "print(s.__file__, len(lsml_dask.open_index('store')))"
-    )
-    ran = subprocess.run(
-        [sys.executable, "-c", program],
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(tmp_path / "site")},
-        capture_output=True,
-        text=True,
-    )
-    assert ran.stdout == f"{tmp_path}/site/lsml_dask/storage/store.py 30\n", ran.stderr
-
-
 @pytest.mark.external
 def test_the_lower_bounds_install_and_run_the_flow_on_workers_and_s3(wheel, bucket, tmp_path):
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]

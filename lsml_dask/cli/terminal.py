@@ -60,7 +60,10 @@ def progress_bars() -> Iterator[Callable[[str, str, int, int], None]]:
     from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
     columns = TextColumn("{task.description:<10}"), BarColumn(), TimeElapsedColumn(), TextColumn("{task.fields[step]}")
-    bars = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+    console = Console(stderr=True)
+    bars = Progress(
+        *columns, console=console, redirect_stdout=False, auto_refresh=console.is_terminal, refresh_per_second=4
+    )
     tasks: dict[str, TaskID] = {}
 
     def report(stage: str, step: str, done: int, total: int) -> None:

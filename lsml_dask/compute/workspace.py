@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Protocol, TypeVar
 
@@ -102,16 +102,21 @@ class Workspace:
     seed: int = 0
     progress: Progress | None = None
     tasks: int = 0  # run so far
+    # If given, a dropped table's files wait here for the next step, and what is left is the owner's to remove.
+    unused: deque[Scratch] | None = None
 
     def map(self, step: str, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
         if not jobs:
             return
         report = self.progress or (lambda *_: None)
         report(step, 0, len(jobs))
-        for done, result in enumerate(self.executor.map(function, jobs, *shared), 1):
-            self.tasks += 1
-            report(step, done, len(jobs))
-            yield result
+        with ThreadPoolExecutor(1) as cleaner:  # so that no worker waits for files to be deleted
+            while self.unused:
+                cleaner.submit(_discard, self.unused.popleft())
+            for done, result in enumerate(self.executor.map(function, jobs, *shared), 1):
+                self.tasks += 1
+                report(step, done, len(jobs))
+                yield result
 
     def run(self, step: str, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> list[T]:
         return list(self.map(step, function, jobs, *shared))
@@ -138,7 +143,7 @@ class Workspace:
             return np.empty(shape, dtype)
         folder = self.scratch.folder()
         table = folder.table(shape, np.dtype(dtype), spans(shape[0], self.part_rows(shape)) if parts is None else parts)
-        weakref.finalize(table, _discard, folder.files, folder.path)
+        self._tie(folder, table)
         return table
 
     def shelf(self) -> Shelf:
@@ -146,8 +151,11 @@ class Workspace:
         if self.scratch is None:
             return _InMemory()
         folder = self.scratch.folder()
-        weakref.finalize(folder, _discard, folder.files, folder.path)
+        self._tie(replace(folder), folder)
         return folder
+
+    def _tie(self, folder: Scratch, owner: object) -> None:
+        weakref.finalize(owner, _discard if self.unused is None else self.unused.append, folder)
 
     def share(self, table: Table) -> Table:
         """Put a table that this process holds where tasks can read it, so that it does not travel with each."""
@@ -164,6 +172,6 @@ def power_of_two(most: int) -> int:
     return 1 << (max(most, 1).bit_length() - 1)
 
 
-def _discard(files: Any, path: str) -> None:
+def _discard(folder: Scratch) -> None:
     with suppress(OSError):  # the run's work folder is removed in any case
-        files.delete(path)
+        folder.files.delete(folder.path)

@@ -4,6 +4,7 @@ import glob
 import logging
 import os
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -122,7 +123,7 @@ def open_run(
             f"the store {store.url}": f"{store.url}/{scratch.path}/{HEARTBEAT}",
         }
         executor = open_executor(stack, request, client, needed, f"{__package__}.job")
-        workspace = Workspace(executor, scratch, resolved.graph, resolved.settings.seed or 0)
+        workspace = Workspace(executor, scratch, resolved.graph, resolved.settings.seed or 0, unused=deque())
         try:
             yield Run(source, store, request, head, previous, resolved.settings, resolved.chain, workspace, progress)
         except (DamagedStore, FileNotFoundError):

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 from contextlib import ExitStack, contextmanager
-from functools import partial
 
 import dask
 import pytest
@@ -109,9 +108,7 @@ def test_a_lost_scheduler_or_ctrl_c_is_one_message(victim, tmp_path, store):
             worker = [*program, "worker", address, "--no-nanny", "--nthreads", 1, *flags]
             stack.enter_context(running(worker, tmp_path / "2.log", env=slow))
         where = ("--scheduler", address) if victim == "scheduler" else ("--workers", 1)
-        heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a job in the background ignores it
-        own = {"env": slow, "start_new_session": True, "preexec_fn": heeding}
-        run = start("index", source, "--store", store, "--chunk-size", 2, *where, **own)
+        run = start("index", source, "--store", store, "--chunk-size", 2, *where, env=slow, start_new_session=True)
         wait_until(lambda: sealed_rows(store), pause=0.1)
         family = run.children(recursive=True)
         scheduler.kill() if victim == "scheduler" else os.killpg(run.pid, signal.SIGINT)  # as a terminal does

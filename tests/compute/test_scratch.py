@@ -1,3 +1,5 @@
+from collections import deque
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -37,3 +39,12 @@ def test_a_table_takes_its_files_with_it(workspace, tmp_path):
     assert list((tmp_path / "work").iterdir())
     del table
     assert not list((tmp_path / "work").iterdir())
+
+
+def test_in_a_run_they_go_during_the_next_step_since_a_finalizer_must_not_wait_for_a_server(workspace, tmp_path):
+    workspace.unused = deque()
+    kept, dropped = (workspace.share(np.ones((3, 3))) for _ in range(2))
+    del dropped
+    assert len(list((tmp_path / "work").iterdir())) == 2
+    workspace.run("any", abs, [1])
+    assert len(list((tmp_path / "work").iterdir())) == 1 and kept[:].all()
