@@ -1,4 +1,4 @@
-"""Memory and growth of the command on millions of items. It needs about 45 GB of temporary disk."""
+"""Memory and growth of the command on millions of items. It needs about 25 GB of temporary disk."""
 
 import shutil
 import tempfile
@@ -147,16 +147,16 @@ def regions(arguments):
         yield name, pair(scores(learn(vectors, taught, "lsml", GraphOptions(region_rows=rows))[0], labels, taught))
 
 
-def smooth_metric(arguments):
+def smooth_metric(arguments, count=250_000):
     yield HEADER
     with tempfile.TemporaryDirectory() as folder:
         source, store = Path(folder, "images.npy"), Path(folder, "store")
-        datasets.shifted_fashion(1_000_000, np.lib.format.open_memmap(source, "w+", "u1", (1_000_000, 32, 32))).flush()
+        datasets.shifted_fashion(count, np.lib.format.open_memmap(source, "w+", "u1", (count, 32, 32))).flush()
         pairs = write_rows(
-            Path(folder, "pairs.csv"), "a,b", sample_pairs(np.resize(datasets.fashion_images()[1], 1_000_000), 3000)
+            Path(folder, "pairs.csv"), "a,b", sample_pairs(np.resize(datasets.fashion_images()[1], count), 3000)
         )
         run = watched("index", source, "--store", store, "--pairs", pairs, "--method", "2dsml", "--json", *CAPPED)
-        yield indexed("2DSML, 1,000,000 images of 32×32", run, store)
+        yield indexed(f"2DSML, {count:,} images of 32×32", run, store)
 
 
 def files(arguments):

@@ -1,17 +1,25 @@
 """The methods' own work beside its peers, in the same run and on the same cores."""
 
+import shutil
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks import datasets
+from benchmarks.clicks import judged, prepared
 from benchmarks.harness import (
+    FIRST_RELEASE,
     RATIOS,
     best_in_turn,
     best_seconds,
+    first_release,
     main,
     one_core,
     taught_with,
+    watched,
+    write_rows,
 )
 from lsml_dask import LSML
 from lsml_dask.arrays import spans
@@ -103,5 +111,44 @@ def kernels(arguments):
         yield from case(arguments)
 
 
+def _teaching(folder, labels, taught):
+    """The flags that give this feedback."""
+    if len(taught.labelled):
+        return "--labels", write_rows(folder / "labels.csv", "id,label", ((n, labels[n]) for n in taught.labelled))
+    rows = [*((*own, 1) for own in taught.similar), *((*own, 0) for own in taught.dissimilar)]
+    return "--pairs", write_rows(folder / "pairs.csv", "a,b,similar", rows)
+
+
+def auto(arguments):
+    """Choosing and then fitting, as the better of two runs in turn."""
+    yield "`auto` on", f"`{FIRST_RELEASE}`", "Now", "Of its time (at most 1.5)"
+    with tempfile.TemporaryDirectory() as temporary, first_release() as old:
+        folder = Path(temporary)
+
+        def learned(flags, code):
+            shutil.rmtree(store := folder / "store", ignore_errors=True)
+            run = watched("index", folder / "x.npy", "--store", store, *flags, "--workers", 0, "--json", cwd=code).json
+            return run["seconds"]["graph"] + run["seconds"]["learn"], run["method"]
+
+        for title, name, teach in [
+            ("Corel, 150 pairs", "corel", lambda _, labels: taught_with(similar=sample_pairs(labels, 150))),
+            ("Corel, 600 clicks", "corel", partial(judged, seed=0)),
+            ("Isolet, 10% labels", "isolet", lambda _, labels: taught_with(sample_labels(labels, 30))),
+            ("PIE, 1,500 pairs", "pie", lambda _, labels: taught_with(similar=sample_pairs(labels, 1500))),
+            ("PIE, 600 clicks", "pie", partial(judged, seed=0)),
+        ]:
+            vectors, labels, _ = prepared(arguments.data, name)
+            np.save(folder / "x.npy", vectors)
+            flags = _teaching(folder, labels, teach(vectors, labels))
+            before, now = map(
+                min, zip(*([learned(flags, code) for code in (old, None)] for _ in range(2)), strict=True)
+            )
+            yield (
+                title,
+                *(f"{seconds:.1f} s, {method}" for seconds, method in (before, now)),
+                f"{now[0] / before[0]:.2f}",
+            )
+
+
 if __name__ == "__main__":
-    main(__doc__, [kernels])
+    main(__doc__, [kernels, auto])
