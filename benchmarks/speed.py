@@ -140,14 +140,9 @@ def auto(arguments):
             vectors, labels, _ = prepared(arguments.data, name)
             np.save(folder / "x.npy", vectors)
             flags = _teaching(folder, labels, teach(vectors, labels))
-            before, now = map(
-                min, zip(*([learned(flags, code) for code in (old, None)] for _ in range(2)), strict=True)
-            )
-            yield (
-                title,
-                *(f"{seconds:.1f} s, {method}" for seconds, method in (before, now)),
-                f"{now[0] / before[0]:.2f}",
-            )
+            runs = [learned(flags, code) for code in 2 * [old, None]]
+            before, now = min(runs[::2]), min(runs[1::2])
+            yield title, *("{:.1f} s, {}".format(*own) for own in (before, now)), f"{now[0] / before[0]:.2f}"
 
 
 if __name__ == "__main__":
