@@ -46,7 +46,7 @@ def test_the_lower_bounds_install_and_run_the_flow_on_workers_and_s3(wheel, buck
     lowest = [requirement.replace(">=", "==") for requirement in declared]
     subprocess.run([*uv, "pip", "install", "--native-tls", "--python", python, wheel.filename, *lowest], check=True)
 
-    environment = os.environ | {"PYTHONPATH": "", "PREFECT_HOME": str(tmp_path / "home")}
+    environment = os.environ | {"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": "", "PREFECT_HOME": str(tmp_path / "home")}
     flags = "--store", f"{bucket}/store", "--labels-from-folders", "--method", "lsml", "--workers", "1", "--prefect"
     command = [python, "-m", "lsml_dask", "index", add_photos(f"{bucket}/photos", range(30)), *flags]
     ran = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)

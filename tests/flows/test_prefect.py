@@ -1,7 +1,5 @@
 """The flow, and the deployments as written, on a real server and worker."""
 
-import json
-import os
 import subprocess
 import sys
 
@@ -13,6 +11,7 @@ from lsml_dask import open_index
 from lsml_dask.settings import Request
 from lsml_dask.storage.store import Store
 from lsml_dask.storage.verify import verify
+from tests.flows.server import Server
 from tests.servers import running
 from tests.support import (
     ROOT,
@@ -20,7 +19,6 @@ from tests.support import (
     free_port,
     index,
     is_gone,
-    is_listening,
     matrix,
     sealed_rows,
     start,
@@ -30,53 +28,6 @@ from tests.support import (
 )
 
 pytestmark = pytest.mark.external
-
-
-class Patient(httpx.HTTPTransport):
-    """A server whose database is busy answers 503, and Prefect's own clients then ask again."""
-
-    def handle_request(self, request):
-        send = super().handle_request
-
-        def answer():
-            response = send(request)
-            response.read()
-            return response.status_code != 503 and response
-
-        return wait_until(answer, 10, 0.5)
-
-
-class Server:
-    def __init__(self, folder, port, environment):
-        self.folder, self.environment = folder, environment | {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
-        self.http = httpx.Client(
-            base_url=self.environment["PREFECT_API_URL"], timeout=60, trust_env=False, transport=Patient()
-        )
-
-    def post(self, path, **body):
-        return self.http.post(path, json=body).raise_for_status().json()
-
-    def deployment(self, name):
-        return self.http.get(f"/deployments/name/lsml-index/{name}").raise_for_status().json()
-
-    def relearn(self, **parameters):
-        parameters = json.loads(json.dumps(parameters, default=str))
-        return self.post(f"/deployments/{self.deployment('relearn')['id']}/create_flow_run", parameters=parameters)[
-            "id"
-        ]
-
-    def ended(self, run):
-        def state():
-            found = self.http.get(f"/flow_runs/{run}").json()["state"]
-            return found["type"] in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED") and found
-
-        return wait_until(state, 180, 0.5)
-
-    def of_run(self, kind, run):
-        return self.post(f"/{kind}/filter", flow_runs={"id": {"any_": [run]}})
-
-    def artifacts(self, run):
-        return {artifact["key"]: json.loads(artifact["data"]) for artifact in self.of_run("artifacts", run)}
 
 
 @pytest.fixture(scope="module")
@@ -191,34 +142,3 @@ def test_the_prefect_flag_refuses_bad_input_as_the_plain_command_does(server, ph
     )
     _, err = run.communicate()
     assert run.returncode == 2 and "error: No id in" in err and "Traceback" not in err
-
-
-def test_the_prefect_flag_needs_no_server(photos, taught, tmp_path):
-    options = "--pairs", tmp_path / "pairs.csv", "--method", "lsml", "--dim", 10, "--prefect", "--json"
-    environment = os.environ | {"PREFECT_HOME": str(tmp_path / "home")}
-    out, err = start("index", photos, "--store", tmp_path / "flow", *options, env=environment).communicate()
-    assert json.loads(out)["decoded"] == 30 and "Traceback" not in err, err
-    np.testing.assert_array_equal(matrix(tmp_path / "flow"), matrix(taught))
-
-
-def test_a_server_that_dies_during_a_run_blocks_no_later_run(photos, store, tmp_path):
-    """Its database outlives it, as that of a server that is restarted does."""
-    port, slow = free_port(), with_hostile_decoder(tmp_path) | {"PREFECT_HOME": str(tmp_path / "home")}
-    environment = slow | {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api", "PREFECT_CLIENT_MAX_RETRIES": "1"}
-    environment |= {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1"}
-    command = [sys.executable, "-m", "prefect", "server", "start", "--no-ui", "--host", "127.0.0.1", "--port", port]
-    arguments = "index", photos, "--store", store, "--workers", 0, "--chunk-size", 2, "--prefect", "--json"
-
-    with running(command, tmp_path / "1.log", env=environment):
-        wait_until(lambda: is_listening(port), pause=0.2)
-        run = start(*arguments, env=environment | {"DAWDLE": "0.1"})
-        wait_until(lambda: sealed_rows(store), pause=0.1)
-    _, err = run.communicate(timeout=120)
-    assert run.returncode == 1 and "error: Prefect's server" in err and "Traceback" not in err, err
-
-    with running(command, tmp_path / "2.log", env=environment):
-        wait_until(lambda: is_listening(port), pause=0.2)
-        (photos / "bad.jpg").touch()
-        out, err = start(*arguments, env=environment).communicate(timeout=120)
-        assert json.loads(out)["items"] == 30 and "Waiting" not in err
-        assert any("1 skipped" in line["message"] for line in Server(tmp_path, port, environment).post("/logs/filter"))

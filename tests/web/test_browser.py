@@ -19,7 +19,7 @@ def page(photos, store):
     from playwright.sync_api import sync_playwright
 
     picture(60).save(photos / HOSTILE)
-    index(photos, store)
+    index(photos, store, method="contrastive,lsml")  # Teach asks at random, and auto may decline four answers
     server = start("serve", store, "--port", 0)
     try:
         url = re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
