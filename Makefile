@@ -18,10 +18,10 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 -m "not external"
+	$(BIN)/pytest -n 2 --dist worksteal -m "not external"
 
 coverage: .venv/installed-dev
-	$(BIN)/pytest -n 2 -m "not external" --cov
+	$(BIN)/pytest -n 2 --dist worksteal -m "not external" --cov
 
 # These need server programs, a browser, a model and root. .ci/run installs the programs.
 test-external: .venv/installed-dev-all

@@ -4,6 +4,7 @@ zarr reads a missing chunk as its fill value and checks no metadata, so it is on
 compared with the manifest.
 """
 
+import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ import zarr
 from numcodecs import blosc
 from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.core.buffer.cpu import Buffer
-from zarr.storage import MemoryStore
+from zarr.storage import MemoryStore, StorePath
 
 from lsml_dask.arrays import Array, Rows
 from lsml_dask.errors import Collected, DamagedStore
@@ -123,7 +124,9 @@ class _CheckedFiles(dict[str, Any]):
 class StoredArray(Chunked):
     def __init__(self, folder: Folder, name: str, cached: bool) -> None:
         self._arguments, self.remote = (folder, name, cached), is_url(folder.files.url)
-        array = zarr.open_array(MemoryStore(_CheckedFiles(folder, name), read_only=True), mode="r", zarr_format=3)
+        files = StorePath(MemoryStore(_CheckedFiles(folder, name), read_only=True))
+        # `zarr.open_array` would go through its event loop, which takes longer than reading a small array does.
+        array = zarr.Array.from_dict(files, json.loads(folder.read(f"{name}/zarr.json")))
         self.shape, self.dtype, self.chunk_rows, self.codecs = (
             array.shape,
             array.dtype,

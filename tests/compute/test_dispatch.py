@@ -40,6 +40,7 @@ def cluster_of(workers, **options):
 @pytest.fixture
 def brisk(monkeypatch):
     monkeypatch.setattr(dispatch, "_LOOK_SECONDS", 0.1)
+    monkeypatch.setattr(dispatch, "_FETCH_SECONDS", 2)
     monkeypatch.setattr(dispatch, "_IDLE_WARNING_SECONDS", 0.2)
 
 

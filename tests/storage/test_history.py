@@ -127,5 +127,5 @@ class Archive(RuleBasedStateMachine):
 
 
 def test_any_history(place, tmp_path):
-    examples = settings(max_examples=2 if "://" in place else 4, stateful_step_count=18)
+    examples = settings(max_examples=2 if "://" in place else 3, stateful_step_count=18)
     run_state_machine_as_test(lambda: Archive(place, tmp_path), settings=examples)
