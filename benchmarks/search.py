@@ -12,7 +12,6 @@ import numpy as np
 from benchmarks import datasets
 from benchmarks.harness import CAPPED, RATIOS, best_seconds, main, one_core, page, watched, write_rows
 from lsml_dask import open_index
-from lsml_dask.arrays import inverse
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.evaluate import sample_pairs
 from lsml_dask.neighbors.space import Space
@@ -68,7 +67,7 @@ def graph(vectors, settings):
         building = time.perf_counter() - began
         effort = tune(index, lambda: recall(index.search(vectors[sample], 31)[1], truth), min(reached, 0.95))
         order = np.argsort(faiss.extract_index_ivf(index).quantizer.assign(vectors, 1)[:, 0])
-        seconds, found = timed(lambda: index.search(vectors[order], 31)[1][inverse(order)[sample]])
+        seconds, found = timed(lambda: index.search(vectors[order], 31)[1][np.argsort(order)[sample]])
         return f"faiss {setting}, {effort}", building + seconds, found
 
     ours, reached = timed(by_cells)
