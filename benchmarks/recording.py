@@ -11,7 +11,8 @@ import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from lsml_dask.compute.workspace import Workspace
+from lsml_dask.cli import main
+from lsml_dask.compute.cluster import LocalWorkers
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,7 @@ class _Timed:
 
 def record():
     """Waiting for the workers to start is left out."""
-    from lsml_dask.cli import main
-    from lsml_dask.compute.cluster import LocalWorkers
-
-    log, plain, start, steps = Path(sys.argv.pop(1)), Workspace.map, LocalWorkers._started, []
+    log, plain, start, steps = Path(sys.argv.pop(1)), LocalWorkers.map, LocalWorkers._started, []
     ended, starting = None, 0.0
 
     def started(self):
@@ -81,20 +79,17 @@ def record():
         starting += time.process_time() - began
         return cluster
 
-    def recorded(self, name, function, jobs, *shared):
+    def recorded(self, function, jobs, *shared):
         nonlocal ended
-        if not jobs or not isinstance(self.executor, LocalWorkers):
-            yield from plain(self, name, function, jobs, *shared)
-            return
-        times = log.with_suffix(f".{len(steps)}")
+        name, times = function.__name__.strip("_"), log.with_suffix(f".{len(steps)}")
         before, began = time.perf_counter() - (ended or time.perf_counter()), time.process_time() - starting
-        yield from plain(self, name, _Timed(function, str(times)), jobs, *shared)
+        yield from plain(self, _Timed(function, str(times)), jobs, *shared)
         client = time.process_time() - starting - began
         steps.append(Step(name, before, client, [float(line) for line in times.read_text().split()]))
         times.unlink()
         ended = time.perf_counter()
 
-    Workspace.map, LocalWorkers._started = recorded, started
+    LocalWorkers.map, LocalWorkers._started = recorded, started
     try:
         main()
     finally:

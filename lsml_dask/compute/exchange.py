@@ -96,7 +96,7 @@ def with_parts(inboxes: list[Inbox]) -> list[tuple[Inbox, slice]]:
 
 def scatter(workspace: Workspace, table: Table, rows: Table) -> Table:
     """A table with `out[rows] = table`, for a permutation. Every byte is read twice, whatever the order."""
-    parts = workspace.light_parts(table.shape[0], table.dtype.itemsize * math.prod(table.shape[1:]))
+    parts = workspace.light_parts(table)
     out = workspace.table(table.shape, table.dtype, parts)
     if workspace.scratch is None:
         _place(slice(0, table.shape[0]), rows[:], table[:], out)

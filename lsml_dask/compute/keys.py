@@ -18,7 +18,7 @@ class SortedKeys(NamedTuple):
 
 
 def sort_keys(workspace: Workspace, keys: Table) -> SortedKeys:
-    parts, shelf = workspace.light_parts(keys.shape[0]), workspace.shelf()
+    parts, shelf = workspace.light_parts(keys), workspace.shelf()
     sent = workspace.run("keys", _send_keys, parts, keys, len(parts), shelf)
     jobs = with_parts(deliver(workspace, shelf, sent, len(parts)))
     tables = [workspace.table(keys.shape, dtype, [part for _, part in jobs]) for dtype in (np.uint64, np.int32)]

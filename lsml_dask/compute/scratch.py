@@ -18,7 +18,8 @@ from lsml_dask.storage.files import Files
 from lsml_dask.storage.locations import is_url
 from lsml_dask.storage.sealed import damaged
 
-_GAP_BYTES = 2 << 10  # reading through a gap this small is cheaper than another read
+_FOLDER = "tables-"
+_GAP_BYTES = 1 << 10  # reading through a gap this small is cheaper than another read
 
 
 @dataclass
@@ -73,7 +74,11 @@ class Scratch:
     path: str
 
     def folder(self) -> "Scratch":
-        return Scratch(self.files, f"{self.path}/{_name()}")
+        return Scratch(self.files, f"{self.path}/{_FOLDER}{_name()}")
+
+    def folders(self) -> list["Scratch"]:
+        names = self.files.children(self.path)
+        return [Scratch(self.files, f"{self.path}/{name}") for name in names if name.startswith(_FOLDER)]
 
     def table(self, shape: tuple[int, ...], dtype: np.dtype[Any], parts: Sequence[slice]) -> ScratchTable:
         starts = [part.start for part in parts if part.stop > part.start]

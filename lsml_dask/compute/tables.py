@@ -49,6 +49,24 @@ def taken(table: Table, rows: Table) -> Table:
     return table[rows[:]] if isinstance(table, np.ndarray) else Taken(table, rows)
 
 
+class Held:
+    """A table with one part in memory, for a task that keeps coming back to its own rows."""
+
+    def __init__(self, table: Table, part: slice) -> None:
+        self._table, self._part, self._block = table, part, table[part]
+        self.shape, self.dtype, self.remote = table.shape, table.dtype, getattr(table, "remote", False)
+
+    def __getitem__(self, rows: Rows, /) -> Array:
+        first, stop = self._part.start, self._part.stop
+        if isinstance(rows, slice):
+            a, b, _ = rows.indices(self.shape[0])
+            return self._block[a - first : b - first] if first <= a <= b <= stop else self._table[rows]
+        out, is_outside = self._block.take(rows - first, axis=0, mode="clip"), (rows < first) | (rows >= stop)
+        if is_outside.any():
+            out[is_outside] = self._table[rows[is_outside]]
+        return out
+
+
 class Derived:
     """A cheap function of the same rows of some tables, computed when read."""
 

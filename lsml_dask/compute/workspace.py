@@ -1,5 +1,6 @@
 """Where tasks run and where their tables live: threads and memory, or dask workers and scratch files."""
 
+import math
 import os
 import weakref
 from collections import deque
@@ -8,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import islice
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -23,7 +25,9 @@ Progress = Callable[[str, int, int], None]  # the step, tasks done, tasks in all
 
 _MIN_PART_ROWS, _MAX_PART_ROWS = 4096, 65536
 _MIN_PARTS = 12
-_MAX_LIGHT_ROWS = 1 << 18
+_TEXT_ROWS = 1 << 17
+_LONG_RUN_TASKS = 500
+_MAX_LIGHT_ROWS, _MAX_LIGHT_BYTES = 1 << 19, 32 << 20
 
 
 class Executor(Protocol):
@@ -47,20 +51,23 @@ def windowed(
     jobs: Sequence[Any],
     size: Callable[[], int],
 ) -> Iterator[T]:
-    """Results in order. Jobs are submitted `size()` at a time and at most two such batches ahead, so none pile up."""
-    pending: deque[Any] = deque()
+    """Results in order. Jobs are submitted `size()` at a time and one such batch ahead, so none pile up.
+
+    A batch is let go of whole, which dask then tells its scheduler and workers in one message.
+    """
+    awaited: list[Any] = []
+    ahead: list[Any] = []
     try:
         sent = 0
-        while sent < len(jobs):
-            pending += submit(batch := jobs[sent : sent + size()])
-            sent += len(batch)
-            while len(pending) > (len(batch) if sent < len(jobs) else 0):
-                value = result(pending[0])
-                pending.popleft()
-                yield value
-    finally:
-        for future in pending:
+        while sent < len(jobs) or ahead:
+            awaited, ahead = ahead, []
+            if batch := jobs[sent : sent + size()]:
+                ahead, sent = submit(batch), sent + len(batch)
+            yield from map(result, awaited)
+    except BaseException:
+        for future in (*awaited, *ahead):
             future.cancel()
+        raise
 
 
 def usable_cores() -> int:
@@ -102,7 +109,7 @@ class Workspace:
     seed: int = 0
     progress: Progress | None = None
     tasks: int = 0  # run so far
-    # If given, a dropped table's files wait here for the next step, and what is left is the owner's to remove.
+    # If given, a dropped table's files wait here for a large step to take along. What is left is the owner's to remove.
     unused: deque[Scratch] | None = None
 
     def map(self, step: str, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
@@ -110,13 +117,19 @@ class Workspace:
             return
         report = self.progress or (lambda *_: None)
         report(step, 0, len(jobs))
-        with ThreadPoolExecutor(1) as cleaner:  # so that no worker waits for files to be deleted
-            while self.unused:
-                cleaner.submit(_discard, self.unused.popleft())
-            for done, result in enumerate(self.executor.map(function, jobs, *shared), 1):
-                self.tasks += 1
-                report(step, done, len(jobs))
-                yield result
+        unused = (
+            [self.unused.popleft() for _ in range(len(self.unused))] if self.unused and len(jobs) >= _MIN_PARTS else []
+        )
+        results = self.executor.map(_Tidying(function), [*unused, *jobs], *shared)
+        for done, result in enumerate(islice(results, len(unused), None), 1):
+            self.tasks += 1
+            report(step, done, len(jobs))
+            yield result
+
+    def tidy(self) -> None:
+        """After a long run, let the workers share the deleting of all its tables."""
+        if self.scratch and self.tasks >= _LONG_RUN_TASKS:
+            deque(self.executor.map(_discard, self.scratch.folders()), 0)
 
     def run(self, step: str, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> list[T]:
         return list(self.map(step, function, jobs, *shared))
@@ -124,18 +137,27 @@ class Workspace:
     def call(self, step: str, function: Callable[..., T], *arguments: Any) -> T:
         return self.run(step, function, arguments[:1], *arguments[1:])[0]
 
-    def part_rows(self, shape: tuple[int, ...]) -> int:
+    def part_rows(self, shape: tuple[int, ...], most: int = _MAX_PART_ROWS) -> int:
         """The rows in a task. It depends on the shape alone, so that workers and chunk sizes change no result."""
-        most = min(_MAX_PART_ROWS, BLOCK_BYTES // (4 * shape[1]), max(_MIN_PART_ROWS, shape[0] // _MIN_PARTS))
+        most = min(most, BLOCK_BYTES // (4 * shape[1]), max(_MIN_PART_ROWS, shape[0] // _MIN_PARTS))
         return self.graph.part_rows or power_of_two(most)
 
     def parts(self, table: Table) -> list[slice]:
         return spans(table.shape[0], self.part_rows(table.shape))
 
-    def light_parts(self, length: int, row_bytes: int = 8) -> list[slice]:
+    def heavy_parts(self, table: Table) -> list[slice]:
+        """For tasks that search or solve for each row. With many workers, a step lasts as long as one of them."""
+        return spans(table.shape[0], self.part_rows(table.shape, _MAX_PART_ROWS // 2))
+
+    def light_parts(self, table: Table) -> list[slice]:
         """For tasks that only copy or sort, where a small part would cost more to schedule than to run."""
-        most = min(_MAX_LIGHT_ROWS, BLOCK_BYTES // max(row_bytes, 1))
-        return spans(length, self.graph.part_rows or power_of_two(most))
+        row_bytes = max(table.dtype.itemsize * math.prod(table.shape[1:]), 1)
+        most = min(_MAX_LIGHT_ROWS, _MAX_LIGHT_BYTES // row_bytes)
+        return spans(table.shape[0], self.graph.part_rows or power_of_two(most))
+
+    def text_parts(self, table: Table) -> list[slice]:
+        """For tasks that make a Python string of each row."""
+        return spans(table.shape[0], self.graph.part_rows or _TEXT_ROWS)
 
     def table(self, shape: tuple[int, ...], dtype: DTypeLike, parts: Sequence[slice] | None = None) -> WritableTable:
         """An empty table, to be written in whole parts. Its files go when this object does."""
@@ -170,6 +192,16 @@ class Workspace:
 
 def power_of_two(most: int) -> int:
     return 1 << (max(most, 1).bit_length() - 1)
+
+
+class _Tidying:
+    """A step's function, which also deletes any folder that is among its jobs."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function, self.__name__ = function, function.__name__
+
+    def __call__(self, job: Any, *shared: Any) -> Any:
+        return _discard(job) if isinstance(job, Scratch) else self._function(job, *shared)
 
 
 def _discard(folder: Scratch) -> None:

@@ -37,14 +37,15 @@ def sort_into_cells(workspace: Workspace, table: Table, rows: Table) -> Cells:
     (centroids, shares), parts, shelf = fit_centroids(workspace, table), workspace.parts(table), workspace.shelf()
     # The same pass finds the true neighbours of a few items, which tell how many cells a search must probe.
     queries = table[sample_rows(table.shape[0], _CALIBRATION_QUERIES, workspace.seed + 1)]
-    expected = workspace.share(np.append(0, np.cumsum(shares)) * len(parts))
+    receivers = len(workspace.light_parts(table))
+    expected = workspace.share(np.append(0, np.cumsum(shares)) * receivers)
     sent, truth = [], Neighbors.none(len(queries), CALIBRATION_K + 1)
-    shared = table, rows, centroids, expected, len(parts), workspace.share(queries), shelf
+    shared = table, rows, centroids, expected, receivers, workspace.share(queries), shelf
     for assigned in workspace.map("assign", _assign, parts, *shared):
         sent.append(assigned.sent)
         truth = truth.merged(assigned.near)
 
-    jobs = [job for job in with_parts(deliver(workspace, shelf, sent, len(parts))) if len(job[0])]
+    jobs = [job for job in with_parts(deliver(workspace, shelf, sent, receivers)) if len(job[0])]
     vectors = workspace.table(table.shape, table.dtype, [part for _, part in jobs])
     order = workspace.table(table.shape[:1], np.int32, [part for _, part in jobs])
     sizes = np.zeros(len(centroids), np.int64)

@@ -9,7 +9,7 @@ import numpy as np
 
 from lsml_dask.arrays import Array, Table, WritableTable, spans
 from lsml_dask.compute.exchange import scatter
-from lsml_dask.compute.tables import Taken
+from lsml_dask.compute.tables import Held, Taken
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.neighbors import edges
 from lsml_dask.neighbors.adjacency import Adjacency, symmetrised
@@ -20,7 +20,7 @@ from lsml_dask.numbering import Numbering
 
 Grid = tuple[int, ...]  # height, width and, for colour, channels
 
-_ROUGH_FROM = 100_000
+_LARGE_FROM = 100_000
 _REGION_VALUES = 16 << 20
 _QUERIES_A_TASK = 1024
 
@@ -61,7 +61,7 @@ class Space:
         self.found_neighbors: Table | None = None  # by a search at full recall, and so worth keeping
         self.workspace, self.table, self.grid, self._rows = workspace, table, grid, rows
         self.length, self.width = table.shape
-        self.parts = workspace.parts(table)
+        self.parts, self.is_large = workspace.heavy_parts(table), self.length >= _LARGE_FROM
         self.memo: dict[Hashable, Any] = {}  # for what a method derives from the vectors alone, across fits
         self._graph: Graph | None = None
 
@@ -102,7 +102,7 @@ class Space:
         if self._graph is None or self._graph.neighbors.shape[1] < k:
             index, ranks, probes, known = self.cells.index, self.cells.probe_ranks, None, self.known.neighbors
             if ranks is not None and k <= CALIBRATION_K:
-                recall = self.workspace.graph.recall ** (2 if rough and self.length >= _ROUGH_FROM else 1)
+                recall = self.workspace.graph.recall ** (2 if rough and self.is_large else 1)
                 probes = probes_for_recall(ranks[:, :k], recall)
             graph = Graph(self.new_table(np.int32, k), self.new_table(np.float32, k), self.new_table(np.int32))
             if known is not None and known.shape[1] == k and not rough:
@@ -117,9 +117,15 @@ class Space:
         """The coded pairs of positions that no graph may join."""
         return self.workspace.share(edges.pair_codes(self.positions[dissimilar] if len(dissimilar) else dissimilar))
 
-    def adjacency(self, k: int, dissimilar: Array) -> Adjacency:
-        """The symmetric k-nearest-neighbour graph, with no edge between a dissimilar pair."""
+    def adjacency(self, k: int, dissimilar: Array, moved: Table | None = None) -> Adjacency:
+        """The symmetric k-nearest-neighbour graph, with no edge between a dissimilar pair.
+
+        `moved` gives other points by position. Each item then takes the neighbours it has that are nearest there.
+        """
         neighbors = self.graph(k, rough=True).neighbors
+        if moved is not None and neighbors.shape[1] > k:
+            candidates, neighbors = neighbors, self.workspace.table((self.length, k), np.int32, self.regions)
+            self.workspace.run("closest", _closest, self.regions, moved, candidates, neighbors)
         return symmetrised(self.workspace, self.regions, neighbors, k, self.cuts(dissimilar))
 
     def nearest_rows(self, queries: Array, k: int) -> Neighbors:
@@ -136,13 +142,24 @@ class Space:
 
 
 def _search(part: slice, index: CellIndex, probes: int | None, out: Graph) -> None:
+    index = replace(index, vectors=Held(index.vectors, part))
     near = index.nearest(index.vectors[part], out.neighbors.shape[1] + 1, probes)
     out.write(part, near.without(np.arange(part.start, part.stop)))
 
 
 def _measure(part: slice, vectors: Table, known: Table, out: Graph) -> None:
-    rows, local = edges.compact(neighbors := known[part])
-    out.write(part, Neighbors(neighbors, distances_to(as_points(vectors[part]), as_points(vectors[rows]), local)))
+    out.write(part, _measured(part, vectors, known))
+
+
+def _closest(part: slice, vectors: Table, candidates: Table, out: WritableTable) -> None:
+    near = _measured(part, vectors, candidates)
+    out[part] = np.take_along_axis(near.rows, np.argsort(near.distances, kind="stable")[:, : out.shape[1]], 1)
+
+
+def _measured(part: slice, vectors: Table, neighbors: Table) -> Neighbors:
+    vectors, chosen = Held(vectors, part), neighbors[part]
+    rows, local = edges.compact(chosen)
+    return Neighbors(chosen, distances_to(as_points(vectors[part]), as_points(vectors[rows]), local))
 
 
 def _nearest_rows(queries: Array, cells: Cells, k: int) -> Neighbors:

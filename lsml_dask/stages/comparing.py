@@ -38,7 +38,7 @@ def compare(run: Run, listing: Listing) -> Comparison:
     if run.previous and len(fresh_rows):
         with suppress(*[DamagedStore] * bool(run.request.repair)):  # a repair needs these only for its counts
             shared = matched(workspace, lookup, run.previous.rows_of), listing.fresh, run.previous
-            compared = workspace.run("compare", _compare, workspace.light_parts(len(fresh_rows)), *shared)
+            compared = workspace.run("compare", _compare, workspace.light_parts(fresh_rows), *shared)
             known, old_rows = (known.put(fresh_rows, Numbering.joined(own)) for own in zip(*compared, strict=True))
     if known.repeats():
         listing.lookup()

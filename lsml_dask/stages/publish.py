@@ -1,6 +1,5 @@
 """Write a generation that is its own base, and commit it."""
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -42,7 +41,7 @@ class _Writer:
     _parts: list[_Part] = field(default_factory=list)
 
     def table(self, spec: schema.Spec, table: Table) -> None:
-        parts = self.workspace.light_parts(table.shape[0], table.dtype.itemsize * math.prod(table.shape[1:]))
+        parts = self.workspace.text_parts(table) if spec.dtype == "str" else self.workspace.light_parts(table)
         self._parts.extend(_Part(spec, table, part, parts[0].stop) for part in parts)
 
     def finish(self) -> None:
@@ -96,7 +95,7 @@ def publish(
 
         # As rows of one width, ids can be shuffled into each index's order like any other table.
         width = max(segment.longest_id for segment in inventory.segments)
-        ids = workspace.table((count,), f"S{width}", parts := workspace.light_parts(count, width))
+        ids = workspace.table((count,), f"S{width}", parts := workspace.text_parts(names))
         workspace.run("ids", _encode_ids, parts, names, ids)
         lookup = sort_keys(workspace, keys).lookup
         for spec, table in {

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from lsml_dask.compute.cluster import LocalWorkers, open_executor
 from lsml_dask.compute.scratch import Scratch
 from lsml_dask.compute.workspace import Workspace
-from lsml_dask.errors import DamagedStore, InputError
+from lsml_dask.errors import DamagedStore, InputError, LsmlError
 from lsml_dask.methods.chains import Learner
 from lsml_dask.settings import DEFAULT_DIM, Request, Settings
 from lsml_dask.sources.arrays import is_glob
@@ -130,6 +130,8 @@ def open_run(
             if (now := store.head()).condemned != head.condemned:  # that took the file, and the commit is lost anyway
                 raise store.conflict(now, "index") from None
             raise
+        with suppress(LsmlError, OSError):  # the run has succeeded, and its folder is removed in any case
+            workspace.tidy()
 
 
 def _previous(store: Store, head: Commit, *, repair: bool) -> Generation | None:

@@ -53,7 +53,7 @@ def check_lsml(length: int, width: int, feedback: Feedback, options: LocalOption
 
 
 def fit_lsml(space: Space, feedback: Feedback, options: LocalOptions) -> Fit:
-    paper, anchors, moved = is_paper(options), feedback.anchors, space
+    paper, anchors, moved = is_paper(options), feedback.anchors, None
     attributes: dict[str, Any] = {"n_frontiers_": 0, "_affine_maps": None}
     notes = ["The paper's mode takes no account of weights."] * (paper and Kind.WEIGHTS in feedback.kinds)
     if (count := len(feedback.dissimilar)) > separation.MAX_PAIRS:
@@ -66,10 +66,9 @@ def fit_lsml(space: Space, feedback: Feedback, options: LocalOptions) -> Fit:
             targets = points + pull * (targets - points)
         moved, attributes = _propagate(space, anchors, targets, feedback.dissimilar, options, displacement=not paper)
     if strength := (0.0 if paper else 0.8) if options.smoothing is None else options.smoothing:
-        # Over the graph of the moved items. The input's graph would pull back what LSML has just parted.
-        moved = moved.moved(smoothed(moved, feedback.dissimilar, strength))
-    outputs = moved.by_row()
-    del moved  # and with it, its tables
+        outputs = smoothed(space, moved, feedback.dissimilar, strength).by_row()
+    else:
+        outputs = (space if moved is None else space.moved(moved)).by_row()
     if not paper and outputs is not space.table and _is_spherical(space):
         outputs = _keep_lengths(space, outputs)
     if len(feedback.dissimilar):
@@ -80,12 +79,13 @@ def fit_lsml(space: Space, feedback: Feedback, options: LocalOptions) -> Fit:
 def embed(space: Space, anchors: Array, targets: Array, dissimilar: Array, options: LocalOptions) -> Fit:
     """Spread targets that are given outright, in any dimension. Nothing is smoothed, so anchors stay on them."""
     moved, attributes = _propagate(space, anchors, targets, dissimilar, options, displacement=False)
-    return Fit.local(space, moved.by_row(), residual=0, **attributes)
+    return Fit.local(space, space.moved(moved).by_row(), residual=0, **attributes)
 
 
 def _propagate(
     space: Space, anchors: Array, targets: Array, dissimilar: Array, options: LocalOptions, *, displacement: bool
-) -> tuple[Space, dict[str, Any]]:
+) -> tuple[Table, dict[str, Any]]:
+    """Where each item goes, by position, and the estimator's attributes."""
     paper, bandwidth = is_paper(options), None
     if isinstance(options, KernelLsmlOptions):
         bandwidth = options.bandwidth if options.kernel == "rbf" else np.inf
@@ -94,7 +94,7 @@ def _propagate(
     problem = pose(space, anchors, targets, dissimilar, rule, k, options.n_anchors)
     table, frontiers = swept(space, problem)
     maps = AffineMaps(problem, table, space.cells.order)
-    return space.moved(table), {"n_frontiers_": frontiers, "_affine_maps": maps}
+    return table, {"n_frontiers_": frontiers, "_affine_maps": maps}
 
 
 def _is_spherical(space: Space) -> bool:

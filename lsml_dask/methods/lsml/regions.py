@@ -30,15 +30,21 @@ def _sweep(region: slice, turns: Table, links: Table, shares: Table, base: Table
     return frontiers
 
 
-def smoothed(space: Space, dissimilar: Array, strength: float) -> Table:
-    """By position."""
-    adjacency, start = space.adjacency(SMOOTHING_NEIGHBORS, dissimilar), space.cells.index.vectors
-    values = start
+def smoothed(space: Space, moved: Table | None, dissimilar: Array, strength: float) -> Space:
+    """Smooth the items where they have `moved` to, by position, if they have.
+
+    That goes over the graph of the moved items, since the input's graph would pull back what LSML has just parted. In
+    a large collection an item's neighbours move much as it does, and ranking them anew does as well as a new search.
+    """
+    if moved is not None and not space.is_large:
+        space, moved = space.moved(moved), None
+    adjacency = space.adjacency(SMOOTHING_NEIGHBORS, dissimilar, moved)
+    values = start = space.cells.index.vectors if moved is None else moved
     for rounds in SMOOTHING_PASSES:
         out = space.workspace.table(start.shape, start.dtype, space.regions)
         space.workspace.run("smoothing", _smooth, space.regions, adjacency, start, values, strength, rounds, out)
         values = out
-    return values
+    return space.moved(values)
 
 
 def _smooth(

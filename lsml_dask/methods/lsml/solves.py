@@ -1,12 +1,13 @@
 """LSML's local solves as tasks: each takes one part, with its outside rows and its anchors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from lsml_dask.arrays import Array, Rows, Table, WritableTable, block_rows, row_numbers, spans
+from lsml_dask.compute.tables import Held
 from lsml_dask.methods.lsml import local
 from lsml_dask.neighbors import edges
 from lsml_dask.neighbors.index import CellIndex
@@ -147,7 +148,7 @@ def _find_anchors(
 
 
 def solve_part(part: slice, problem: Problem, links: WritableTable, shares: WritableTable, base: WritableTable) -> None:
-    width = problem.vectors.shape[1]
+    problem, width = replace(problem, vectors=Held(problem.vectors, part)), problem.vectors.shape[1]
     rows = block_rows(max(problem.k, width) * width + problem.anchors.shape[0]) if problem.rule.paper else 16384
     pieces = [_solve(problem.support(span), problem.rule) for span in spans(part.stop, rows, part.start)]
     links[part], shares[part], base[part] = (np.concatenate(piece) for piece in zip(*pieces, strict=True))
