@@ -1,9 +1,10 @@
-"""Memory and growth of the command on millions of items. It needs about 25 GB of temporary disk."""
+"""Memory and growth of the command on millions of items. It needs about 75 GB of temporary disk."""
 
 import shutil
 import tempfile
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from PIL import Image
@@ -22,6 +23,7 @@ from benchmarks.harness import (
     write_rows,
 )
 from lsml_dask.evaluate import sample_labels, sample_pairs
+from lsml_dask.neighbors import space
 from lsml_dask.settings import GraphOptions
 
 HEADER = "Work", "Time", "Largest process", "Details"
@@ -147,6 +149,34 @@ def regions(arguments):
         yield name, pair(scores(learn(vectors, taught, "lsml", GraphOptions(region_rows=rows))[0], labels, taught))
 
 
+def reranked(arguments):
+    """Each set goes both ways, whatever its size."""
+    with tempfile.TemporaryDirectory() as folder:
+        easy, hard = Path(folder, "easy.npy"), Path(folder, "hard.npy")
+        labels = datasets.mixed_fashion(easy, SMALL), datasets.noisy_cifar(arguments.data, hard, 200_000)
+        faces, people = datasets.stack(arguments.data, "pie")
+        sets = {
+            f"The easy set ({SMALL:,})": (np.load(easy), labels[0], 300),
+            "The hard set (200,000), in 60 components": (datasets.reduced(np.load(hard)), labels[1], 300),
+            "Fashion-MNIST (60,000)": (*datasets.fashion(), 300),
+            "PIE (11,554)": (datasets.reduced(faces), people, 30),
+        }
+    yield "Purity@20 / mAP", "Labels a class", "A new search", "Ranked anew"
+    for name, (vectors, truth, count) in sets.items():
+        taught, found = taught_with(sample_labels(truth, count)), []
+        for large_from in (np.inf, 0):
+            with patch.object(space, "_LARGE_FROM", large_from):
+                found.append(pair(scores(learn(vectors, taught, "lsml")[0], truth, taught, most=500)))
+        yield name, str(count), *found
+
+
+def largest(arguments, count=20_000_000):
+    yield HEADER
+    with tempfile.TemporaryDirectory() as folder:
+        own = Collection(folder, count)
+        yield indexed(f"LSML, {count:,} vectors, 3,000 labels", own.index(*CAPPED), own.store)
+
+
 def smooth_metric(arguments, count=250_000):
     yield HEADER
     with tempfile.TemporaryDirectory() as folder:
@@ -179,4 +209,4 @@ def files(arguments):
 
 
 if __name__ == "__main__":
-    main(__doc__, [growth, projection, limits, workers, regions, smooth_metric, files])
+    main(__doc__, [growth, projection, limits, workers, regions, reranked, largest, smooth_metric, files])

@@ -78,8 +78,12 @@ def neighbor_adjacency(points, k=6):
     return adjacency(len(points), [(i, j) for i, row in enumerate(nearest(points, k)) for j in row])
 
 
-def smoothed(points):
+def smoothed(points, among=None):
+    """With `among`, each item's neighbours are the nearest of those in its row there."""
     graph, values = neighbor_adjacency(points), points
+    if among is not None:
+        ranked = [sorted(row, key=lambda j: np.linalg.norm(points[i] - points[j])) for i, row in enumerate(among)]
+        graph = adjacency(len(points), [(i, j) for i, row in enumerate(ranked) for j in row[:6]])
     for _ in range(10):
         values = 0.2 * points + 0.8 * graph @ values / graph.sum(axis=1, keepdims=True)
     return values

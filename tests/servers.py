@@ -29,12 +29,15 @@ def running(command, log, **options):
 
 
 def seaweed_command(folder, address, port):
-    """An S3 server on `port`. It also takes the next three ports, and each of the four plus 10,000."""
+    """An S3 server on `port`. It also takes the next three ports, and each of the four plus 10,000.
+
+    Now and then it spins on a core while it is idle, and `nice` keeps that from slowing the tests.
+    """
     keys = {"accessKey": S3_KEYS["AWS_ACCESS_KEY_ID"], "secretKey": S3_KEYS["AWS_SECRET_ACCESS_KEY"]}
     identity = {"name": "test", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     return [
-        *(program("weed"), "server", f"-dir={folder}", f"-ip={address}", f"-ip.bind={address}"),
+        *("nice", program("weed"), "server", f"-dir={folder}", f"-ip={address}", f"-ip.bind={address}"),
         *("-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=100"),
         *(f"-master.port={port + 1}", f"-volume.port={port + 2}", f"-filer.port={port + 3}"),
         *("-s3", f"-s3.port={port}", "-s3.port.iceberg=0", f"-s3.config={folder / 's3.json'}"),

@@ -7,7 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from itertools import takewhile
+from types import NoneType
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import cloudpickle
 
 from lsml_dask.compute.workspace import windowed
 from lsml_dask.errors import LsmlError, may_pass
@@ -24,6 +28,7 @@ RETRY_DELAYS = 1, 10, 45
 ANSWER_SECONDS = 300  # a scheduler that is silent for so long is lost
 _LOOK_SECONDS = 2
 _FETCH_SECONDS = 60
+_SMALL_BYTES = 128 << 10
 _IDLE_WARNING_SECONDS = 5
 _SLOW_WARNING_SECONDS = 300
 
@@ -35,22 +40,22 @@ class Cluster:
         self._threads, self._looked = 0, -float("inf")
 
     def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
-        name = function.__name__.strip("_")
+        # Sent as bytes, which dask would otherwise search and hash, and its scheduler unpickle and pickle again.
+        name, call = function.__name__.strip("_"), cloudpickle.dumps((function, shared))
 
         def submit(batch: Sequence[Any]) -> list["Future"]:
-            # Inside a partial, dask neither hashes the arguments nor searches them for futures.
-            calls = [partial(function, job, *shared) for job in batch]
+            keys = [f"{name}-{uuid.uuid4().hex}" for _ in batch]
             with self.reaching():
-                return self.client.map(_retried, calls, key=[f"{name}-{uuid.uuid4().hex}" for _ in calls])
+                return self.client.map(_retried, [call] * len(batch), [*map(cloudpickle.dumps, batch)], key=keys)
 
-        return windowed(submit, partial(self._result, name), jobs, lambda: 4 + 2 * self._working_threads())
+        return windowed(submit, partial(self._results, name), jobs, lambda: 4 + 2 * self._working_threads())
 
     def await_worker(self) -> "Future":
         """An adaptive cluster starts a worker only for a task, and keeps it while the returned result is held."""
         with self.reaching():
-            probe = self.client.submit(int, key=f"probe-{uuid.uuid4().hex}")
+            probe = self.client.submit(NoneType, key=f"probe-{uuid.uuid4().hex}")
         if not self._working_threads():
-            self._result("probe", probe)
+            list(self._results("probe", [probe]))
         return probe
 
     @contextmanager
@@ -76,23 +81,42 @@ class Cluster:
             self._looked = time.monotonic()
         return self._threads
 
-    def _result(self, name: str, future: "Future") -> Any:
+    def _results(self, name: str, futures: list["Future"]) -> Iterator[Any]:
+        """Each wait and each fetch costs the client about as much as a task does, so the tasks share them."""
+        watch = self._watch(name)
+        while futures:
+            values = []
+            with self.reaching(), suppress(TimeoutError):
+                if running := [future for future in futures if not future.done()]:
+                    running[-1].exception(_LOOK_SECONDS)
+            with self.reaching(), suppress(TimeoutError):
+                values = self._fetched(list(takewhile(lambda future: future.status == "finished", futures)))
+            if values:
+                yield from map(_unpacked, values)
+                futures, watch = futures[len(values) :], self._watch(name)
+            else:
+                self._check(name, futures[0])
+                next(watch)
+
+    def _fetched(self, finished: list["Future"]) -> list[Any]:
+        """The small results at the head of these, or one large one. Most tasks write a table and return nothing."""
+        chosen = list(takewhile(lambda future: future.type in (NoneType, bytes), finished)) or finished[:1]
+        wanted = {future.key: future for future in chosen if future.type is not NoneType}
+        found = self.client.sync(self.client.gather, wanted, callback_timeout=_FETCH_SECONDS) if wanted else {}
+        return [found.get(future.key) for future in chosen]
+
+    def _check(self, name: str, future: "Future") -> None:
         from distributed import KilledWorker
 
-        watch = self._watch(name)
-        while True:
-            with self.reaching(), suppress(TimeoutError):
-                error = None if future.status == "finished" else future.exception(_LOOK_SECONDS)
-                if error is not None:
-                    break
-                # Most tasks write a table and return nothing. Fetching that would double their cost to the client.
-                return None if future.type is type(None) else future.result(_FETCH_SECONDS)
-            next(watch)
+        error = None
+        with self.reaching(), suppress(TimeoutError):
+            error = future.exception(_LOOK_SECONDS) if future.done() else None
         if isinstance(error, KilledWorker):
             raise LsmlError(
                 f"Every worker that tried a {name} task died, most likely for lack of memory. Raise --memory-limit."
             )
-        raise error.with_traceback(future.traceback())
+        if error is not None:
+            raise error.with_traceback(future.traceback())
 
     def _watch(self, name: str) -> Iterator[None]:
         """Each step looks at the cluster, and says so or gives up if the wait has been long."""
@@ -116,14 +140,34 @@ class Cluster:
             yield
 
 
-def _retried(call: Callable[[], T]) -> T:
+class _Large(NamedTuple):
+    result: Any
+
+
+def _packed(result: Any) -> bytes | _Large | None:
+    """dask tells the client the type of each result, and so the type tells its size."""
+    if result is None:
+        return None
+    return data if len(data := cloudpickle.dumps(result)) <= _SMALL_BYTES else _Large(result)
+
+
+def _unpacked(packed: bytes | _Large | None) -> Any:
+    return cloudpickle.loads(packed) if isinstance(packed, bytes) else packed and packed.result
+
+
+def _retried(call: bytes, job: bytes) -> Any:
     """On the worker, where it costs the client nothing. Running a task twice is harmless."""
+
+    def attempt() -> Any:
+        function, shared = cloudpickle.loads(call)
+        return _packed(function(cloudpickle.loads(job), *shared))
+
     for delay in RETRY_DELAYS:
         try:
-            return call()
+            return attempt()
         except OSError as error:
             if not may_pass(error):
                 raise
             log.warning("A task failed, and is tried again in %g s: %s", delay, error)
         time.sleep(delay)
-    return call()
+    return attempt()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
@@ -47,7 +47,7 @@ class _InMemory:
 
 def windowed(
     submit: Callable[[Sequence[Any]], list[Any]],
-    result: Callable[[Any], T],
+    results: Callable[[list[Any]], Iterator[T]],
     jobs: Sequence[Any],
     size: Callable[[], int],
 ) -> Iterator[T]:
@@ -63,7 +63,7 @@ def windowed(
             awaited, ahead = ahead, []
             if batch := jobs[sent : sent + size()]:
                 ahead, sent = submit(batch), sent + len(batch)
-            yield from map(result, awaited)
+            yield from results(awaited)
     except BaseException:
         for future in (*awaited, *ahead):
             future.cancel()
@@ -95,7 +95,7 @@ class Threads:
         with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(self.count) as pool:
             yield from windowed(
                 lambda batch: [pool.submit(function, job, *shared) for job in batch],
-                Future.result,
+                partial(map, Future.result),
                 jobs,
                 lambda: 2 * self.count,
             )

@@ -41,8 +41,9 @@ def fit_centroids(workspace: Workspace, table: Table) -> Centroids:
     workspace.run("sample", _sample, parts, table, seed, stride, sample, few)
     districts, shelf = workspace.call("districts", _fit_districts, few, district_count, seed), workspace.shelf()
 
-    sent = workspace.run("districts", _send_by_district, parts, sample, workspace.share(districts), len(parts), shelf)
-    inboxes = [inbox for inbox in deliver(workspace, shelf, sent, len(parts)) if len(inbox)]
+    receivers = 2 * len(parts) - 1  # fitting a point takes longer than sending it
+    sent = workspace.run("districts", _send_by_district, parts, sample, workspace.share(districts), receivers, shelf)
+    inboxes = [inbox for inbox in deliver(workspace, shelf, sent, receivers) if len(inbox)]
     fitted = {n: own for found in workspace.map("cells", _fit, inboxes, count / size, seed) for n, own in found.items()}
     centres = np.concatenate(list(fitted.values()))
     index = CellIndex.exact(workspace.share(centres))

@@ -108,7 +108,8 @@ class Space:
             if known is not None and known.shape[1] == k and not rough:
                 self.workspace.run("distances", _measure, self.parts, index.vectors, known, graph)
             else:
-                self.workspace.run("neighbours", _search, self.parts, index, probes, graph)
+                light, starts = replace(index, starts=index.starts[:0]), self.workspace.share(index.starts)
+                self.workspace.run("neighbours", _search, self.parts, light, starts, probes, graph)
                 self.found_neighbors = None if rough else graph.neighbors
             self._graph = graph
         return self._graph
@@ -141,8 +142,9 @@ class Space:
         return self.table if self._rows is None else scatter(self.workspace, self.table, self._rows)
 
 
-def _search(part: slice, index: CellIndex, probes: int | None, out: Graph) -> None:
-    index = replace(index, vectors=Held(index.vectors, part))
+def _search(part: slice, index: CellIndex, starts: Table, probes: int | None, out: Graph) -> None:
+    """The cells' starts come as a table, or they would pass through the scheduler with every task."""
+    index = replace(index, vectors=Held(index.vectors, part), starts=starts[:])
     near = index.nearest(index.vectors[part], out.neighbors.shape[1] + 1, probes)
     out.write(part, near.without(np.arange(part.start, part.stop)))
 

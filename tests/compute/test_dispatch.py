@@ -59,6 +59,13 @@ def test_a_task_is_tried_again_only_if_its_fault_may_pass(client, tmp_path_facto
             list(Cluster(client).map(fail_at_first, range(4), tmp_path_factory.mktemp("t"), error))
 
 
+def test_results_of_any_size_come_back_in_order(client):
+    def result(job):
+        return [None, b"", 0, "small", b"large" * 100_000][job % 7 % 5]
+
+    assert list(Cluster(client).map(result, range(40))) == list(map(result, range(40)))
+
+
 @pytest.mark.parametrize("fate", ["lost", "paused"])
 def test_a_cluster_with_no_running_worker_ends_the_run_after_a_warning(fate, brisk, caplog):
     def pause(dask_worker):

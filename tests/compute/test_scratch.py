@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from lsml_dask.arrays import spans
 from lsml_dask.compute.scratch import Scratch
+from lsml_dask.compute.tables import Held
 from lsml_dask.compute.workspace import Inline, Workspace
 from lsml_dask.storage.locations import open_files
 
@@ -29,6 +30,13 @@ def test_a_scratch_table_reads_as_its_array_does(workspace, count, width, part_r
     np.testing.assert_array_equal(table[span], array[span])
 
 
+def test_a_held_part_answers_as_its_table_does(workspace):
+    values = np.arange(40.0).reshape(20, 2)
+    held = Held(workspace.share(values), slice(5, 12))
+    for rows in (slice(5, 12), slice(6, 8), slice(3, 8), slice(11, 13), slice(None), np.array([[4, 5], [12, 11]])):
+        np.testing.assert_array_equal(held[rows], values[rows])
+
+
 def test_two_tasks_cannot_share_a_part(workspace):
     with pytest.raises(ValueError, match="not whole parts"):
         workspace.table((10, 1), float, spans(10, 4))[2:6] = np.zeros((4, 1))
@@ -41,10 +49,14 @@ def test_a_table_takes_its_files_with_it(workspace, tmp_path):
     assert not list((tmp_path / "work").iterdir())
 
 
-def test_in_a_run_they_go_during_the_next_step_since_a_finalizer_must_not_wait_for_a_server(workspace, tmp_path):
+def test_in_a_run_tasks_delete_them_since_a_finalizer_must_not_wait_for_a_server(workspace, tmp_path):
     workspace.unused = deque()
     kept, dropped = (workspace.share(np.ones((3, 3))) for _ in range(2))
     del dropped
+    assert workspace.run("small", abs, [-1]) == [1]
     assert len(list((tmp_path / "work").iterdir())) == 2
-    workspace.run("any", abs, [1])
+    assert workspace.run("large", abs, range(-500, 0)) == list(range(500, 0, -1))
     assert len(list((tmp_path / "work").iterdir())) == 1 and kept[:].all()
+    (heartbeat := tmp_path / "work" / "heartbeat.json").touch()
+    workspace.tidy()
+    assert list((tmp_path / "work").iterdir()) == [heartbeat]

@@ -10,6 +10,7 @@ from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.methods.lsml.separation import HORIZON
 from lsml_dask.methods.lsml.sweep import sweep
 from lsml_dask.methods.lsml.targets import averaged_targets
+from lsml_dask.neighbors import space
 from tests import references
 from tests.support import blobs, nearest, overlap
 
@@ -50,6 +51,16 @@ def test_smoothing_uses_the_graph_of_the_output():
     swept = LSML(smoothing=0, **options).fit_transform(points, few)
     np.testing.assert_allclose(LSML(**options).fit_transform(points, few), references.smoothed(swept), atol=1e-4)
     np.testing.assert_allclose(LSML().fit_transform(points), references.smoothed(points), atol=1e-4)
+
+
+def test_in_a_large_collection_smoothing_ranks_the_inputs_neighbours_anew(monkeypatch):
+    monkeypatch.setattr(space, "_LARGE_FROM", 150)
+    points, labels = blobs(150, spread=1)
+    few = sample_labels(labels, 5)
+    swept = LSML(smoothing=0, pull=0.7).fit_transform(points, few)
+    expected = references.smoothed(swept, among=nearest(points, 30))
+    np.testing.assert_allclose(LSML(pull=0.7).fit_transform(points, few), expected, atol=1e-4)
+    assert np.abs(expected - references.smoothed(swept)).max() > 0.01
 
 
 def test_an_item_waits_for_those_that_it_follows():

@@ -11,7 +11,6 @@ from lsml_dask.compute.tables import Held
 from lsml_dask.methods.lsml import local
 from lsml_dask.neighbors import edges
 from lsml_dask.neighbors.index import CellIndex
-from lsml_dask.neighbors.sorting import Cells
 from lsml_dask.neighbors.space import Graph, Space
 
 
@@ -124,10 +123,10 @@ def pose(
     count, order = 1 if rule.paper else min(n_anchors, len(anchor_rows)), anchors.order[:]
     near = NearAnchors(space.new_table(np.int32, count), space.new_table(np.float32, count), space.new_table(np.int64))
     shared = anchors.index, workspace.share(anchor_rows[order]), workspace.share(edges.pair_codes(dissimilar))
-    found = workspace.run("anchors", _find_anchors, space.parts, space.cells, graph, *shared, near)
+    vectors, k = space.cells.index.vectors, min(k, space.length - 1)
+    found = workspace.run("anchors", _find_anchors, space.parts, vectors, space.cells.order, graph, *shared, near)
     to_anchor, total, measured = map(sum, zip(*found, strict=True))
     sigma2 = total / measured if measured else to_anchor / space.length or 1.0
-    vectors, k = space.cells.index.vectors, min(k, space.length - 1)
     sorted_targets = workspace.share(targets[order].astype(vectors.dtype))
     return Problem(
         rule, vectors, graph, k, cuts, anchors.index.vectors, sorted_targets, near, sigma2, space.regions[0].stop
@@ -135,9 +134,16 @@ def pose(
 
 
 def _find_anchors(
-    part: slice, cells: Cells, graph: Graph, anchors: CellIndex, anchor_rows: Table, cut_rows: Table, out: NearAnchors
+    part: slice,
+    vectors: Table,
+    order: Table,
+    graph: Graph,
+    anchors: CellIndex,
+    anchor_rows: Table,
+    cut_rows: Table,
+    out: NearAnchors,
 ) -> _Gaps:
-    near, own = anchors.nearest(cells.index.vectors[part], out.rows.shape[1]), cells.order[part]
+    near, own = anchors.nearest(vectors[part], out.rows.shape[1]), order[part]
     cut = edges.among(own, anchor_rows[:][near.rows], cut_rows[:]) & (near.distances > 0)
     out.rows[part], out.distances[part] = near.rows, np.where(cut, np.inf, near.distances)
     out.turns[part] = near.distances.view(np.int32)[:, 0].astype(np.int64) << 32 | own  # the bits sort as floats do
