@@ -108,6 +108,7 @@ def test_a_lost_scheduler_or_ctrl_c_is_one_message(victim, tmp_path, store):
     source, address = add_photos(tmp_path / "photos", range(60)), f"tcp://127.0.0.1:{(port := free_port())}"
     slow, program = with_hostile_decoder(tmp_path) | {"DAWDLE": "0.2"}, [sys.executable, "-m", "dask"]
     flags = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"
+    hasty = slow | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "10s"}
     with ExitStack() as stack:
         if victim == "scheduler":
             scheduler = stack.enter_context(
@@ -116,7 +117,7 @@ def test_a_lost_scheduler_or_ctrl_c_is_one_message(victim, tmp_path, store):
             worker = [*program, "worker", address, "--no-nanny", "--nthreads", 1, *flags]
             stack.enter_context(running(worker, tmp_path / "2.log", env=slow))
         where = ("--scheduler", address) if victim == "scheduler" else ("--workers", 1)
-        run = start("index", source, "--store", store, "--chunk-size", 2, *where, env=slow, start_new_session=True)
+        run = start("index", source, "--store", store, "--chunk-size", 2, *where, env=hasty, start_new_session=True)
         wait_until(lambda: sealed_rows(store), pause=0.1)
         family = run.children(recursive=True)
         scheduler.kill() if victim == "scheduler" else os.killpg(run.pid, signal.SIGINT)  # as a terminal does
