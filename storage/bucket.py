@@ -125,9 +125,12 @@ class Bucket:
             raise InputError(f"{error}. Rename or delete that object, or name the images in a catalogue.") from None
         return odd_keys.pages(bucket, self._path(folder), **options)
 
+    def remove(self, keys: Sequence[str]) -> None:
+        if paths := [self._path(key) for key in keys]:
+            self.ask(keys[0], lambda client, _: obstore.delete(client, paths))
+
     def delete(self, folder: str) -> None:
-        if paths := [self._path(entry.key) for entry in self.walk(folder) if not odd_keys.is_odd(entry.key)]:
-            self.ask(folder, lambda client, _: obstore.delete(client, paths))
+        self.remove([entry.key for entry in self.walk(folder) if not odd_keys.is_odd(entry.key)])
 
 
 class _RangeReader(io.RawIOBase):

@@ -102,5 +102,9 @@ class Disk:
                 with suppress(FileNotFoundError):
                     yield self.stat(os.path.relpath(os.path.join(parent, name), self.url))
 
+    def remove(self, keys: Sequence[str]) -> None:
+        for key in keys:
+            self._path(key).unlink(missing_ok=True)
+
     def delete(self, folder: str) -> None:
         shutil.rmtree(self._path(folder), ignore_errors=True)

@@ -47,5 +47,8 @@ class Files(Protocol):
 
     def walk(self, folder: str) -> Iterator[Entry]: ...
 
+    def remove(self, keys: Sequence[str]) -> None:
+        """Remove those of these files that exist."""
+
     def delete(self, folder: str) -> None:
         """Remove a folder and all that it holds."""

@@ -6,7 +6,8 @@ A task needs a few scattered rows from many other parts. Ranges fetch just those
 import math
 import uuid
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,7 @@ from lsml_dask.storage.sealed import damaged
 
 _FOLDER = "tables-"
 _GAP_BYTES = 1 << 10  # reading through a gap this small is cheaper than another read
+_LITTER_BYTES, _LITTER_FILES = 128 << 20, 1000
 
 
 @dataclass
@@ -67,6 +69,18 @@ class ScratchTable(Chunked):
 
 
 @dataclass(frozen=True)
+class Litter:
+    """Files that nothing needs. A fault in deleting them is passed over, as a run's folder is removed in any case."""
+
+    files: Files
+    keys: list[str]
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self.files.remove(self.keys)
+
+
+@dataclass(frozen=True)
 class Scratch:
     """A folder for tables. Tasks also leave arrays here, if only they can tell how long those are."""
 
@@ -76,9 +90,20 @@ class Scratch:
     def folder(self) -> "Scratch":
         return Scratch(self.files, f"{self.path}/{_FOLDER}{_name()}")
 
-    def folders(self) -> list["Scratch"]:
-        names = self.files.children(self.path)
-        return [Scratch(self.files, f"{self.path}/{name}") for name in names if name.startswith(_FOLDER)]
+    def folders(self) -> list[str]:
+        return [f"{self.path}/{name}" for name in self.files.children(self.path) if name.startswith(_FOLDER)]
+
+    def litter(self, folders: Iterable[str]) -> list[Litter]:
+        """The folders' files, shared out for deletion, which on a disk takes time by the byte."""
+        batches, room = list[Litter](), 0
+        with suppress(OSError):
+            for entry in (entry for folder in folders for entry in self.files.walk(folder)):
+                if room <= 0 or len(batches[-1].keys) == _LITTER_FILES:
+                    batches.append(Litter(self.files, []))
+                    room = _LITTER_BYTES
+                batches[-1].keys.append(entry.key)
+                room -= entry.size
+        return batches
 
     def table(self, shape: tuple[int, ...], dtype: np.dtype[Any], parts: Sequence[slice]) -> ScratchTable:
         starts = [part.start for part in parts if part.stop > part.start]

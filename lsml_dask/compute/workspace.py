@@ -6,8 +6,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import islice
 from typing import Any, Protocol, TypeVar
@@ -17,7 +16,7 @@ from numpy.typing import DTypeLike
 from threadpoolctl import ThreadpoolController
 
 from lsml_dask.arrays import BLOCK_BYTES, Array, Table, WritableTable, spans
-from lsml_dask.compute.scratch import Scratch
+from lsml_dask.compute.scratch import Litter, Scratch
 from lsml_dask.settings import GraphOptions
 
 T = TypeVar("T")
@@ -110,18 +109,18 @@ class Workspace:
     progress: Progress | None = None
     tasks: int = 0  # run so far
     # If given, a dropped table's files wait here for a large step to take along. What is left is the owner's to remove.
-    unused: deque[Scratch] | None = None
+    unused: deque[str] | None = None
 
     def map(self, step: str, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
         if not jobs:
             return
         report = self.progress or (lambda *_: None)
         report(step, 0, len(jobs))
-        unused = (
-            [self.unused.popleft() for _ in range(len(self.unused))] if self.unused and len(jobs) >= _MIN_PARTS else []
-        )
-        results = self.executor.map(_Tidying(function), [*unused, *jobs], *shared)
-        for done, result in enumerate(islice(results, len(unused), None), 1):
+        litter = []
+        if self.scratch and self.unused and len(jobs) >= _MIN_PARTS:
+            litter = self.scratch.litter([self.unused.popleft() for _ in range(len(self.unused))])
+        results = self.executor.map(_Tidying(function), [*litter, *jobs], *shared)
+        for done, result in enumerate(islice(results, len(litter), None), 1):
             self.tasks += 1
             report(step, done, len(jobs))
             yield result
@@ -129,7 +128,7 @@ class Workspace:
     def tidy(self) -> None:
         """After a long run, let the workers share the deleting of all its tables."""
         if self.scratch and self.tasks >= _LONG_RUN_TASKS:
-            deque(self.executor.map(_discard, self.scratch.folders()), 0)
+            deque(self.executor.map(Litter.discard, self.scratch.litter(self.scratch.folders())), 0)
 
     def run(self, step: str, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> list[T]:
         return list(self.map(step, function, jobs, *shared))
@@ -173,11 +172,11 @@ class Workspace:
         if self.scratch is None:
             return _InMemory()
         folder = self.scratch.folder()
-        self._tie(replace(folder), folder)
+        self._tie(folder, folder)
         return folder
 
     def _tie(self, folder: Scratch, owner: object) -> None:
-        weakref.finalize(owner, _discard if self.unused is None else self.unused.append, folder)
+        weakref.finalize(owner, folder.files.delete if self.unused is None else self.unused.append, folder.path)
 
     def share(self, table: Table) -> Table:
         """Put a table that this process holds where tasks can read it, so that it does not travel with each."""
@@ -195,15 +194,10 @@ def power_of_two(most: int) -> int:
 
 
 class _Tidying:
-    """A step's function, which also deletes any folder that is among its jobs."""
+    """A step's function, which also deletes any litter that is among its jobs."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function, self.__name__ = function, function.__name__
 
     def __call__(self, job: Any, *shared: Any) -> Any:
-        return _discard(job) if isinstance(job, Scratch) else self._function(job, *shared)
-
-
-def _discard(folder: Scratch) -> None:
-    with suppress(OSError):  # the run's work folder is removed in any case
-        folder.files.delete(folder.path)
+        return job.discard() if isinstance(job, Litter) else self._function(job, *shared)

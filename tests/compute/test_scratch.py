@@ -54,9 +54,17 @@ def test_in_a_run_tasks_delete_them_since_a_finalizer_must_not_wait_for_a_server
     kept, dropped = (workspace.share(np.ones((3, 3))) for _ in range(2))
     del dropped
     assert workspace.run("small", abs, [-1]) == [1]
-    assert len(list((tmp_path / "work").iterdir())) == 2
+    assert len(list(workspace.scratch.files.walk("work"))) == 2
     assert workspace.run("large", abs, range(-500, 0)) == list(range(500, 0, -1))
-    assert len(list((tmp_path / "work").iterdir())) == 1 and kept[:].all()
-    (heartbeat := tmp_path / "work" / "heartbeat.json").touch()
+    assert len(list(workspace.scratch.files.walk("work"))) == 1 and kept[:].all()
+    (tmp_path / "work" / "heartbeat.json").touch()
     workspace.tidy()
-    assert list((tmp_path / "work").iterdir()) == [heartbeat]
+    assert [entry.key for entry in workspace.scratch.files.walk("work")] == ["work/heartbeat.json"]
+
+
+def test_no_one_task_deletes_a_whole_large_table(workspace, tmp_path):
+    (tmp_path / "work" / "table").mkdir(parents=True)
+    for number in range(5):
+        with open(tmp_path / "work" / "table" / str(number), "wb") as part:
+            part.truncate(64 << 20)
+    assert [len(litter.keys) for litter in workspace.scratch.litter(["work/table", "work/gone"])] == [2, 2, 1]
