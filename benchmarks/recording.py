@@ -11,6 +11,8 @@ import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from lsml_dask.cli import main
 from lsml_dask.compute.cluster import LocalWorkers
 
@@ -21,6 +23,7 @@ class Step:
     before: float  # the client's own seconds since the last step
     client: float  # its processor seconds during this one, the scheduler's included
     tasks: list[float]
+    busy: list[float]  # the tasks' processor seconds, which leave out their waits
 
     def scaled(self, factor):
         """With `factor` times the items. To be safe, what is serial is taken to grow with them too."""
@@ -28,9 +31,9 @@ class Step:
         return replace(self, before=self.before * factor, client=self.client * factor, tasks=tasks)
 
 
-def longest_chain(steps):
-    """As a share of the sum of all the tasks' times."""
-    return sum(max(step.tasks) for step in steps) / sum(sum(step.tasks) for step in steps)
+def longest_chain(times):
+    """From the task times of each step, as a share of their sum."""
+    return sum(map(max, times)) / sum(map(sum, times))
 
 
 def replay(steps, workers):
@@ -60,10 +63,10 @@ class _Timed:
         self.function, self.path, self.__name__ = function, path, function.__name__
 
     def __call__(self, *arguments):
-        began = time.perf_counter()
+        began, busy = time.perf_counter(), time.process_time()
         result = self.function(*arguments)
         with open(self.path, "a") as file:  # a result would have to be fetched, at a cost that the run does not have
-            print(time.perf_counter() - began, file=file)
+            print(time.perf_counter() - began, time.process_time() - busy, file=file)
         return result
 
 
@@ -85,7 +88,7 @@ def record():
         before, began = time.perf_counter() - (ended or time.perf_counter()), time.process_time() - starting
         yield from plain(self, _Timed(function, str(times)), jobs, *shared)
         client = time.process_time() - starting - began
-        steps.append(Step(name, before, client, [float(line) for line in times.read_text().split()]))
+        steps.append(Step(name, before, client, *np.loadtxt(times, ndmin=2).T.tolist()))
         times.unlink()
         ended = time.perf_counter()
 
@@ -93,5 +96,5 @@ def record():
     try:
         main()
     finally:
-        steps.append(Step("the end", time.perf_counter() - ended, 0.0, [0.0]))
+        steps.append(Step("the end", time.perf_counter() - ended, 0.0, [0.0], [0.0]))
         log.write_text(json.dumps([asdict(step) for step in steps]))

@@ -1,4 +1,4 @@
-"""Memory and growth of the command on millions of items. It needs about 75 GB of temporary disk."""
+"""Memory and growth of the command on millions of items. It needs about 50 GB of temporary disk."""
 
 import shutil
 import tempfile
@@ -108,7 +108,9 @@ def limits(arguments):
     yield f"From {SMALL:,} to {LARGE:,} vectors", f"`{FIRST_RELEASE}`", "Now", "Must, aim"
     yield "The client's share of the added CPU time, with its scheduler", *both(client_share), "3%, 1%"
     yield "The client's memory for each added item", *both(client_bytes), "24 B, none"
-    yield "The longest chain of task times, of their sum", "", f"{recording.longest_chain(steps):.1%}", "3%, 1%"
+    chain, busy = map(recording.longest_chain, zip(*((step.tasks, step.busy) for step in steps), strict=True))
+    yield "The longest chain of task times, of their sum", "", f"{chain:.1%}", "3%, 1%"
+    yield "The same, of the tasks' processor times", "", f"{busy:.1%}", ""
     before, now = old[1].seconds, new[1].seconds
     yield "The whole larger run", f"{before:.0f} s", f"{now:.0f} s, {before / now:.2f}× as fast", "1.4×, 2×"
     yield "Bytes read for each item", *both(lambda _, large: f"{large.bytes_read / LARGE / 1e3:.1f} kB"), "9 kB, 4 kB"
