@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -139,6 +140,7 @@ class Watched:
     cpu_seconds: float  # of all the processes
     client_seconds: float
     bytes_read: int  # by all the processes, from files and pipes
+    disk_bytes: int  # the most that the temporary folder's disk filled up
     output: str
 
     @property
@@ -156,7 +158,7 @@ class Watched:
 
 
 def _usage(client):
-    """The measures of `Watched` so far. A parent's counters take in those of its dead children."""
+    """What the processes have used so far. A parent's counters take in those of its dead children."""
     members = [client, *client.children(recursive=True)]
     peaks = [1024 * int(Path(f"/proc/{own.pid}/status").read_text().split("VmHWM:")[1].split()[0]) for own in members]
     times = [own.cpu_times() for own in members]
@@ -164,14 +166,18 @@ def _usage(client):
     return max(peaks), peaks[0], sum(sum(own[:4]) for own in times), sum(times[0][:2]), read
 
 
+def _free_bytes():
+    return shutil.disk_usage(tempfile.gettempdir()).free
+
+
 def watched(*arguments, program=LSML, **options):
     """Run `lsml`. Peaks are the kernel's high-water marks, so none falls between two looks."""
-    began, usage = time.perf_counter(), (0, 0, 0.0, 0.0, 0)
+    began, usage, free = time.perf_counter(), (0, 0, 0.0, 0.0, 0, 0), _free_bytes()
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         process = psutil.Popen([*program, *map(str, arguments)], stdout=output, stderr=errors, **options)
         while process.poll() is None:
             with suppress(psutil.Error, OSError, IndexError):
-                usage = tuple(map(max, usage, _usage(process)))
+                usage = tuple(map(max, usage, (*_usage(process), free - _free_bytes())))
             with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
                 process.wait(0.2)
         output.seek(0)

@@ -1,4 +1,4 @@
-"""Memory and growth of the command on millions of items. It needs about 50 GB of temporary disk."""
+"""Memory and growth of the command on millions of items. It needs about 75 GB of temporary disk."""
 
 import shutil
 import tempfile
@@ -172,11 +172,12 @@ def reranked(arguments):
         yield name, str(count), *found
 
 
-def largest(arguments, count=20_000_000):
-    yield HEADER
+def largest(arguments, count=30_000_000):
+    yield *HEADER, "The disk at its fullest"
     with tempfile.TemporaryDirectory() as folder:
-        own = Collection(folder, count)
-        yield indexed(f"LSML, {count:,} vectors, 3,000 labels", own.index(*CAPPED), own.store)
+        run = (own := Collection(folder, count)).index(*CAPPED)
+        disk = f"{run.disk_bytes / 1e9:.0f} GB, with the store and without the source"
+        yield *indexed(f"LSML, {count:,} vectors, 3,000 labels", run, own.store), disk
 
 
 def smooth_metric(arguments, count=250_000):
