@@ -1,4 +1,4 @@
-"""Memory and growth of the command on millions of items. It needs about 75 GB of temporary disk."""
+"""Memory and growth of the command on millions of items. It needs about 85 GB of temporary disk."""
 
 import shutil
 import tempfile
