@@ -77,6 +77,18 @@ class Settings(BaseModel):
     triplets: Annotated[Names, Flag("FILE", is_path=True)] = Field(
         default=None, description="A table with columns query,closer,farther."
     )
+    label_column: Annotated[str | None, Flag("NAME")] = Field(
+        default=None, description="The column of labels in a label file."
+    )
+    similar_column: Annotated[str | None, Flag("NAME")] = Field(
+        default=None, description="The column of verdicts in a pair file."
+    )
+    metadata: Annotated[Names, Flag("FILE", is_path=True)] = Field(
+        default=None, description="A table with an id column. Its other columns are kept, to filter and group by."
+    )
+    keep_column: Annotated[Names, Flag("NAME")] = Field(
+        default=None, description="Keep this column of the source as metadata."
+    )
     features: Annotated[str | None, Flag("NAME")] = Field(
         default=None, description="ccv (the default for image files), pixels (for image stacks), hf:MODEL or onnx:FILE."
     )
@@ -124,7 +136,7 @@ class Settings(BaseModel):
 
     @property
     def feedback_files(self) -> list[str]:
-        return [path for name in path_settings() for path in getattr(self, name) or []]
+        return [path for paths in (self.labels, self.pairs, self.triplets) for path in paths or []]
 
     @property
     def overrides(self) -> dict[str, dict[str, str | None]]:

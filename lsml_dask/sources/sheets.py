@@ -63,6 +63,16 @@ def read_sheet(location: str, columns: Columns, *, needs_header: bool = False) -
             yield pa.table({ROW: table[ROW], **cells, **absent})
 
 
+def other_columns(location: str, columns: Columns) -> list[str]:
+    """The cells of the header that are none of `columns`, and not empty. A file with no header is refused."""
+    with opened(location) as file, _sheet(file, location, columns) as sheet:
+        if not sheet.head:
+            return []
+        layout = _find_header(sheet.head, columns) or _assume_order(sheet.head, location, columns, needs_header=True)
+    others = (cell.strip() for at, cell in enumerate(layout.header or []) if at not in layout.positions.values())
+    return list(filter(None, others))
+
+
 def is_filled(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.not_equal(pc.utf8_trim_whitespace(cells), "")
 
