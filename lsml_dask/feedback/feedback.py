@@ -1,6 +1,6 @@
 """Feedback by row number: what the papers call side information."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import Flag, auto
 from functools import reduce
@@ -52,6 +52,7 @@ class Feedback:
     dissimilar: Array
     dissimilar_weights: Array
     triplets: Array  # a query, an item that should be closer to it, and one that should be farther
+    names: tuple[str, ...] = ()  # of the classes, by number; none if they came as numbers
 
     @classmethod
     def of(
@@ -63,16 +64,18 @@ class Feedback:
         triplets: Array = NO_TRIPLETS,
         similar_weights: Array | None = None,
         dissimilar_weights: Array | None = None,
+        names: Sequence[str] = (),
     ) -> Self:
         """In a canonical form, so that the order in which it was given changes nothing. Rows of -1 are dropped."""
         order = np.argsort(labelled)[np.count_nonzero(labelled < 0) :]
-        _, first, codes = np.unique(classes[order], return_index=True, return_inverse=True)
+        used, first, codes = np.unique(classes[order], return_index=True, return_inverse=True)
         return cls(
             labelled[order].astype(np.int32),
             np.argsort(np.argsort(first))[codes].astype(np.int32),
             *tidy_pairs(similar, similar_weights),
             *tidy_pairs(dissimilar, dissimilar_weights),
             _tidy_triplets(triplets),
+            tuple(names[number] for number in used[np.argsort(first)].tolist()) if len(names) else (),
         )
 
     def renumbered(self, new_rows: Callable[[Array], Array]) -> "Feedback":
@@ -80,17 +83,16 @@ class Feedback:
         labelled, similar, dissimilar, triplets = map(
             new_rows, (self.labelled, self.similar, self.dissimilar, self.triplets)
         )
-        return Feedback.of(
-            labelled, self.classes, similar, dissimilar, triplets, self.similar_weights, self.dissimilar_weights
-        )
+        weights = self.similar_weights, self.dissimilar_weights
+        return Feedback.of(labelled, self.classes, similar, dissimilar, triplets, *weights, self.names)
 
     def without(self, rows: Array) -> "Feedback":
         """All that touches none of these items."""
         return self.renumbered(lambda own: np.where(np.isin(own, rows), -1, own))
 
     def with_labels(self, kept: Array) -> "Feedback":
-        own = Feedback.of(self.labelled[kept], self.classes[kept])
-        return replace(self, labelled=own.labelled, classes=own.classes)
+        own = Feedback.of(self.labelled[kept], self.classes[kept], names=self.names)
+        return replace(self, labelled=own.labelled, classes=own.classes, names=own.names)
 
     def with_similar(self, kept: Array) -> "Feedback":
         return replace(self, similar=self.similar[kept], similar_weights=self.similar_weights[kept])
