@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 Checksums = dict[str, str]  # by the file's name within its folder
+INSIDE = "store:"  # starts the location of a file that the store itself keeps
 
 
 class Record(BaseModel):

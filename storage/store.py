@@ -29,7 +29,7 @@ from lsml_dask.storage.files import Files
 from lsml_dask.storage.folders import Folder
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.locations import open_files
-from lsml_dask.storage.manifests import Manifest
+from lsml_dask.storage.manifests import INSIDE, Manifest
 from lsml_dask.storage.sealed import damaged
 
 _VIEW_NAME = re.compile(r"\w[\w.-]{0,63}")
@@ -60,6 +60,10 @@ class Store:
     @property
     def url(self) -> str:
         return self.files.url
+
+    def resolve(self, location: str) -> str:
+        """The path or URL of a file that a setting names. One that the store keeps moves with it."""
+        return f"{self.url}/{location.removeprefix(INSIDE)}" if location.startswith(INSIDE) else location
 
     def establish(self) -> None:
         """Mark the folder as a store, ahead of the first segment."""
