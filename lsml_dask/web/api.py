@@ -11,10 +11,10 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field, StrictBool
 
 from lsml_dask.errors import InputError
+from lsml_dask.search.pictures import DECODE_SECONDS, Pictures
 from lsml_dask.search.searcher import Result
 from lsml_dask.sources.images.isolated import Failure, decode_all
 from lsml_dask.storage.clicks import Judgement, pair_of
-from lsml_dask.web.pictures import DECODE_SECONDS, Pictures
 from lsml_dask.web.state import Snapshot, State
 from lsml_dask.web.teaching import suggest
 

@@ -10,13 +10,13 @@ from jinja2 import Environment, PackageLoader
 
 from lsml_dask.arrays import Array, sample_rows
 from lsml_dask.search import scoring, status
+from lsml_dask.search.pictures import Pictures
 from lsml_dask.search.searcher import Searcher
 from lsml_dask.search.stored import stored_features, taught_feedback
 from lsml_dask.storage import schema
 from lsml_dask.storage.disk import replacing
 from lsml_dask.storage.generations import Generation
 from lsml_dask.web import charts
-from lsml_dask.web.pictures import Pictures
 
 EXAMPLES, RESULTS, MAP_ITEMS, SKIPS_SHOWN, CURVE_K = 6, 8, 1000, 500, 40
 _PICTURE_SIDE = 112

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from lsml_dask.errors import LsmlError
+from lsml_dask.search.pictures import Pictures
 from lsml_dask.search.searcher import Searcher
 from lsml_dask.settings import Request
 from lsml_dask.storage import clicks
 from lsml_dask.storage.store import Store
-from lsml_dask.web.pictures import Pictures
 
 log = logging.getLogger(__name__)
 
