@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
 from hashlib import blake2b
 from unicodedata import normalize
 
@@ -17,8 +18,9 @@ from lsml_dask.feedback.columns import LABEL_COLUMNS, PAIR_COLUMNS, TRIPLET_COLU
 from lsml_dask.feedback.feedback import NO_TRIPLETS, Feedback
 from lsml_dask.ids import Lookup, respelt
 from lsml_dask.settings import Settings
+from lsml_dask.sources.headers import Columns, plain
 from lsml_dask.sources.opening import opened
-from lsml_dask.sources.sheets import is_filled, read_sheet
+from lsml_dask.sources.sheets import Sheet, is_filled, open_sheet
 from lsml_dask.storage.clicks import Judged, count_batches
 from lsml_dask.storage.manifests import FeedbackRead
 from lsml_dask.storage.store import Store
@@ -48,14 +50,27 @@ class FeedbackReader:
     """Gathers feedback. What is added later wins."""
 
     matcher: Matcher
+    settings: Settings = field(default_factory=Settings)  # for the names of columns
     _labels: list[Array] = field(default_factory=lambda: [np.empty((0, 2), np.int32)])  # row, class
     _pairs: list[Array] = field(default_factory=lambda: [np.empty((0, 3), np.int32)])  # row, row, similar
     _weights: list[Array] = field(default_factory=lambda: [np.empty(0)])  # of the pairs; NaN where none is given
     _triplets: list[Array] = field(default_factory=lambda: [NO_TRIPLETS])
     _classes: dict[str, int] = field(default_factory=dict)
+    _headers: dict[str, set[str]] = field(default_factory=dict)  # of all label files, and of all pair files
+
+    def _open(self, location: str, wanted: Columns) -> AbstractContextManager[Sheet]:
+        return open_sheet(location, wanted, cache(lambda cell: bool(self.matcher.rows([cell])[0] >= 0)))
+
+    def _note_header(self, key: str, sheet: Sheet) -> None:
+        self._headers.setdefault(key, set()).update(sheet.layout.header.cells if sheet.layout.header else [])
 
     def add_label_file(self, location: str) -> None:
-        self._add_labels(location, read_sheet(location, LABEL_COLUMNS))
+        wanted = columns.also_named(LABEL_COLUMNS, label=self.settings.label_column)
+        if self.settings.id_column:  # which is first of all the source's, so it comes last here
+            wanted = {**wanted, "id": replace(wanted["id"], names=[*wanted["id"].names, self.settings.id_column])}
+        with self._open(location, wanted) as sheet:
+            self._note_header("label", sheet)
+            self._add_labels(location, sheet.tables())
 
     def add_labels(self, origin: str, ids: Sequence[str], labels: Sequence[str]) -> None:
         self._add_labels(origin, [pa.table({"id": pa.array(ids, pa.string()), "label": pa.array(labels, pa.string())})])
@@ -69,14 +84,16 @@ class FeedbackReader:
             self._labels.append(np.column_stack([rows, columns.by_value(table["label"], numbered)]))
 
     def add_pair_file(self, location: str) -> None:
-        for table, rows in self._matched(location, read_sheet(location, PAIR_COLUMNS), ["a", "b"]):
-            similar, weights = columns.verdicts(location, table), columns.weights(location, table)
-            self._pairs.append(np.column_stack([rows, similar.astype(np.int32)]))
-            self._weights.append(weights)
+        with self._open(location, columns.also_named(PAIR_COLUMNS, similar=self.settings.similar_column)) as sheet:
+            self._note_header("similar", sheet)
+            for table, rows in self._matched(location, columns.pair_tables(location, sheet), ["a", "b"]):
+                similar, weights = columns.verdicts(location, table), columns.weights(location, table)
+                self._pairs.append(np.column_stack([rows, similar.astype(np.int32)]))
+                self._weights.append(weights)
 
     def add_triplet_file(self, location: str) -> None:
-        tables = read_sheet(location, TRIPLET_COLUMNS)
-        self._triplets += (rows for _, rows in self._matched(location, tables, list(TRIPLET_COLUMNS)))
+        with self._open(location, TRIPLET_COLUMNS) as sheet:
+            self._triplets += (rows for _, rows in self._matched(location, sheet.tables(), list(TRIPLET_COLUMNS)))
 
     def add_clicks(self, clicks: Judged) -> None:
         ends = pa.table({name: pa.array([pair[end] for pair in clicks], pa.string()) for end, name in enumerate("ab")})
@@ -106,7 +123,18 @@ class FeedbackReader:
         if unknown:
             log.warning("%s: %d unknown id%s ignored, such as %s.", origin, unknown, "s" * (unknown > 1), shown)
 
-    def feedback(self) -> Feedback:
+    def _check_named_columns(self) -> None:
+        """Files may differ in what they call a column, so one file with the given name is enough."""
+        for key, names in self._headers.items():
+            if (name := getattr(self.settings, f"{key}_column")) and plain(name) not in map(plain, names):
+                raise InputError(
+                    f"--{key}-column {name}: no file has that column. Name one of: "
+                    f"{', '.join(sorted(names)) or 'none, for want of a header'}. Or use --unset {key}-column."
+                )
+
+    def _warn_of_odd_labels(self) -> None:
+        if errors := sorted(columns.SPREADSHEET_ERRORS & self._classes.keys()):
+            log.warning("The label %r is taken as a class. If it is a formula's error, empty those cells.", errors[0])
         spellings: dict[str, str] = {}
         for name in self._classes:
             if (first := spellings.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)) != name:
@@ -114,6 +142,10 @@ class FeedbackReader:
                     "The labels %r and %r are taken as two classes. If they are one, spell them alike.", first, name
                 )
                 break
+
+    def feedback(self) -> Feedback:
+        self._check_named_columns()
+        self._warn_of_odd_labels()
         labels = np.concatenate(self._labels)
         labels = labels[labels[:, 0] >= 0]
         labels = labels[_last(labels[:, 0], labels[:, 1], "Items with two different labels")]
@@ -129,6 +161,7 @@ class FeedbackReader:
             triplets,
             weights[similar],
             weights[~similar],
+            list(self._classes),
         )
 
 
@@ -180,8 +213,9 @@ def shortcoming(feedback: Feedback) -> str | None:
 
 def read_so_far(store: Store, settings: Settings, *, missing_ok: bool = False) -> FeedbackRead:
     """Which feedback there is now, without parsing any."""
-    digests = {}
+    digests, named = {}, [(settings.labels, settings.label_column), (settings.pairs, settings.similar_column)]
     for path in settings.feedback_files:
         with suppress(*[InputError, OSError] * missing_ok):
-            digests[path] = file_digest(path)
+            read_as = [name for paths, name in named if name and path in (paths or [])]
+            digests[path] = " ".join([file_digest(store.resolve(path)), *read_as])
     return FeedbackRead(files=digests, batches=count_batches(store), folders=bool(settings.labels_from_folders))

@@ -13,7 +13,7 @@ from lsml_dask.sources.files import FileListing, resolve
 from lsml_dask.sources.find import examine, is_excluded
 from lsml_dask.sources.opening import as_text, opened
 from lsml_dask.sources.pages import Listed, Page, paged
-from lsml_dask.sources.sheets import Column, read_sheet
+from lsml_dask.sources.sheets import Column, open_sheet
 from lsml_dask.storage.locations import is_url, locate
 
 PATH_COLUMNS = ("path", "file", "filename", "file name", "filepath", "file path", "image", "image path")
@@ -32,13 +32,14 @@ def _read_catalogue(source: str, settings: Settings, shelf: Shelf) -> list[Page]
 
 
 def _examined(source: str, root: str, id_column: str | None, row: Listed) -> Listed:
-    if id_column and not row.id.strip():
+    if id_column and row.path.strip() and not row.id.strip():
         raise InputError(f"{source} row {row.line} has no {id_column}. Every row needs an id.")
     if row.path.strip():
         found = _examine_listed(root, row._replace(path=row.path.lstrip()) if is_url(row.path) else row)
     else:
-        found = row._replace(path="", fault="the catalogue gives no path")
-    return found._replace(id=check_id(escape(row.id.strip() or found.path), f"{source} row {row.line}"))
+        found = row._replace(path="", fault=f"row {row.line} of the catalogue gives no path")
+    name = row.id.strip() or found.path or f"row {row.line}"
+    return found._replace(id=check_id(escape(name), f"{source} row {row.line}"))
 
 
 def _catalogue_rows(source: str, settings: Settings) -> Iterator[Listed]:
@@ -47,12 +48,13 @@ def _catalogue_rows(source: str, settings: Settings) -> Iterator[Listed]:
             yield from (Listed("", line.rstrip("\r\n"), line=n) for n, line in enumerate(text, 1) if line.strip())
         return
     columns = {
-        "path": Column([settings.path_column] if settings.path_column else PATH_COLUMNS),
-        "id": Column([settings.id_column or "id"], default=None if settings.id_column else ""),
+        "path": Column([settings.path_column] if settings.path_column else PATH_COLUMNS, flag="--path-column"),
+        "id": Column([settings.id_column or "id"], default=None if settings.id_column else "", flag="--id-column"),
     }
-    for table in read_sheet(source, columns, needs_header=True):
-        for number, path, name in zip(*(table[name].to_pylist() for name in (ROW, *columns)), strict=True):
-            yield Listed(name, path, line=number)
+    with open_sheet(source, columns) as sheet:
+        for table in sheet.tables(empty_rows=True):
+            for number, path, name in zip(*(table[name].to_pylist() for name in (ROW, *columns)), strict=True):
+                yield Listed(name, path, line=number)
 
 
 def _examine_listed(root: str, row: Listed) -> Listed:

@@ -1,200 +1,200 @@
 """Read a table as people save it: CSV with any usual separator, `.xlsx` or Parquet, with or without a header."""
 
-import statistics
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import reduce
-from itertools import dropwhile, islice
-from typing import Any, BinaryIO, NamedTuple
-from zipfile import BadZipFile
+from itertools import islice
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from lsml_dask.errors import InputError
+from lsml_dask.errors import InputError, may_pass
 from lsml_dask.ids import cell_text, escape
 from lsml_dask.sources import delimited
-from lsml_dask.sources.delimited import ROW, Row
+from lsml_dask.sources.delimited import ROW, Extent, Row, is_filled
+from lsml_dask.sources.headers import Column, Columns, IsId, Layout, find_header, layout_of
 from lsml_dask.sources.opening import as_text, not_utf8, opened
 
-_HEAD_ROWS, _HEAD_CHARACTERS = 30, 100_000
+__all__ = ["Column", "Sheet", "is_filled", "open_sheet", "other_columns", "read_sheet", "separator_of"]
+
+log = logging.getLogger(__name__)
+
+_HEAD_ROWS, _HEAD_CHARACTERS = 200, 100_000
 _BATCH_ROWS = 65536
 _SEPARATORS = ",;\t|"
 
+# All the rows that hold anything, with the columns at these positions.
+_Tables = Callable[[Extent, list[int]], Iterator[pa.Table]]
+
+
+class _Cells(NamedTuple):
+    head: list[Row]  # the first rows that hold anything
+    tables: _Tables
+    has_header: bool = False
+    separator: str = ""
+
 
 @dataclass(frozen=True)
-class Column:
-    names: Sequence[str]  # in order of preference
-    default: str | None = None  # what every row holds if the column is absent; without one, the column is required
-    by_name_only: bool = False  # a file with no header is never taken to have it
+class Sheet:
+    """An open table, whose rows can be read once."""
+
+    columns: Columns
+    layout: Layout
+    _tables: _Tables
+    separator: str = ""  # of a text file
 
     @property
-    def required(self) -> bool:
-        return self.default is None
+    def others(self) -> dict[int, str]:
+        """The columns that were not asked for, by position, each with its name if it has one."""
+        header, taken = self.layout.header or Row(0, []), self.layout.positions.values()
+        return {at: header.cell(at).strip() for at in range(self.layout.extent.width) if at not in taken}
+
+    def tables(self, *, others: bool = False, empty_rows: bool = False) -> Iterator[pa.Table]:
+        """`ROW`, each of `columns` as text, and on request the others, named by position. A missing cell is empty.
+
+        `empty_rows` keeps the rows that fill only other columns.
+        """
+        positions = self.layout.positions | {str(at): at for at in self.others if others}
+        for table in self._tables(self.layout.extent, sorted(set(positions.values()))):
+            table = table.filter(self._is_data(table, empty_rows))
+            cells = {key: table[str(at)] for key, at in positions.items()}
+            absent = {key: pa.repeat(c.default, len(table)) for key, c in self.columns.items() if key not in cells}
+            yield pa.table({ROW: table[ROW], **cells, **absent})
+
+    def _is_data(self, table: pa.Table, empty_rows: bool) -> pa.ChunkedArray:
+        cells = {at: pc.utf8_trim_whitespace(table[str(at)]) for at in self.layout.positions.values()}
+        tests = [pc.greater_equal(table[ROW], self.layout.extent.first_row)]
+        if not empty_rows:
+            tests.append(reduce(pc.or_, map(is_filled, cells.values())))
+        if (header := self.layout.header) and header.number:  # files joined end to end repeat it
+            differences = (pc.not_equal(pc.utf8_ltrim(c, "\ufeff"), header.cell(at).strip()) for at, c in cells.items())
+            tests.append(reduce(pc.or_, differences))
+        return reduce(pc.and_, tests)
 
 
-Columns = Mapping[str, Column]
-
-
-class _Sheet(NamedTuple):
-    head: list[Row]  # its first rows that hold anything
-    tables: Callable[[list[int]], Iterator[pa.Table]]  # all its rows, with the columns at these positions
-
-
-class _Layout(NamedTuple):
-    first_row: int
-    positions: dict[str, int]  # of the columns that are present
-    header: list[str] | None
+@contextmanager
+def open_sheet(location: str, columns: Columns, is_id: IsId | None = None) -> Iterator[Sheet]:
+    """Only where `is_id` tells the items' ids may the header be missing, or use other names."""
+    readers = {"parquet": _parquet, "pq": _parquet, "xlsx": _workbook, "xlsm": _workbook}
+    reader = readers.get(location.lower().rpartition(".")[2], _text)
+    with _naming(location), opened(location) as file, reader(file, location, columns, is_id) as cells:
+        if not cells.head:
+            yield Sheet(columns, Layout(Extent(1, 0), {}, None), lambda *_: iter([]))
+            return
+        layout = layout_of(cells.head, columns, is_id, has_header=cells.has_header)
+        if (header := layout.header) and layout.guessed:
+            taken = (f"{header.cell(layout.positions[key]).strip()!r} as {key}" for key in layout.guessed)
+            log.warning("%s: its header has other names. Taking %s.", location, " and ".join(taken))
+        yield Sheet(columns, layout, cells.tables, cells.separator)
 
 
 def read_sheet(location: str, columns: Columns, *, needs_header: bool = False) -> Iterator[pa.Table]:
     """Tables with `ROW` and each of `columns` as text, of the rows that have any. A missing cell reads as empty."""
-    with opened(location) as file, _sheet(file, location, columns) as sheet:
-        if not sheet.head:
-            return
-        layout = _find_header(sheet.head, columns) or _assume_order(sheet.head, location, columns, needs_header)
-        for table in sheet.tables(sorted(set(layout.positions.values()))):
-            table = table.filter(_is_data(table, layout))
-            cells = {name: table[str(at)] for name, at in layout.positions.items()}
-            absent = {name: pa.repeat(columns[name].default, len(table)) for name in columns.keys() - cells.keys()}
-            yield pa.table({ROW: table[ROW], **cells, **absent})
+    with open_sheet(location, columns, None if needs_header else lambda _: False) as sheet:
+        yield from sheet.tables()
 
 
 def other_columns(location: str, columns: Columns) -> list[str]:
     """The cells of the header that are none of `columns`, and not empty. A file with no header is refused."""
-    with opened(location) as file, _sheet(file, location, columns) as sheet:
-        if not sheet.head:
-            return []
-        layout = _find_header(sheet.head, columns) or _assume_order(sheet.head, location, columns, needs_header=True)
-    others = (cell.strip() for at, cell in enumerate(layout.header or []) if at not in layout.positions.values())
-    return list(filter(None, others))
+    with open_sheet(location, columns) as sheet:
+        return list(filter(None, sheet.others.values()))
 
 
-def is_filled(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.not_equal(pc.utf8_trim_whitespace(cells), "")
-
-
-def _is_data(table: pa.Table, layout: _Layout) -> pa.ChunkedArray:
-    cells = {at: pc.utf8_trim_whitespace(table[str(at)]) for at in layout.positions.values()}
-    tests = [pc.greater_equal(table[ROW], layout.first_row), reduce(pc.or_, map(is_filled, cells.values()))]
-    if header := layout.header:  # files joined end to end repeat it
-        tests.append(reduce(pc.or_, (pc.not_equal(column, header[at].strip()) for at, column in cells.items())))
-    return reduce(pc.and_, tests)
-
-
-def _filled(row: Row) -> list[int]:
-    return [at for at, cell in enumerate(row.cells) if cell.strip()]
-
-
-def _head(rows: Iterable[Row]) -> list[Row]:
-    return list(islice(filter(_filled, rows), _HEAD_ROWS))
-
-
-def _plain(name: str) -> str:
-    return "_".join(name.casefold().replace("-", " ").split())
-
-
-def _required(columns: Columns) -> list[str]:
-    return [repr(column.names[0]) for column in columns.values() if column.required]
-
-
-def _find_header(head: list[Row], columns: Columns) -> _Layout | None:
-    for row in head:
-        names, positions = [_plain(cell) for cell in row.cells], {}
-        for key, column in columns.items():
-            if found := [names.index(name) for name in map(_plain, column.names) if name in names]:
-                positions[key] = found[0]
-        if all(key in positions or not column.required for key, column in columns.items()):
-            return _Layout(row.number + 1, positions, row.cells)
-    return None
-
-
-def _assume_order(head: list[Row], location: str, columns: Columns, needs_header: bool) -> _Layout:
-    """With no header, the data start at the first row that is wide enough."""
-    required = _required(columns)
-    body = list(dropwhile(lambda row: len(_filled(row)) < len(required), head))
-    if needs_header or not body:
-        start = ", ".join(head[0].cells)[:120]
-        raise InputError(f"{location} has no column {' and '.join(required)}. It starts: {start!r}.")
-    used = {at for row in body for at in _filled(row)}
-    in_order = enumerate(columns.items(), _filled(body[0])[0])
-    return _Layout(
-        body[0].number,
-        {key: at for at, (key, c) in in_order if c.required or (at in used and not c.by_name_only)},
-        None,
-    )
-
-
-def _sheet(file: BinaryIO, location: str, columns: Columns) -> AbstractContextManager[_Sheet]:
-    readers = {"parquet": _parquet, "pq": _parquet, "xlsx": _workbook}
-    return readers.get(location.lower().rpartition(".")[2], _text)(file, location, columns)
+def separator_of(location: str, columns: Columns) -> str:
+    """Empty for a workbook or Parquet. A file with no header is refused."""
+    with open_sheet(location, columns) as sheet:
+        return sheet.separator
 
 
 @contextmanager
-def _text(file: BinaryIO, location: str, columns: Columns) -> Iterator[_Sheet]:
+def _naming(location: str) -> Iterator[None]:
+    """The readers' refusals go on from the file's name."""
+    try:
+        yield
+    except InputError as error:
+        if location in str(error):
+            raise
+        raise InputError(f"{location}{',' * str(error).startswith(('row', 'cell'))} {error}") from None
+
+
+def _head(rows: Iterable[Row]) -> list[Row]:
+    return list(islice((row for row in rows if row.filled), _HEAD_ROWS))
+
+
+@contextmanager
+def _text(file: BinaryIO, location: str, columns: Columns, is_id: IsId | None) -> Iterator[_Cells]:
     with as_text(file, location) as text:
         if "\0" in (start := text.read(_HEAD_CHARACTERS)):  # UTF-16 with no byte-order mark passes for UTF-8
             raise not_utf8(location)
         heads = {separator: _head(delimited.split(start, separator)) for separator in _SEPARATORS}
+        has_header = {separator: find_header(head, columns) for separator, head in heads.items()}
 
-        def fit(separator: str) -> tuple[bool, int]:
-            """A separator should reveal the header, or else split the most rows."""
+        def fit(separator: str) -> tuple[int, ...]:
+            """A separator should reveal the header and suit it; or else cut out ids, and split the most rows."""
             head = heads[separator]
-            return _find_header(head, columns) is not None, sum(len(_filled(row)) > 1 for row in head)
-
-        def tables(wanted: list[int]) -> Iterator[pa.Table]:
-            width = max(statistics.mode(len(row.cells) for row in heads[separator]), wanted[-1] + 1)
-            try:
-                yield from delimited.tables(start, text, separator, width, wanted)
-            except InputError as error:
-                raise InputError(f"{location}, {error}") from None
+            if header := has_header[separator]:
+                return 1, len(header.filled), -sum(row.filled[-1] >= len(header.cells) for row in head)
+            rows = [row for row in head if len(row.filled) > 1]
+            look = is_id if not any(has_header.values()) else None
+            return 0, sum(look(row.cells[row.filled[0]]) for row in rows) if look else 0, len(rows)
 
         separator = max(heads, key=fit)
-        yield _Sheet(heads[separator], tables)
+        yield _Cells(
+            heads[separator], lambda *layout: delimited.tables(start, text, separator, *layout), False, separator
+        )
 
 
 @contextmanager
-def _workbook(file: BinaryIO, location: str, columns: Columns) -> Iterator[_Sheet]:
-    import openpyxl
+def _workbook(file: BinaryIO, location: str, columns: Columns, is_id: IsId | None) -> Iterator[_Cells]:
+    from lsml_dask.sources.workbooks import worksheets
 
-    def rows(sheet: Any) -> Iterator[Row]:
-        return (Row(n, list(map(cell_text, row))) for n, row in enumerate(sheet.iter_rows(values_only=True), 1))
-
-    def tables(wanted: list[int]) -> Iterator[pa.Table]:
-        remaining = rows(chosen)
+    def tables(extent: Extent, wanted: list[int]) -> Iterator[pa.Table]:
+        remaining = chosen.data(extent.first_row, wanted)
         while batch := list(islice(remaining, _BATCH_ROWS)):
             yield delimited.table_of(batch, wanted)
 
-    try:
-        sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
-    except (BadZipFile, KeyError, ValueError, OSError) as error:
-        raise InputError(f"{location} is not a readable .xlsx workbook: {error}") from None
-    chosen = next((sheet for sheet in sheets if _find_header(_head(rows(sheet)), columns)), sheets[0])
-    yield _Sheet(_head(rows(chosen)), tables)
+    def holds_ids(head: list[Row]) -> bool:
+        return bool(is_id and any(is_id(row.cells[row.filled[0]]) for row in head if len(row.filled) > 1))
+
+    with worksheets(file) as sheets:
+        heads = {sheet: _head(sheet.rows()) for sheet in sheets}
+        suitable = [sheet for sheet in sheets if find_header(heads[sheet], columns)]
+        suitable = suitable or [sheet for sheet in sheets if holds_ids(heads[sheet])]
+        chosen, *rivals = suitable or [max(sheets, key=lambda sheet: bool(heads[sheet]))]
+        if rivals:
+            titles = chosen.sheet.title, rivals[0].sheet.title
+            log.warning("%s: only the sheet %r is read. To use %r too, save it as a file.", location, *titles)
+        head = heads[chosen]
+        width = max((len(row.cells) for row in head), default=0)  # a row ends at its last cell, the header too
+        yield _Cells([Row(row.number, [row.cell(at) for at in range(width)]) for row in head], tables)
 
 
 @contextmanager
-def _parquet(file: BinaryIO, location: str, columns: Columns) -> Iterator[_Sheet]:
-    def tables(wanted: list[int]) -> Iterator[pa.Table]:
+def _parquet(file: BinaryIO, location: str, columns: Columns, is_id: IsId | None) -> Iterator[_Cells]:
+    def tables(extent: Extent, wanted: list[int], size: int = _BATCH_ROWS) -> Iterator[pa.Table]:
         first = 1
-        for batch in parquet.iter_batches(_BATCH_ROWS, columns=[names[at] for at in wanted]):
+        for batch in parquet.iter_batches(size, columns=[names[at] for at in wanted]):
             cells = {str(at): _as_text(batch[names[at]]) for at in wanted}
             yield pa.table({ROW: np.arange(first, first + len(batch)), **cells})
             first += len(batch)
 
     try:
         parquet = pa.parquet.ParquetFile(file)
-        names = parquet.schema_arrow.names
-        if _find_header(head := [Row(0, names)], columns) is None:
-            raise InputError(
-                f"{location} has no column {' and '.join(_required(columns))}. It has: {', '.join(names)}."
-            )
-        yield _Sheet(head, tables)
-    except pa.ArrowInvalid as error:
-        raise InputError(f"{location} is not a readable Parquet file: {error}") from None
+        head = [Row(0, names := parquet.schema_arrow.names)]
+        if is_id and not find_header(head, columns) and len(set(names)) == len(names):
+            with suppress(StopIteration):
+                first = next(tables(Extent(1, len(names)), list(range(len(names))), _HEAD_ROWS))
+                head += _head(Row(number, cells) for number, *cells in map(dict.values, first.to_pylist()))
+        yield _Cells(head, tables, has_header=True)
+    except (pa.ArrowInvalid, OSError) as error:
+        if may_pass(error):
+            raise
+        raise InputError(f"is not a readable Parquet file: {error}") from None
 
 
 def _as_text(cells: pa.Array) -> pa.Array:

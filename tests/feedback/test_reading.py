@@ -9,6 +9,7 @@ import pytest
 from lsml_dask import InputError
 from lsml_dask.feedback.reading import FeedbackReader, Matcher
 from lsml_dask.ids import Lookup, keys_of
+from lsml_dask.settings import Settings
 from tests.support import index, matrix, name_of, snapshot
 
 IDS = ["a/1.jpg", "a/2.jpg", "b/1.jpg", "café.jpg", "=x.jpg", "12"]
@@ -18,8 +19,8 @@ EXPECTED = {"labels": [[0, 1, 2, 3, 5], [0, 1, 2, 0, 2], [], []], "pairs": [[], 
 TABLES = {"labels": (("id", "label"), LABELS), "pairs": (("a", "b", "similar"), PAIRS)}
 
 
-def read(kind, path):
-    reader = FeedbackReader(Matcher(Lookup.of(keys_of(IDS)), "/photos", lambda: IDS[0]))
+def read(kind, path, **settings):
+    reader = FeedbackReader(Matcher(Lookup.of(keys_of(IDS)), "/photos", lambda: IDS[0]), Settings(**settings))
     (reader.add_label_file if kind == "labels" else reader.add_pair_file)(str(path))
     found = reader.feedback()
     return [array.tolist() for array in (found.labelled, found.classes, found.similar, found.dissimilar)]
@@ -27,9 +28,9 @@ def read(kind, path):
 
 @pytest.fixture
 def read_text(tmp_path):
-    def run(kind, text):
+    def run(kind, text, **settings):
         (tmp_path / "table.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read(kind, tmp_path / "table.csv")
+        return read(kind, tmp_path / "table.csv", **settings)
 
     return run
 
@@ -50,6 +51,7 @@ FORMS = {
     "extra, reordered": lambda header, rows: lines([("note", *header[::-1]), *(("x", *row[::-1]) for row in rows)]),
     "quoted": lambda header, rows: lines([[f'"{cell}"' for cell in row] for row in [header, *rows]]).rstrip(),
     "joined": lambda header, rows: lines([header, rows[0], header, *rows[1:]]),
+    "sorted with its header": lambda header, rows: lines([*rows[:2], header, *rows[2:]]),
 }
 
 
@@ -101,6 +103,12 @@ def test_verdicts_in_any_usual_words(read_text, yes, no):
         ("labels", "id,label\nx.png,1\ny.png,2\n", "'x.png'.*'a/1.jpg'"),
         ("labels", "a/1.jpg\na/2.jpg\n", "no column 'id' and 'label'"),
         ("labels", 'id,label\n12,x\n"a/1.jpg,y\na/2.jpg,z\n', "row 3: a quotation mark is never closed"),
+        ("labels", "id,label\n12,x\na/1.jpg,jug, blue\n", "row 3: 'blue' stands beyond"),
+        ("labels", "id,label,label\n12,x,y\n", "two columns called 'label'"),
+        ("labels", "object,maker,kind\n12,unknown,x\n", "object, maker, kind.*--label-column"),
+        ("labels", "My list\nid;maker;kind\ngone.jpg;unknown;x\n12;unknown;y\n", "--label-column"),
+        ("pairs", "seen,left,right\n12,a/1.jpg,a/2.jpg\n", "no column 'a' and 'b'"),
+        ("pairs", "left,right,outcome\na/1.jpg,a/2.jpg,0\n", "--similar-column outcome"),
     ],
 )
 def test_refusals_name_the_cause(read_text, kind, text, message):
@@ -108,12 +116,63 @@ def test_refusals_name_the_cause(read_text, kind, text, message):
         read_text(kind, text)
 
 
+@pytest.mark.parametrize(
+    ("name", "yes", "no"),
+    [
+        ("hit", "1", "0"),
+        ("ok?", "x", ""),
+        ("c", "Relevant", "not relevant"),
+        ("rating", "5", "2"),
+        ("", "TRUE", "FALSE"),
+    ],
+)
+def test_an_unread_column_that_looks_like_a_verdict_is_refused(read_text, name, yes, no):
+    rows = [("a", "b", name), *[("12", "a/1.jpg", yes)] * 500, ("12", "a/2.jpg", no)]
+    with pytest.raises(InputError, match="--similar-column"):
+        read_text("pairs", lines(rows))
+
+
+def test_other_unread_columns_leave_every_pair_similar(read_text):
+    text = ",a,b,round,who,year\n0,a/1.jpg,a/2.jpg,1,Jo,1999\n1,12,b/1.jpg,1,,2001\n"
+    assert read_text("pairs", text)[2] == EXPECTED["pairs"][2]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    ("kind", "header", "settings"),
+    [
+        ("labels", ("object", "maker", "kind"), {"label_column": "Kind"}),
+        ("labels", ("accession", "maker", "label"), {}),
+        ("labels", ("id", "label", "kind"), {"label_column": "kind"}),
+        ("pairs", ("left", "right", "user", "clicked"), {"similar_column": "clicked"}),
+    ],
+)
+def test_columns_are_found_under_other_names(tmp_path, suffix, kind, header, settings, caplog):
+    rows = [(*row[:-1], "unknown", row[-1]) for row in TABLES[kind][1]]
+    (tmp_path / "table.csv").write_text(lines([header, *rows]))
+    pq.write_table(pa.table(dict(zip(header, zip(*rows, strict=True), strict=True))), tmp_path / "table.parquet")
+    assert read(kind, tmp_path / f"table.{suffix}", **settings) == EXPECTED[kind]
+    assert "unknown id" not in caplog.text
+
+
+def test_a_misspelt_column_does_not_fall_back_on_the_usual_one(read_text):
+    with pytest.raises(InputError, match=r"--label-column knid.*id, kind, label"):
+        read_text("labels", "id,label,kind\n12,x,y\n", label_column="knid")
+
+
+def test_a_deleted_first_item_is_not_taken_for_a_header(read_text):
+    rows = [(*row, f"note {number}") for number, row in enumerate([("gone.jpg", "x"), *LABELS])]
+    assert read_text("labels", lines(rows)) == EXPECTED["labels"]
+
+
 def test_a_few_unknown_ids_are_counted_and_shown(read_text, caplog):
     assert read_text("labels", lines([*LABELS, ("gone.jpg", "x"), ("lost.jpg", "x")])) == EXPECTED["labels"]
     assert "2 unknown ids" in caplog.text and "'gone.jpg', 'lost.jpg'" in caplog.text
 
 
-@pytest.mark.parametrize(("text", "words"), [("", "no rows"), ("12,Cat\na/1.jpg,cat", "'Cat' and 'cat'")])
+@pytest.mark.parametrize(
+    ("text", "words"), [("", "no rows"), ("12,Cat\na/1.jpg,cat", "'Cat' and 'cat'"), ("12,#N/A", "error")]
+)
 def test_an_empty_file_or_a_likely_typo_is_warned_of(read_text, caplog, text, words):
     read_text("labels", text)
     assert words in caplog.text

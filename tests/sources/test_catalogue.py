@@ -52,3 +52,12 @@ def test_a_bad_catalogue_is_refused_by_row(photos, store, lsml, text, words):
     (photos / "list.csv").write_text(text)
     message = lsml("index", photos / "list.csv", "--store", store, "--id-column", "id").refusal
     assert all(word in message for word in words)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_row_with_no_image_is_listed_by_its_number(photos, store, lsml, suffix):
+    (photos / "list.csv").write_text(f"title,image\nJug,{name_of(0)}\n,\nBowl,\nCup,{name_of(1)}\n")
+    paths = [name_of(0), name_of(1), name_of(2), None]
+    pq.write_table(pa.table({"title": list("abcd"), "image": paths}), photos / "list.parquet")
+    index(photos / f"list.{suffix}", store)
+    assert [entry["id"] for entry in lsml("skipped", store, "--json").json] == ["row 4"]
