@@ -34,7 +34,7 @@ def arrays():
         "segment": schema.SEGMENT,
         "generation": schema.GENERATION,
         "generation with a `base`": [schema.SLOTS],
-        "base": schema.LOOKUP,
+        "base": [*schema.LOOKUP, schema.COPY_RULE],
         "fitted generation": schema.TAUGHT,
         "`search/i`": schema.SEARCH,
         "`model/i`": schema.STEP,

@@ -50,7 +50,15 @@ ORDER = Spec(
 SLOTS = Spec(
     "slots", "int32", ("slot", "field"), "each slot that is not its own row, and its row (-1 if gone)", compressed=True
 )
-GENERATION = (IDS, KEYS, STAMPS, EMBEDDINGS, MEMBERS, ORDER, *SKIPS)
+COPY_LINKS = Spec(
+    "copies/links",
+    "int32",
+    ("pair", "end"),
+    "slots of near copies: in a base its own, and otherwise those found since",
+    compressed=True,
+)
+COPY_RULE = Spec("copies/rule", "float64", ("field",), "the ratio and the radius that make a near copy")
+GENERATION = (IDS, KEYS, STAMPS, EMBEDDINGS, MEMBERS, ORDER, *SKIPS, COPY_LINKS)
 LOOKUP = (LOOKUP_KEYS, LOOKUP_ROWS)
 FEATURES = Spec("features", "float32", ("item", "feature"), "only in format 1, which also has them in search/0")
 

@@ -64,6 +64,7 @@ class Feedback:
         triplets: Array = NO_TRIPLETS,
         similar_weights: Array | None = None,
         dissimilar_weights: Array | None = None,
+        *,
         names: Sequence[str] = (),
     ) -> Self:
         """In a canonical form, so that the order in which it was given changes nothing. Rows of -1 are dropped."""
@@ -84,7 +85,7 @@ class Feedback:
             new_rows, (self.labelled, self.similar, self.dissimilar, self.triplets)
         )
         weights = self.similar_weights, self.dissimilar_weights
-        return Feedback.of(labelled, self.classes, similar, dissimilar, triplets, *weights, self.names)
+        return Feedback.of(labelled, self.classes, similar, dissimilar, triplets, *weights, names=self.names)
 
     def without(self, rows: Array) -> "Feedback":
         """All that touches none of these items."""

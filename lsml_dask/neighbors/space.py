@@ -47,6 +47,22 @@ class Known:
     neighbors: Table | None = None
 
 
+@dataclass(frozen=True)
+class SharedIndex:
+    """For tasks. The cells' starts come as a table, or they would pass through the scheduler with every task."""
+
+    index: CellIndex
+    starts: Table
+
+    @classmethod
+    def of(cls, workspace: Workspace, index: CellIndex) -> "SharedIndex":
+        return cls(replace(index, starts=index.starts[:0]), workspace.share(index.starts))
+
+    def around(self, part: slice) -> CellIndex:
+        """For a task that searches for the items of this part."""
+        return replace(self.index, vectors=Held(self.index.vectors, part), starts=self.starts[:])
+
+
 class Space:
     def __init__(
         self,
@@ -108,8 +124,8 @@ class Space:
             if known is not None and known.shape[1] == k and not rough:
                 self.workspace.run("distances", _measure, self.parts, index.vectors, known, graph)
             else:
-                light, starts = replace(index, starts=index.starts[:0]), self.workspace.share(index.starts)
-                self.workspace.run("neighbours", _search, self.parts, light, starts, probes, graph)
+                shared = SharedIndex.of(self.workspace, index)
+                self.workspace.run("neighbours", _search, self.parts, shared, probes, graph)
                 self.found_neighbors = None if rough else graph.neighbors
             self._graph = graph
         return self._graph
@@ -142,9 +158,8 @@ class Space:
         return self.table if self._rows is None else scatter(self.workspace, self.table, self._rows)
 
 
-def _search(part: slice, index: CellIndex, starts: Table, probes: int | None, out: Graph) -> None:
-    """The cells' starts come as a table, or they would pass through the scheduler with every task."""
-    index = replace(index, vectors=Held(index.vectors, part), starts=starts[:])
+def _search(part: slice, shared: SharedIndex, probes: int | None, out: Graph) -> None:
+    index = shared.around(part)
     near = index.nearest(index.vectors[part], out.neighbors.shape[1] + 1, probes)
     out.write(part, near.without(np.arange(part.start, part.stop)))
 

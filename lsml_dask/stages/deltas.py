@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lsml_dask.arrays import Array, Table, spans, stable_order
-from lsml_dask.feedback.feedback import NO_ROWS
+from lsml_dask.feedback.feedback import NO_PAIRS, NO_ROWS
 from lsml_dask.numbering import Numbering
+from lsml_dask.search.copies import later_links
 from lsml_dask.search.gathered import as_stored, stored_members
 from lsml_dask.search.stored import stored_centroids
 from lsml_dask.storage import schema
@@ -45,10 +46,17 @@ def fits_a_delta(previous: Generation, counts: Counts) -> bool:
 
 
 def write_changes(
-    store: Store, draft: Draft, previous: Generation, old_rows: Numbering, members: Numbering, placed: Placed
+    store: Store,
+    draft: Draft,
+    previous: Generation,
+    old_rows: Numbering,
+    members: Numbering,
+    placed: Placed,
+    copies: Array = NO_PAIRS,
 ) -> Changed:
     """`old_rows` and `members` are in the source's order, and no old row stands for the next of `placed`.
 
+    `copies` are pairs of old rows, which the items of `placed` continue.
     A gap is filled by a new item or from the end, which changes two chunks where closing it would change all.
     """
     count, before = len(old_rows), previous.manifest.items
@@ -68,6 +76,8 @@ def write_changes(
     gone, slots = staying.cut(slice(before)).missing()[:], previous.slots
     first = max(previous.base.manifest.items, int(slots.slots.max(initial=0)) + 1)
     fresh = np.arange(first, first + len(new))
+    linked = np.where(copies < before, slots.slots_of(copies), copies - before + first)
+    draft.write(schema.COPY_LINKS, np.concatenate([later_links(previous), linked]))
     touched = np.concatenate([slots.slots_of(np.concatenate([gone, old_rows[moved]])), fresh])
     slots = slots.updated(touched.astype(np.int32), np.concatenate([np.full(len(gone), -1), free]).astype(np.int32))
     draft.write(schema.SLOTS, np.column_stack([slots.slots, slots.rows]))

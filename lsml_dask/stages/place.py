@@ -1,11 +1,19 @@
 """A run with no refit and few changes: place only what is new, and publish it as a delta."""
 
+from functools import partial
+
 import numpy as np
 
+from lsml_dask.arrays import Array
+from lsml_dask.compute.workspace import Workspace
+from lsml_dask.feedback.feedback import NO_PAIRS
+from lsml_dask.neighbors.copies import CopyRule, find_copies
 from lsml_dask.neighbors.nearest import as_points
+from lsml_dask.neighbors.sorting import Cells
+from lsml_dask.neighbors.space import Space
 from lsml_dask.numbering import Numbering
 from lsml_dask.search.gathered import Segments
-from lsml_dask.search.stored import StoredChain
+from lsml_dask.search.stored import StoredChain, StoredIndex
 from lsml_dask.stages.deltas import Placed, write_changes
 from lsml_dask.stages.ingest import Inventory
 from lsml_dask.stages.publication import Origin, drafted
@@ -42,6 +50,21 @@ def publish_delta(
     run: Run, inventory: Inventory, origin: Origin, kept: Generation, placed: Placed
 ) -> GenerationManifest:
     with drafted(run, inventory, origin) as publication:
-        rows, deltas = write_changes(run.store, publication.draft, kept, inventory.old_rows, inventory.members, placed)
-        publication.draft.write(schema.ORDER, rows.take(inventory.listed).runs)
+        draft, copies = publication.draft, _copies(run.workspace, kept, placed.features)
+        rows, deltas = write_changes(run.store, draft, kept, inventory.old_rows, inventory.members, placed, copies)
+        draft.write(schema.ORDER, rows.take(inventory.listed).runs)
         return publication.commit(kept.manifest.learning, probes={}, base=kept.base.path, deltas=deltas)
+
+
+def _copies(workspace: Workspace, kept: Generation, features: Array) -> Array:
+    """Those of the placed items, by the base's rule. Their rows continue the old ones."""
+    if not len(features) or schema.COPY_RULE not in kept.base:
+        return NO_PAIRS
+    space = Space(workspace, workspace.share(features), rows=Numbering.counting(len(features), kept.manifest.items))
+    rule = CopyRule(*kept.base[schema.COPY_RULE][:].tolist())
+    return find_copies(workspace, space.cells, rule, partial(_cells, kept))
+
+
+def _cells(generation: Generation) -> Cells:
+    space = StoredIndex(generation, 0)
+    return Cells(space.index, space.rows)

@@ -12,6 +12,7 @@ from lsml_dask.compute.tables import Derived
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.features.projection import Projection
 from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.neighbors.copies import find_copies, fit_copy_rule
 from lsml_dask.neighbors.space import Space
 from lsml_dask.search.gathered import as_stored
 from lsml_dask.stages.features import Features
@@ -109,6 +110,7 @@ def publish(
         }.items():
             writer.table(spec, table)
         draft.write(schema.ORDER, inventory.listed.runs)
+        _write_copies(workspace, draft, features)
 
         if run.kept:
             learning, local_inputs = run.kept.manifest.learning, set[int]()
@@ -128,6 +130,14 @@ def publish(
                     draft.share(reused, reused.keys_of(spec))
         probes = {number: embedded.spaces[number].cells.index.probes for number in searched}
         return publication.commit(learning, probes=probes)
+
+
+def _write_copies(workspace: Workspace, draft: Draft, features: Features) -> None:
+    if (reused := features.reused) and schema.COPY_RULE in reused:
+        draft.share(reused, [*reused.keys_of(schema.COPY_RULE), *reused.keys_of(schema.COPY_LINKS)])
+        return
+    draft.write(schema.COPY_RULE, rule := fit_copy_rule(workspace, features.space.cells))
+    draft.write(schema.COPY_LINKS, find_copies(workspace, features.space.cells, rule))
 
 
 def _write_chain(

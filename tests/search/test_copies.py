@@ -1,0 +1,142 @@
+"""Near copies are grouped in every kind of generation, and other items are not."""
+
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
+
+from lsml_dask.compute.workspace import Workspace
+from lsml_dask.neighbors.copies import MAX_GROUP, CopyRule, find_copies, fit_copy_rule
+from lsml_dask.neighbors.space import Space
+from lsml_dask.search.copies import _lowest_linked, copy_groups
+from lsml_dask.settings import GraphOptions
+from lsml_dask.storage import schema
+from lsml_dask.storage.store import Store
+from tests.promises.test_formats import FIXTURES, fixture_photos
+from tests.support import SMALL_CELLS, blobs, index, picture
+
+POINTS = blobs(600, 24)[0]
+
+
+def near(points, seed=0):
+    return points + 0.1 * np.random.default_rng(seed).normal(size=points.shape)
+
+
+def grouped(points, rule=None, **graph):
+    space = Space(Workspace(graph=GraphOptions(**graph)), points.astype(np.float32))
+    links = find_copies(space.workspace, space.cells, rule or fit_copy_rule(space.workspace, space.cells))
+    return _lowest_linked(links, len(points))
+
+
+def groups_in(store, generation=None):
+    opened = Store.open(store).generation(generation)
+    ids, groups = opened[schema.IDS][:], copy_groups(opened)
+    assert groups.dtype == np.int32 and (groups[groups] == groups).all() and (groups <= np.arange(len(ids))).all()
+    return sorted(sorted(ids[groups == first].tolist()) for first in np.flatnonzero(np.bincount(groups) > 1))
+
+
+@given(st.integers(1, MAX_GROUP), st.integers(0, 99))
+def test_the_groups_are_those_of_the_definition(count, seed):
+    rng, rule = np.random.default_rng(seed), CopyRule(0.42, 300.5)
+    points = np.round(rng.normal(size=(count, 2)) * 10 ** rng.uniform(0, 3, (count, 1)))
+    joined = np.zeros((count, count), bool)
+    for item, distances in enumerate(cdist(points, points)):
+        for reach in distances[distances <= rule.radius]:
+            beyond = distances[distances > reach]
+            if reach == 0 or (len(beyond) and reach <= rule.ratio * beyond.min()):
+                joined[item] |= distances <= reach
+    components = connected_components(joined, directed=False)[1]
+    np.testing.assert_array_equal(grouped(points, rule), [np.argmax(components == own) for own in components])
+
+
+@pytest.mark.parametrize("graph", [{}, SMALL_CELLS["graph"] | {"cell_rows": 64}])
+@pytest.mark.parametrize(("originals", "copies"), [(600, 1), (5, 1), (5, MAX_GROUP - 1), (40, 20), (40, 40)])
+def test_copies_are_grouped_however_many_there_are(originals, copies, graph):
+    origins = np.append(np.arange(600), np.arange(originals).repeat(copies))
+    assert (grouped(near(POINTS[origins]), **graph) == origins).mean() >= (0.99 if graph else 1)
+
+
+@pytest.mark.parametrize("graph", [{}, SMALL_CELLS["graph"]])
+@pytest.mark.parametrize("distinct", [1, 7])
+def test_identical_items_are_grouped_in_any_number(distinct, graph):
+    origins = np.arange(1000) % distinct
+    np.testing.assert_array_equal(grouped(POINTS[origins], **graph), origins)
+
+
+@pytest.mark.parametrize("width", [1, 2, 5])
+def test_a_dense_region_does_not_chain_and_few_dimensions_give_few_groups_by_chance(width):
+    rng = np.random.default_rng(0)
+    points = np.vstack([rng.uniform(size=(1500, width)), rng.uniform(10, 30, (1500, width))])
+    sizes = np.bincount(grouped(points))
+    assert sizes.max() <= 4 and (sizes == 1).sum() >= 0.97 * len(points)
+
+
+@pytest.mark.parametrize("origins", [[0], [0, 1], [0, 0, 2], [0, 1, 2, 3, 2]])
+def test_a_tiny_archive(origins):
+    assert grouped(near(POINTS[origins])).tolist() == origins
+
+
+def test_nights_removals_and_forgetting_keep_the_groups(tmp_path, store, lsml):
+    items = {f"n{number}": point for number, point in enumerate(POINTS)} | {"a0": near(POINTS[0])}
+
+    def night(new, gone=(), **options):
+        items.update(new)
+        for name in gone:
+            del items[name]
+        np.savez(tmp_path / "in.npz", X=list(items.values()), ids=list(items))
+        index(tmp_path / "in.npz", store, **options)
+        return groups_in(store)
+
+    assert night({}, method="none", set=SMALL_CELLS, refit="never") == [["a0", "n0"]]
+    new = {"b0": near(POINTS[0], 1), "a5": near(POINTS[5]), "x": -POINTS[9], "y": near(-POINTS[9])}
+    assert night(new, ["n1", "n2"]) == [["a0", "b0", "n0"], ["a5", "n5"], ["x", "y"]]
+    expected = [["a0", "b0"], ["n7", "n8"], ["x", "y", "z"]]
+    assert night({"z": -POINTS[9], "a5": -POINTS[5], "n7": near(POINTS[8])}, ["n0", "n3", "n4"]) == expected
+    assert Store.open(store).generation().deltas and groups_in(store, 1) == [["a0", "n0"]]
+    assert lsml("forget", store, "x", "a0").status == 0
+    assert groups_in(store) == (expected := [["n7", "n8"], ["y", "z"]])
+    assert night({}, ["x", "a0"], refit="always", method="mahalanobis") == expected
+    assert night({}, method="lsml") == expected
+
+
+def test_a_night_of_many_identical_items_joins_them_to_the_old_one(tmp_path, store):
+    for count in (0, 100):
+        np.save(tmp_path / "in.npy", POINTS[np.append(np.arange(600), np.full(count, 3))])
+        index(tmp_path / "in.npy", store, method="none", refit="never")
+    assert Store.open(store).generation().deltas and [len(group) for group in groups_in(store)] == [101]
+
+
+def test_format_1_finds_them_when_asked(tmp_path):
+    old = shutil.copytree(FIXTURES / "format-1-no-refit", tmp_path / "old")
+    assert groups_in(old) == []
+    photos = fixture_photos(tmp_path / "photos", range(1, 14))
+    picture(9, (12, 8)).save(photos / "copy.png")
+    index(photos, old, no_refit=True)
+    assert Store.open(old).generation().deltas and groups_in(old) == [["9é.bmp", "copy.png"]]
+
+
+def test_reading_the_groups_compiles_nothing(taught):
+    program = "import sys; from lsml_dask.search.copies import *; from lsml_dask.storage.store import Store\n"
+    program += "copy_groups(Store.open(sys.argv[1]).generation()); sys.exit('numba' in sys.modules)"
+    subprocess.run([sys.executable, "-c", program, taught], check=True)
+
+
+def test_photographs_that_were_resized_and_saved_again(data, tmp_path, store):
+    (photos := tmp_path / "photos").mkdir()
+    paths = sorted(data.glob("corel1k/*/*.jpg"))
+    for path in paths:
+        shutil.copy(path, photos)
+    for path in paths[::10]:
+        with Image.open(path) as image:
+            image.resize((image.width * 3 // 4, image.height * 3 // 4)).save(photos / f"{path.stem}~.jpg")
+    index(photos, store, method="none")
+    found, expected = groups_in(store), [[path.name, f"{path.stem}~.jpg"] for path in paths[::10]]
+    assert sum(pair in found for pair in expected) >= 0.95 * len(expected)
+    assert sum(len(group) for group in found if group not in expected) <= 0.01 * len(paths)
