@@ -1,25 +1,23 @@
 """Which files in a folder are meant as images."""
 
 import os
-import posixpath
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from fnmatch import fnmatchcase
-from itertools import accumulate
 from typing import NamedTuple
 
 from lsml_dask.ids import escape
+from lsml_dask.sources.exclusions import Exclusions
+from lsml_dask.sources.images.formats import CAMERA_JPEGS, RAW, SUFFIXES, lacking, suffix_of
 from lsml_dask.sources.pages import Listed
 from lsml_dask.storage.odd_keys import FAULT, is_odd
 
-SUFFIXES = frozenset(
-    {"jpg", "jpeg", "jpe", "jfif", "png", "apng", "webp", "tif", "tiff", "bmp", "gif", "avif", "heic", "heif", "hif"}
-    | {"jp2", "j2k", "ppm", "pgm", "pbm"}
-)
 _SPLIT_DEPTH = 2
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
-_LITTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"})
+_LITTER = frozenset(
+    {"__macosx", "$recycle.bin", "system volume information", "lost+found", "network trash folder", "temporary items"}
+    | {"#recycle", "#snapshot", "~snapshot", "@eadir", "@recycle", "@recently-snapshot", "@sharesnap", "@__thumb"}
+)
 
 
 class Branch(NamedTuple):
@@ -31,25 +29,34 @@ class Branch(NamedTuple):
 
 
 def has_image_suffix(name: str) -> bool:
-    return "." in name and name.rpartition(".")[2].lower() in SUFFIXES
+    return suffix_of(name) in SUFFIXES
 
 
-def is_ignored(path: str, exclude: Sequence[str]) -> bool:
+def is_ignored(path: str, exclude: Exclusions) -> bool:
     """Whether the last name of a relative path is hidden or litter, or the path is excluded."""
-    name = path.rpartition("/")[2]
-    return name.startswith(".") or name in _LITTER or is_excluded(path, exclude)
+    return exclude.covers(path) or _is_litter(path.rpartition("/")[2])
 
 
-def is_excluded(path: str, exclude: Sequence[str]) -> bool:
-    """A glob may match any run of whole names in the path, and its `*` may span folders."""
-    globs = (glob.removeprefix("./").removeprefix("**/").strip("/") for glob in exclude)
-    return any(fnmatchcase(f"/{path}/", f"*/{glob}/*") for glob in globs)
-
-
-def is_hidden(path: str, exclude: Sequence[str]) -> bool:
+def is_hidden(path: str, exclude: Exclusions) -> bool:
     """Whether a relative path is ignored, or lies in a folder that is."""
-    ancestry = accumulate((name for name in path.split("/") if name.strip(".")), posixpath.join)
-    return any(is_ignored(own, exclude) for own in ancestry)
+    return exclude.covers(path) or any(_is_litter(name) for name in path.split("/") if name.strip("."))
+
+
+def _is_litter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _LITTER
+
+
+def without_twins(images: list[Listed]) -> list[Listed]:
+    """A camera may save each shot twice. Its JPEG stands for its raw file."""
+    if not any(suffix_of(image.path) in RAW for image in images):
+        return images
+    stems = [image.path.rpartition(".")[0].lower() for image in images]
+    shots = {stem for stem, image in zip(stems, images, strict=True) if suffix_of(image.path) in CAMERA_JPEGS}
+    return [i for stem, i in zip(stems, images, strict=True) if stem not in shots or suffix_of(i.path) not in RAW]
+
+
+def as_listed(path: str, version: str = "") -> Listed:
+    return Listed(escape(path), path, version, lacking(suffix_of(path)))
 
 
 def examine(address: str, entry: Listed) -> Listed:
@@ -64,7 +71,7 @@ def examine(address: str, entry: Listed) -> Listed:
     return Listed(entry.id, entry.path, f"{status.st_size}:{status.st_mtime_ns}", None, entry.line)
 
 
-def scan_folder(exclude: Sequence[str], branch: Branch) -> Iterator[Listed | Branch]:
+def scan_folder(exclude: Exclusions, branch: Branch) -> Iterator[Listed | Branch]:
     """The images and folders in one folder. A file is not asked for its version yet."""
     try:
         with os.scandir(branch.real) as scan:
@@ -75,25 +82,27 @@ def scan_folder(exclude: Sequence[str], branch: Branch) -> Iterator[Listed | Bra
         return
     if any(entry.name == "zarr.json" for entry in entries) and not any(has_image_suffix(e.name) for e in entries):
         return  # another store
+    images = []
     for entry in entries:
         if is_ignored(path := branch.path + entry.name, exclude):
             continue
         if os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir():
             yield Branch(f"{path}/", os.path.realpath(entry) if entry.is_symlink() else entry.path, entry.is_symlink())
         elif has_image_suffix(entry.name) or ("." not in entry.name and _starts_like_image(entry.path)):
-            yield Listed(escape(path), path)
+            images.append(as_listed(path))
+    yield from without_twins(images)
 
 
-def scan_bucket(url: str, exclude: Sequence[str], branch: Branch) -> Iterator[Listed | Branch]:
+def scan_bucket(url: str, exclude: Exclusions, branch: Branch) -> Iterator[Listed | Branch]:
     """Near the top, one level. Below that, all that the prefix holds, which takes fewer requests."""
     from lsml_dask.storage.bucket import Bucket
 
     bucket, folder = Bucket(url), branch.path.removesuffix("/")
     level = bucket.level(folder) if branch.path.count("/") < _SPLIT_DEPTH else None
     objects, names = level if level and not any(map(is_odd, level[1])) else (bucket.walk(folder), [])
-    for key, version in ((entry.key, entry.version) for entry in objects):
-        if has_image_suffix(key) and not is_hidden(key, exclude):
-            yield Listed(escape(key), key, version, f"cannot be read: {FAULT}" if is_odd(key) else None)
+    images = [as_listed(o.key, o.version) for o in objects if not is_hidden(o.key, exclude) and has_image_suffix(o.key)]
+    for image in without_twins(images):
+        yield image._replace(fault=f"cannot be read: {FAULT}") if is_odd(image.path) else image
     yield from (Branch(f"{branch.path}{name}/") for name in names if not is_ignored(branch.path + name, exclude))
 
 
@@ -104,3 +113,7 @@ def _starts_like_image(path: str) -> bool:
                 head = file.read(12)
             return head.startswith(_SIGNATURES) or head[8:] in (b"WEBP", b"heic", b"avif")
     return False
+
+
+def is_excluded(path: str, globs: list[str]) -> bool:
+    return Exclusions(globs, "/").covers(path)

@@ -13,27 +13,29 @@ from typing import Any
 from lsml_dask.arrays import spans
 from lsml_dask.compute.workspace import Shelf, Workspace
 from lsml_dask.ids import escape
+from lsml_dask.sources.exclusions import Exclusions
 from lsml_dask.sources.files import FileListing, resolve
 from lsml_dask.sources.find import Branch, examine, is_hidden, scan_bucket, scan_folder
 from lsml_dask.sources.pages import Listed, Page, paged
 from lsml_dask.storage.locations import is_url
 
-Scan = Callable[[Branch], Iterable[Listed | Branch]]
+Scan = Callable[[Exclusions, Branch], Iterable[Listed | Branch]]
 
 _FOLDERS_A_TASK = 64
 
 
-def list_folder(workspace: Workspace, source: str, exclude: Sequence[str], store: str) -> FileListing:
+def list_folder(workspace: Workspace, source: str, globs: Sequence[str], store: str) -> FileListing:
     """Linked folders go last and none is entered twice, so real paths name the items."""
-    shelf, root = workspace.shelf(), os.path.realpath(source)
-    scan = partial(scan_bucket, source, exclude) if is_url(source) else partial(scan_folder, exclude)
+    shelf, root, exclude = workspace.shelf(), os.path.realpath(source), Exclusions(globs, source)
+    scan: Scan = partial(scan_bucket, source) if is_url(source) else scan_folder
     found: list[Page | Branch] = [Branch("", root)]
     entered = {root: "", os.path.realpath(store): ""}
     while branches := [item for item in found if isinstance(item, Branch)]:
         if all(branch.is_link for branch in branches):
             followed = {b: b._replace(is_link=False) for b in _followed(branches, root, entered, exclude)}
             found = [followed[i] if isinstance(i, Branch) else i for i in found if isinstance(i, Page) or i in followed]
-        found = _round(workspace, found, scan, frozenset(entered), shelf)
+        found = _round(workspace, found, scan, exclude, frozenset(entered), shelf)
+    exclude.warn_of_unused()
     pages = [item for item in found if isinstance(item, Page)]
     return FileListing.of(workspace, source, source, pages, None if is_url(source) else partial(_examined, source))
 
@@ -42,7 +44,7 @@ def _examined(root: str, entry: Listed) -> Listed:
     return entry if entry.fault else examine(resolve(root, entry.id), entry)
 
 
-def _followed(links: list[Branch], root: str, entered: dict[str, str], exclude: Sequence[str]) -> Iterator[Branch]:
+def _followed(links: list[Branch], root: str, entered: dict[str, str], exclude: Exclusions) -> Iterator[Branch]:
     """The links that lead somewhere new, nearest the top first. `entered` gains the path of each by its real one."""
     for link in sorted(links, key=lambda link: (link.path.count("/"), link.path)):
         real = PurePath(link.real)
@@ -54,7 +56,12 @@ def _followed(links: list[Branch], root: str, entered: dict[str, str], exclude: 
 
 
 def _round(
-    workspace: Workspace, found: list[Page | Branch], scan: Scan, entered: frozenset[str], shelf: Shelf
+    workspace: Workspace,
+    found: list[Page | Branch],
+    scan: Scan,
+    exclude: Exclusions,
+    entered: frozenset[str],
+    shelf: Shelf,
 ) -> list[Page | Branch]:
     """Put what each branch holds in its place. Slips go along, so that they end up in full pages."""
     jobs: list[list[Page | Branch]] = []
@@ -62,17 +69,22 @@ def _round(
         run = list(group)
         jobs += [run[span] for span in spans(len(run), min(max(len(found) // 64, 16), 256))]
     is_open = [any(isinstance(item, Branch) and not item.is_link for item in job) for job in jobs]
-    results = iter(workspace.run("list", _search, list(compress(jobs, is_open)), scan, entered, shelf))
+    searched = workspace.run("list", _search, list(compress(jobs, is_open)), scan, exclude, entered, shelf)
+    exclude.used.update(*(used for _, used in searched))
+    results = (own for own, _ in searched)
     return list(chain.from_iterable(next(results) if own else job for job, own in zip(jobs, is_open, strict=True)))
 
 
-def _search(items: list[Page | Branch], scan: Scan, entered: frozenset[str], shelf: Shelf) -> list[Page | Branch]:
+def _search(
+    items: list[Page | Branch], scan: Scan, exclude: Exclusions, entered: frozenset[str], shelf: Shelf
+) -> tuple[list[Page | Branch], set[str]]:
+    """Also the globs that have matched."""
     budget = _FOLDERS_A_TASK
 
     def contents(branch: Branch) -> Iterator[Listed | Branch]:
         nonlocal budget
         budget -= 1
-        for entry in sorted(scan(branch), key=lambda entry: escape(entry.path)):
+        for entry in sorted(scan(exclude, branch), key=lambda entry: escape(entry.path)):
             if isinstance(entry, Listed) or entry.is_link:
                 yield entry
             elif entry.real not in entered:
@@ -85,4 +97,4 @@ def _search(items: list[Page | Branch], scan: Scan, entered: frozenset[str], she
     for is_branch, group in groupby(entries, key=lambda entry: isinstance(entry, Branch)):
         own: Iterator[Any] = group
         found += own if is_branch else paged(shelf, own)
-    return found
+    return found, exclude.used

@@ -1,6 +1,5 @@
 """Compare a listing with the previous generation. Items that are known not to have changed are not looked up."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -11,7 +10,7 @@ from lsml_dask.compute.keys import matched
 from lsml_dask.errors import DamagedStore, InputError
 from lsml_dask.ids import keys_of
 from lsml_dask.numbering import Numbering
-from lsml_dask.sources.find import is_excluded
+from lsml_dask.sources.exclusions import Exclusions
 from lsml_dask.sources.listing import Batch, Listing
 from lsml_dask.stages.run import Run
 from lsml_dask.storage import schema
@@ -67,10 +66,12 @@ def _to_redecode(run: Run, listing: Listing) -> Numbering:
     if not (globs := run.request.redecode):
         return Numbering.none(0)
     batches = listing.batches(Numbering.counting(len(listing)), _IDS_A_TASK)
-    if not len(rows := Numbering.joined(run.workspace.map("match", _matching, batches, globs))):
+    if not len(
+        rows := Numbering.joined(run.workspace.map("match", _matching, batches, Exclusions(globs, listing.root)))
+    ):
         raise InputError(f"--redecode {globs[0]} matches no item. Ids here look like {listing.id_of(0)!r}.")
     return rows
 
 
-def _matching(job: tuple[Numbering, Batch], globs: Sequence[str]) -> Numbering:
-    return Numbering.of(job[0][np.flatnonzero([is_excluded(name, globs) for name in job[1].ids()])])
+def _matching(job: tuple[Numbering, Batch], globs: Exclusions) -> Numbering:
+    return Numbering.of(job[0][np.flatnonzero([globs.covers(name) for name in job[1].ids()])])

@@ -1,6 +1,7 @@
 """Give every listed item a row in a segment: one that exists if possible, else a new one."""
 
 import logging
+from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.numbering import Numbering
 from lsml_dask.search.gathered import Segments, stored_members, whole_segments
 from lsml_dask.settings import DEFAULT_DECODE_TIMEOUT
+from lsml_dask.sources.images.formats import NO_DECODER
 from lsml_dask.sources.listing import Batch
 from lsml_dask.stages.adoption import adopt
 from lsml_dask.stages.compaction import compacted, pruned
@@ -108,6 +110,8 @@ def ingest(run: Run, survey: Survey) -> Inventory:
     segments, members, listed = plan.segments, plan.members.take(kept), kept.inverse(len(listing))
     if previous and counts.changes:
         segments, members = compacted(run, survey.recipe, segments, members, size)
+    for reason, count in Counter(skip.reason for skip in skips if skip.reason.startswith(NO_DECODER)).items():
+        run.note(f"{count:,} file{'s were' if count > 1 else ' was'} skipped, with {reason}.")
     if skips:
         log.warning("%d skipped, such as %r: %s. `lsml skipped` lists all.", len(skips), skips[0].id, skips[0].reason)
     feedback = survey.feedback.renumbered(listed.__getitem__)

@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageOps
 
 from lsml_dask import open_index
-from lsml_dask.sources.images import jpeg
+from lsml_dask.sources import find
+from lsml_dask.sources.images import formats, jpeg
 from lsml_dask.sources.images.decode import Undecodable, decode, shrink
 from lsml_dask.storage import schema
 from tests.support import add_photos, encoded, index, picture, snapshot, start, stored, with_hostile_decoder
@@ -43,6 +44,10 @@ def difference(a, b):
         ("GIF", "P", {"save_all": True, "append_images": [picture(1)]}),
         ("AVIF", "RGB", {}),
         ("HEIF", "RGB", {}),
+        ("MPO", "RGB", {"save_all": True, "append_images": [picture(1)]}),
+        ("TGA", "RGB", {}),
+        ("QOI", "RGB", {}),
+        ("PCX", "RGB", {}),
     ],
 )
 def test_every_format_gives_its_first_frame(kind, mode, options):
@@ -66,10 +71,8 @@ def test_a_jpeg_with_stray_bytes_is_read_and_one_cut_short_is_not():
         decode(data[:-100], 128)
 
 
-def test_the_awkward_files_are_indexed_or_listed(data, store, lsml):
-    outcome = index(data / "awkward", store)
-    reasons = [entry["reason"] for entry in lsml("skipped", store, "--json").json]
-    assert outcome.items >= 224 and outcome.items + len(reasons) == 228 and all(reasons)
+def test_the_awkward_files_are_all_indexed(data, store):
+    assert index(data / "awkward", store).items == 228
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "JPEG", "WEBP"])
@@ -114,7 +117,17 @@ def test_only_grey_archives_are_warned_off_ccv(photos, tmp_path):
 
 
 def test_files_are_found_in_any_case_and_decoded_by_content(tmp_path, store):
-    names = ["X.JPG", "y.jpeg", "really-png.jpg", "a/1.jpg", "b/1.jpg", "a/1.png", "no-suffix", "album.jpg/2.jpg"]
+    names = [
+        "X.JPG",
+        "y.jpeg",
+        "really-png.jpg",
+        "a/1.jpg",
+        "b/1.jpg",
+        "a/1.png",
+        "no-suffix",
+        "3d.MPO",
+        "album.jpg/2.jpg",
+    ]
     for number, name in enumerate(names):
         (tmp_path / "in" / name).parent.mkdir(exist_ok=True, parents=True)
         picture(number).save(tmp_path / "in" / name, "PNG" if "png" in name else "JPEG")
@@ -181,7 +194,8 @@ def test_a_read_error_is_retried_on_every_run(photos, store, lsml):
 def test_litter_loops_and_the_store_itself_are_ignored(photos):
     for name in (".DS_Store", "a/._000.png", "Thumbs.db", "a/000.png.xmp", "README"):
         (photos / name).write_text("litter")
-    add_photos(photos / "@eaDir", [1])
+    for name in ("@eaDir", "#recycle", "a/#snapshot", "@Recycle", "$Recycle.Bin"):
+        add_photos(photos / name, [1])
     add_photos(photos.parent / "beside", [2])
     for link, target in (("a/loop", ".."), ("up", ".."), ("0-alias", "b")):
         (photos / link).symlink_to(target)
@@ -194,6 +208,27 @@ def test_exclude_matches_names_and_folders_and_is_remembered(photos, store):
     assert index(photos, store, exclude=["b", "*/00?.png"]).items == 13
     assert not index(photos, store).committed
     assert index(photos, store, unset="exclude").added == 17
+
+
+def test_exclude_takes_absolute_paths_and_warns_of_a_glob_that_matches_nothing(photos, store, tmp_path, caplog):
+    add_photos(photos / "c", [0])  # c/a/000.png, which is not under the excluded a
+    (tmp_path / "link").symlink_to(photos)
+    globs = [f"{photos}/a/", f"{tmp_path}/link/b/00*", "/elsewhere/c"]
+    assert index(photos, store, exclude=globs).items == 18
+    warned = [record.getMessage() for record in caplog.records if "--exclude" in record.getMessage()]
+    assert warned == [f"--exclude /elsewhere/c matches nothing in {photos}."]
+
+
+def test_pictures_with_no_decoder_are_counted_by_suffix_and_indexed_once_there_is_one(photos, store, monkeypatch):
+    for name in ("1.jxl", "2.JXL", "3.exr"):
+        picture(1).save(photos / name, "PNG")
+    with monkeypatch.context() as patch:
+        patch.setitem(formats._PACKAGES, "jxl", "not_installed")
+        patch.setattr(find, "lacking", formats.lacking.__wrapped__)
+        notes = index(photos, store).notes
+    assert any(all(words in note for words in ("2 files", ".jxl", "lsml-dask[camera]")) for note in notes)
+    assert any("1 file" in note and ".exr" in note for note in notes)
+    assert index(photos, store).added == 2
 
 
 def huge_png(width, height, rows):

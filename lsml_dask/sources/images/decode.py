@@ -1,23 +1,27 @@
-"""Any image file to a small, upright, opaque RGB array."""
+"""Any image file to a small, upright, opaque sRGB array."""
 
 import io
 import math
 import warnings
 from contextlib import suppress
+from typing import Any, BinaryIO
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image
+from PIL import BmpImagePlugin, ExifTags, Image, PngImagePlugin
 
 from lsml_dask.arrays import Array
-from lsml_dask.sources.images import jpeg
+from lsml_dask.sources.images import extra, jpeg
+from lsml_dask.sources.images.colour import Profiled, implied_profile, in_srgb, managed
+from lsml_dask.sources.images.flatten import flatten
+from lsml_dask.sources.images.formats import FORMATS, MAX_PIXELS, Undecodable, check_size
+from lsml_dask.sources.images.repairs import repaired
 
-MAX_PIXELS = 256_000_000
 MAX_ASPECT = 16  # a longer strip is squeezed, so that its short side alone bounds the work
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")  # none runs another program
 
-_STRIP_PIXELS = 4_000_000
-_DEEP_MODES = ("I", "F", "I;16", "I;16B", "I;16L", "I;16N")
+_HEAD_BYTES = 4096
+_MAX_REPAIRED_BYTES = 1 << 30
+_TIFF_STARTS = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -30,46 +34,112 @@ _UPRIGHT = {
 
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or math.inf, MAX_PIXELS)  # type: ignore[assignment]
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, 16 << 20)  # it bounds a profile too
+BmpImagePlugin.BIT2MODE.setdefault(2, ("P", "P;2"))
 warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata; what matters to the pixels is raised
-
-
-class Undecodable(Exception):
-    """The content is at fault, so trying again will not help. A file that cannot be read raises OSError instead."""
 
 
 def decode(source: str | bytes, short_side: int) -> Array:
     """The first frame of a file, as uint8 (height, width, 3) with a short side of at most `short_side`."""
+    return in_srgb(read(source, short_side))
+
+
+def shrink(image: Image.Image, short_side: int, *, draft: bool = False) -> Array:
+    """As `decode`, of an image that is open."""
+    return in_srgb(_shrunk(image, short_side, b"", draft=draft))
+
+
+def read(source: str | bytes, short_side: int) -> Array | Profiled:
+    """All of `decode` that a hostile file could crash or hang."""
     with open(source, "rb") if isinstance(source, str) else io.BytesIO(source) as file:
         try:
-            if plain := jpeg.read_plain(file, short_side):
-                pixels, has_metadata = plain
-                orientation = _orientation(Image.open(file, formats=FORMATS)) if has_metadata else None
-                if orientation is None and _fitted(size := pixels.shape[1::-1], short_side) == size:
-                    return pixels
-                return _finished(Image.fromarray(pixels), orientation, short_side)
-            return shrink(Image.open(file, formats=FORMATS), short_side, draft=True)
+            return _read_or_repair(file, short_side)
+        except Undecodable:
+            raise
         except Image.UnidentifiedImageError:
             raise Undecodable("not an image in a known format" if file.seek(0, 2) else "empty file") from None
         except Image.DecompressionBombError:
             raise Undecodable(f"more than the limit of {MAX_PIXELS:,} pixels") from None
         except Exception as error:  # decoders raise nearly anything on damaged data
-            if isinstance(error, MemoryError) or getattr(error, "errno", None) not in (None, 22):
+            if isinstance(error, MemoryError | ImportError) or getattr(error, "errno", None) not in (None, 22):
                 raise OSError(str(error) or "out of memory") from None
             raise Undecodable(str(error).strip() or type(error).__name__) from None
 
 
-def shrink(image: Image.Image, short_side: int, *, draft: bool = False) -> Array:
-    width, height = image.size
-    if width * height > MAX_PIXELS:
-        raise Undecodable(f"{width}×{height} is more than the limit of {MAX_PIXELS:,} pixels")
+def _read_or_repair(file: BinaryIO, short_side: int) -> Array | Profiled:
+    try:
+        return _read(file, short_side)
+    except (OSError, ValueError, SyntaxError) as error:
+        if getattr(error, "errno", None) or file.seek(0, io.SEEK_END) > _MAX_REPAIRED_BYTES:
+            raise
+        file.seek(0)
+        if (data := repaired(file.read())) is None:
+            raise
+    return _read(io.BytesIO(data), short_side)
+
+
+def _read(file: BinaryIO, short_side: int) -> Array | Profiled:
+    head = file.read(_HEAD_BYTES)
+    if head.startswith(jpeg.START) and (plain := jpeg.read_plain(file, short_side)):
+        pixels, profile, orientation = plain.pixels, plain.profile or None, None
+        if plain.has_metadata:
+            header = Image.open(file, formats=FORMATS)
+            profile, orientation = _profile(header, head), _orientation(header)
+        if orientation is not None or _fitted(size := pixels.shape[1::-1], short_side) != size:
+            pixels = _finished(Image.fromarray(pixels), orientation, short_side)
+        return managed(pixels, profile)
+    if extra.RAW_START.match(head):
+        return _shrunk(extra.open_raw(file), short_side, b"")
+    if head.startswith(_TIFF_STARTS):
+        return _read_tiff(file, short_side)
+    image = extra.open_jxl(file) if extra.JXL_START.match(head) else Image.open(file, formats=FORMATS)
+    return _shrunk(image, short_side, head)
+
+
+def _read_tiff(file: BinaryIO, short_side: int) -> Array | Profiled:
+    with suppress(OSError, ValueError):
+        image: Any = Image.open(file, formats=["TIFF"])
+        if _suits_pillow(image.tag_v2):
+            picture = _shrunk(image, short_side, b"")
+            is_deep_colour = image.mode.startswith("RGB") and image.tag_v2[ExifTags.Base.BitsPerSample][0] > 8
+            # Pillow keeps the top 8 bits of colour, so a 12-bit camera's picture would be nearly black.
+            if not is_deep_colour or (picture.pixels if isinstance(picture, Profiled) else picture).max() >= 16:
+                return picture
+    image = None
+    from lsml_dask.sources.images import tiff
+
+    return _shrunk(tiff.read(file, short_side) or extra.open_raw(file), short_side, b"")
+
+
+def _suits_pillow(tags: Any) -> bool:
+    base = ExifTags.Base
+    bits, samples = tags.get(base.BitsPerSample, [1]), tags.get(base.SamplesPerPixel, 1)
+    may_be_raw = base.SubIFDs in tags or base.DNGVersion in tags
+    is_planar = samples > 1 and tags.get(base.PlanarConfiguration) == 2
+    is_unsigned = tags.get(base.SampleFormat, [1])[0] == 1
+    is_plain = tags.get(base.PhotometricInterpretation) in (1, 2, 5) and base.ExtraSamples not in tags
+    has_usual_depth = bits[0] <= 8 or (bits[0] == 16 and is_plain)
+    return is_unsigned and has_usual_depth and not is_planar and not may_be_raw
+
+
+def _shrunk(image: Image.Image, short_side: int, head: bytes, *, draft: bool = True) -> Array | Profiled:
+    check_size(*image.size)
     if draft:  # a JPEG decoder then scales by up to 8 at almost no cost
         image.draft(None, (short_side, short_side))
     image.load()
-    return _finished(_flatten(image, short_side), _orientation(image), short_side)
+    profile = _profile(image, head)
+    flat = flatten(image, short_side, keep_inks=image.mode == "CMYK" and bool(profile))
+    return managed(_finished(flat, _orientation(image), short_side), profile)
+
+
+def _profile(image: Image.Image, head: bytes) -> bytes | None:
+    with suppress(Exception):  # broken metadata is no reason to lose good pixels
+        return bytes(image.info.get("icc_profile") or implied_profile(image, head) or b"")
+    return None
 
 
 def _orientation(image: Image.Image) -> Image.Transpose | None:
-    with suppress(Exception):  # broken EXIF is no reason to lose good pixels
+    with suppress(Exception):
         return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     return None
 
@@ -85,41 +155,3 @@ def _fitted(size: tuple[int, int], short_side: int) -> tuple[int, int]:
     scale = min(1, short_side / min(size))
     width, height = (min(max(1, round(side * scale)), MAX_ASPECT * short_side) for side in size)
     return width, height
-
-
-def _flatten(image: Image.Image, short_side: int) -> Image.Image:
-    """To RGB. A large image is converted and reduced a strip at a time, so that it is never held twice."""
-    width, height = image.size
-    factor = max(1, min(image.size) // (2 * short_side)) if width * height > _STRIP_PIXELS else 1
-    rows = factor * max(1, _STRIP_PIXELS // (width * factor))
-    boxes = [(0, top, width, min(top + rows, height)) for top in range(0, height, rows)]
-    levels = _levels(image, boxes) if image.mode in _DEEP_MODES else (0.0, 255.0)
-    if len(boxes) == 1:
-        return _to_rgb(image, levels)
-    out = Image.new("RGB", (math.ceil(width / factor), math.ceil(height / factor)))
-    for box in boxes:
-        out.paste(_to_rgb(image.crop(box), levels).reduce(factor), (0, box[1] // factor))
-    return out
-
-
-def _levels(image: Image.Image, boxes: list[tuple[int, int, int, int]]) -> tuple[float, float]:
-    """Black and white of a deep grey image: the smallest usual range that holds its values."""
-    low = high = 0.0
-    for box in boxes:
-        values = np.asarray(image.crop(box))
-        values = values[np.isfinite(values)]
-        low, high = min(low, float(values.min(initial=0))), max(high, float(values.max(initial=0)))
-    usual = (1, 255, 4095, 65535) if image.mode == "F" else (255, 4095, 65535)
-    return low, next((float(top) for top in usual if high <= top), high)
-
-
-def _to_rgb(image: Image.Image, levels: tuple[float, float]) -> Image.Image:
-    if image.mode in _DEEP_MODES:
-        values = np.asarray(image)
-        grey = (np.nan_to_num(values.astype(np.float32)).clip(*levels) - levels[0]) * (255 / (levels[1] - levels[0]))
-        if "transparency" in image.info:
-            grey[values == image.info["transparency"]] = 255
-        return Image.fromarray(grey.round().astype(np.uint8)).convert("RGB")
-    if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
-    return image if image.mode == "RGB" else image.convert("RGB")

@@ -19,7 +19,8 @@ from typing import Any
 
 from lsml_dask.arrays import Array
 from lsml_dask.errors import LsmlError
-from lsml_dask.sources.images.decode import Undecodable, decode
+from lsml_dask.sources.images.colour import Profiled, in_srgb
+from lsml_dask.sources.images.decode import Undecodable, read
 
 _START_SECONDS = 120
 _SOCKET_BYTES = 4 << 20  # lets the child run many images ahead
@@ -96,7 +97,7 @@ def decode_all(sources: Sequence[str | bytes], short_side: int, timeout: float) 
                 done, is_read, stalls = done + len(results), not results, 0
                 if done == len(sources):
                     _idle.child = child
-                yield from results
+                yield from (result if isinstance(result, Failure) else in_srgb(result) for result in results)
         except _CUT_OFF as error:
             child.stop()
             if hold:  # results were lost with the child, so only another try can tell which file is at fault
@@ -127,9 +128,9 @@ def _read_through(source: str | bytes) -> None:
                 pass
 
 
-def _attempt(source: str | bytes, short_side: int) -> Array | Failure:
+def _attempt(source: str | bytes, short_side: int) -> Array | Profiled | Failure:
     try:
-        return decode(source, short_side)
+        return read(source, short_side)
     except Undecodable as error:
         return Failure(str(error), lasting=True)
     except OSError as error:
