@@ -161,7 +161,7 @@ class FeedbackReader:
             triplets,
             weights[similar],
             weights[~similar],
-            list(self._classes),
+            names=list(self._classes),
         )
 
 
