@@ -83,7 +83,10 @@ class Lookup:
 
     def find(self, ids: Sequence[str]) -> Array:
         """The row of each id, or of the only id that it could be another spelling of, or -1."""
-        wanted = keys_of(ids)
+        return self.meant(keys_of(ids))
+
+    def meant(self, wanted: Array) -> Array:
+        """As `find`, by key."""
         rows = self.exact(wanted)
         missing = np.flatnonzero(rows < 0)
         first, stop = self.alike(wanted[missing])

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from lsml_dask.errors import Collected, CommitConflict, LsmlError
 from lsml_dask.settings import DEFAULT_GRACE_HOURS
-from lsml_dask.storage.commits import DELTAS, GENERATIONS, SEGMENTS, VIEWS, WORK, Commit, View
+from lsml_dask.storage.commits import DELTAS, GENERATIONS, SEGMENTS, TABLES, VIEWS, WORK, Commit, View
 from lsml_dask.storage.files import Entry
 from lsml_dask.storage.runs import live_runs
 from lsml_dask.storage.store import Store
@@ -60,7 +60,8 @@ def _collect(store: Store, keep: int, grace_hours: float, all_views: bool, own: 
     views = {n: _thinned(v, keep, cutoff) if all_views or n == store.view else v for n, v in head.all_views.items()}
     needed = needed_by(store, views.values())
     # Folders are listed before runs, so that whoever is writing one of them has been seen.
-    unneeded = [path for path in store.folders(GENERATIONS, DELTAS, SEGMENTS, VIEWS, WORK) if path not in needed]
+    folders = store.folders(GENERATIONS, DELTAS, SEGMENTS, TABLES, VIEWS, WORK)
+    unneeded = [path for path in folders if path not in needed]
     running = live_runs(store)
     garbage = {}
     for path in (path for path in unneeded if path not in running):

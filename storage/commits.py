@@ -18,7 +18,7 @@ from lsml_dask.storage.sealed import damaged, read_required, read_sealed, seal, 
 
 ROOT = "zarr.json"
 COMMITS, GENERATIONS, SEGMENTS, DELTAS = "commits", "generations", "segments", "deltas"
-FEEDBACK, VIEWS, WORK = "feedback", "views", "work"
+FEEDBACK, TABLES, VIEWS, WORK = "feedback", "tables", "views", "work"
 DEFAULT_VIEW = "default"
 
 

@@ -100,9 +100,9 @@ class Draft:
             array[start : start + len(block)] = block
         if (start and not describe) or spec in self:
             del encoded["zarr.json"]
-        self._put({f"{spec.name}/{key}": buffer.to_bytes() for key, buffer in encoded.items()})
+        self.put({f"{spec.name}/{key}": buffer.to_bytes() for key, buffer in encoded.items()})
 
-    def _put(self, contents: dict[str, bytes]) -> None:
+    def put(self, contents: dict[str, bytes]) -> None:
         self._each(lambda key: self.files.write(f"{self.path}/{key}", contents[key]), contents)
         self.written.update({key: checksum(data) for key, data in contents.items()})
 
@@ -113,9 +113,7 @@ class Draft:
         """Finish the folder. Until its manifest exists, it does not count."""
         folders = {key.rpartition("/")[0] for key in self.written}
         parents = {"/".join(names[:n]) for names in (f.split("/") for f in folders) for n in range(len(names) + 1)}
-        self._put(
-            dict.fromkeys({f"{parent}/zarr.json".lstrip("/") for parent in parents} - self.written.keys(), _GROUP)
-        )
+        self.put(dict.fromkeys({f"{parent}/zarr.json".lstrip("/") for parent in parents} - self.written.keys(), _GROUP))
         self.files.sync(f"{self.path}/{key}" for key in self.written)
         manifest = manifest.model_copy(update={"path": self.path, "files": self.written})
         self.files.write(f"{self.path}/{MANIFEST}", seal(manifest.model_dump(mode="json")))

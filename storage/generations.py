@@ -12,6 +12,7 @@ from lsml_dask.storage import schema
 from lsml_dask.storage.folders import Folder
 from lsml_dask.storage.manifests import DeltaManifest, GenerationManifest
 from lsml_dask.storage.slots import Slots
+from lsml_dask.storage.tables import KeptTable
 
 
 class Skip(NamedTuple):
@@ -57,6 +58,11 @@ class Generation(Folder[GenerationManifest]):
     def deltas(self) -> list[Folder]:
         return [Delta(self.files, delta.path, self.owner) for delta in self.manifest.deltas]
 
+    @cached_property
+    def tables(self) -> list[KeptTable]:
+        """Of metadata."""
+        return [KeptTable(self.files, path, self.owner) for path in self.manifest.metadata]
+
     @property
     def layers(self) -> list[Folder]:
         return [self.base, *self.deltas]
@@ -70,6 +76,7 @@ class Generation(Folder[GenerationManifest]):
         """Every folder that it needs, itself first."""
         manifest = self.manifest
         others = [delta.path for delta in manifest.deltas] + [segment.path for segment in manifest.segments]
+        others += manifest.metadata + manifest.given_tables
         return list(dict.fromkeys([self.path, manifest.model, manifest.base or self.path, *others]))
 
     def skips(self) -> list[Skip]:

@@ -51,6 +51,12 @@ class DeltaEntry(Record):
     rows: int
 
 
+class TableManifest(Manifest):
+    parts: list[str]  # Parquet files, in order
+    part_rows: int
+    digest: str  # of what it was made from
+
+
 class ShardEntry(Record):
     """Lets the next run pass over a shard that has not changed."""
 
@@ -108,6 +114,13 @@ class Inputs(Record):
     dim: int
     recipe: Recipe
     side_digest: str | None  # of the feedback; None if it was not learned
+    metadata: list[str] = []  # the folder of each table; a later one overrides an earlier
+
+    @property
+    def given_tables(self) -> list[str]:
+        """The folders of the tables that Python gave in place of files."""
+        named = (text for value in self.settings.values() if isinstance(value, list) for text in value)
+        return [text.removeprefix(INSIDE).rpartition("/")[0] for text in named if text.startswith(f"{INSIDE}tables/")]
 
 
 class Learning(Record):

@@ -16,6 +16,7 @@ from lsml_dask.storage.commits import (
     GENERATIONS,
     ROOT,
     SEGMENTS,
+    TABLES,
     WORK,
     Commit,
     View,
@@ -53,7 +54,8 @@ class Store:
             return store
         if not may_be_new:
             raise InputError(f"There is no store at {store.url}. Make one with `lsml index SOURCE --store STORE`.")
-        if names - {ROOT, WORK, "lost+found"} or (ROOT in names and b"lsml_format" not in store.files.read(ROOT)):
+        own = {WORK, "lost+found"} | ({ROOT, TABLES} if ROOT in names else set())
+        if names - own or (ROOT in names and b"lsml_format" not in store.files.read(ROOT)):
             raise InputError(f"{store.url} holds other files and is not a store. Name a new or empty folder.")
         return store
 

@@ -24,6 +24,19 @@ Since = Annotated[
     int | None, typer.Option(metavar="GENERATION", help="Write only what differs from this kept generation.")
 ]
 
+Where = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN=VALUE", help="Also != < <= > >=. All must hold; several = on a column mean any."),
+]
+Same = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Only results with the query item's value.")]
+Different = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="No result with the query item's value.")]
+GroupBy = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="One result for each value. duplicate and folder are built in.")
+]
+Carried = Annotated[
+    list[str] | None, typer.Option("--column", metavar="COLUMN", help="Give this column of the metadata too.")
+]
+
 CLUSTER = ("workers", "memory_limit", "scheduler", "worker_timeout")
 COLUMNS = ("id_column", "vector_column")
 

@@ -12,12 +12,17 @@ from lsml_dask.cli.arguments import (
     CLUSTER,
     COLUMNS,
     AsJson,
+    Carried,
     Count,
+    Different,
     GenerationNumber,
+    GroupBy,
+    Same,
     Since,
     SourcePath,
     StorePath,
     ViewName,
+    Where,
     with_flags,
 )
 from lsml_dask.cli.terminal import print_json, progress_bars, say
@@ -84,6 +89,11 @@ def neighbors(
     store: StorePath,
     out: Annotated[str, typer.Argument(metavar="OUT", help="A .csv or .parquet file.")],
     k: Count = 20,
+    where: Where = None,
+    same: Same = None,
+    different: Different = None,
+    group_by: GroupBy = None,
+    columns: Carried = None,
     since: Since = None,
     generation: GenerationNumber = None,
     view: ViewName = None,
@@ -91,19 +101,22 @@ def neighbors(
 ) -> None:
     """Write every item's results as a table.
 
-    The columns are id, rank, neighbor_id and distance. With --since, a removed item is one row of rank 0.
+    The columns are id, rank, neighbor_id and distance, and then the neighbour's own that --column names. With --since,
+    a removed item is one row of rank 0.
     """
     from lsml_dask.search.export import TABLE_SUFFIXES, output_path, write_table
+    from lsml_dask.search.query import Query
     from lsml_dask.search.related import neighbor_tables
     from lsml_dask.storage.store import Store
 
     path = output_path(out, TABLE_SUFFIXES)
+    query = Query.of(k, where=where, same=same, different=different, group_by=group_by)
     earlier = None if since is None else Store.open(store, view).generation(since)
     with _reading("neighbors", store, view, generation, Request.of(options), neighbor_tables.__module__) as (
         workspace,
         folder,
     ):
-        count = write_table(path, neighbor_tables(workspace, folder, k, earlier))
+        count = write_table(path, neighbor_tables(workspace, folder, query, columns or (), earlier))
     say(f"Wrote {count:,} rows to {path}.")
 
 

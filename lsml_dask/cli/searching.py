@@ -5,13 +5,27 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lsml_dask.cli.arguments import COLUMNS, AsJson, Count, GenerationNumber, Since, StorePath, ViewName, with_flags
+from lsml_dask.cli.arguments import (
+    COLUMNS,
+    AsJson,
+    Carried,
+    Count,
+    Different,
+    GenerationNumber,
+    GroupBy,
+    Same,
+    Since,
+    StorePath,
+    ViewName,
+    Where,
+    with_flags,
+)
 from lsml_dask.cli.terminal import print_json, print_table, printable, say
 from lsml_dask.errors import InputError
 from lsml_dask.settings import Request
 
 if TYPE_CHECKING:
-    from lsml_dask.search.searcher import Result
+    from lsml_dask.search.query import Result
 
 
 @with_flags(COLUMNS)
@@ -23,6 +37,15 @@ def query(
     ] = None,
     vectors: Annotated[str | None, typer.Option(metavar="FILE", help="An array with a query in each row.")] = None,
     k: Count = 20,
+    like: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="An example of what is wanted. Alone, it is the query.")
+    ] = None,
+    unlike: Annotated[list[str] | None, typer.Option(metavar="ID", help="An example of what is not.")] = None,
+    where: Where = None,
+    same: Same = None,
+    different: Different = None,
+    group_by: GroupBy = None,
+    columns: Carried = None,
     generation: GenerationNumber = None,
     view: ViewName = None,
     as_json: AsJson = False,
@@ -30,34 +53,46 @@ def query(
 ) -> None:
     """Find the items most like an image, an item or a vector."""
     from lsml_dask.ids import escape
+    from lsml_dask.search.query import Query
     from lsml_dask.search.searcher import Searcher
     from lsml_dask.storage.store import Store
 
-    if not (images or ids or vectors):
-        raise InputError("Give an image, --id ID or --vectors FILE to search for.")
+    if not (images or ids or vectors or like):
+        raise InputError("Give an image, --id ID, --like ID or --vectors FILE to search for.")
     searcher = Searcher(Store.open(store, view).generation(generation))
-    rows, features = [searcher.row(name) for name in ids or []], searcher.features(images or [])
+    query, rows = Query.of(k, like, unlike, where, same, different, group_by), searcher.rows(ids or [])
 
     def answers() -> Iterator[tuple[str, list["Result"]]]:
         if images:
-            yield from zip(map(escape, images), searcher.search(features, k), strict=True)
-        yield from zip(searcher.ids(rows), (searcher.by_row(row, k) for row in rows), strict=True)
+            yield from zip(map(escape, images), searcher.by_features(searcher.features(images), query), strict=True)
+        if ids:
+            yield from zip(searcher.ids(rows), searcher.by_rows(rows, query), strict=True)
         if vectors:
             from lsml_dask.search import new_items
 
-            yield from new_items.answers(searcher, vectors, Request.of(options), k)
+            yield from new_items.answers(searcher, vectors, Request.of(options), query)
+        if like and not (images or ids or vectors):
+            yield like[0], searcher.by_examples(query)
 
     for name, results in answers():
+        entries = [result._asdict() for result in results]
+        if columns:
+            values = searcher.metadata.as_json(searcher.rows([result.id for result in results]), columns)
+            entries = [entry | {"metadata": own} for entry, own in zip(entries, values, strict=True)]
         if as_json:
-            print_json({"query": name, "results": [result._asdict() for result in results]})
+            print_json({"query": name, "results": entries})
         else:
             print(printable(name))
-            print_table([f"{rank:4}", f"{found.distance:.4g}", found.id] for rank, found in enumerate(results, 1))
+            print_table(
+                [f"{rank:4}", f"{entry['distance']:.4g}", entry["id"], *entry.get("metadata", {}).values()]
+                for rank, entry in enumerate(entries, 1)
+            )
 
 
 def export(
     store: StorePath,
     out: Annotated[str, typer.Argument(metavar="OUT", help="A .npz, .parquet, .csv or .faiss file.")],
+    columns: Carried = None,
     since: Since = None,
     generation: GenerationNumber = None,
     view: ViewName = None,
@@ -71,5 +106,6 @@ def export(
 
     path, opened = output_path(out, WRITERS), Store.open(store, view)
     now, earlier = opened.generation(generation), None if since is None else opened.generation(since)
-    count = write_items(path, stored_items(now, path, earlier), removed_ids(now, earlier) if earlier else None)
+    items = stored_items(now, path, columns or (), earlier)
+    count = write_items(path, items, removed_ids(now, earlier) if earlier else None)
     say(f"Wrote {count:,} items to {path}.")

@@ -1,5 +1,6 @@
 """Bring a dask array into a workspace, and its results back out, without gathering either."""
 
+import math
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -36,11 +37,18 @@ def spill(array: Any) -> tuple[Workspace, Table]:
         executor = Threads()
     folder = dask.config.get("temporary-directory", None) or tempfile.gettempdir()
     workspace = Workspace(executor, Scratch(open_files(folder), "lsml-dask"))
-    table = workspace.table(array.shape, array.dtype)
-    pieces = array.rechunk((workspace.part_rows(array.shape), -1)).to_delayed()[:, 0]
-    writes = zip(workspace.parts(table), pieces, strict=True)
-    dask.compute(*(dask.delayed(partial(_write, table, part))(piece) for part, piece in writes))
-    return workspace, table
+    return workspace, written(workspace, array)
+
+
+def written(workspace: Workspace, array: Any) -> Table:
+    """The array is computed by whichever scheduler dask would use for it."""
+    import dask
+
+    size = workspace.part_rows((array.shape[0], math.prod(array.shape[1:])))
+    table = workspace.table(array.shape, array.dtype, parts := spans(array.shape[0], size))
+    pieces = array.rechunk((size, *[-1] * (array.ndim - 1))).to_delayed().ravel()
+    dask.compute(*(dask.delayed(partial(_write, table, part))(own) for part, own in zip(parts, pieces, strict=True)))
+    return table
 
 
 def _write(table: WritableTable, part: slice, block: Array) -> None:

@@ -1,10 +1,12 @@
 """Write items and tables for other programs, a block at a time. A file replaces its predecessor only once whole."""
 
+import csv
+import io
 import json
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -19,6 +21,7 @@ import pyarrow.parquet
 
 from lsml_dask.arrays import Array, block_rows, spans
 from lsml_dask.errors import InputError
+from lsml_dask.search.columns import Metadata
 from lsml_dask.search.stored import stored_features
 from lsml_dask.storage import schema
 from lsml_dask.storage.disk import replacing
@@ -35,6 +38,7 @@ class Items:
     ids: list[str]
     features: Array | None  # only .npz holds them
     embeddings: Array
+    columns: pa.Table | None = None  # of the metadata
 
 
 def output_path(location: str, suffixes: Iterable[str]) -> Path:
@@ -49,18 +53,44 @@ def output_path(location: str, suffixes: Iterable[str]) -> Path:
     return path
 
 
-def stored_items(generation: Generation, path: Path, since: Generation | None = None) -> Iterator[Items]:
-    """In the source's order. With `since`, only those that it lacks or has elsewhere."""
+def stored_items(
+    generation: Generation, path: Path, columns: Sequence[str] = (), since: Generation | None = None
+) -> Iterator[Items]:
+    """In the source's order. With `since`, only those that it lacks, has elsewhere, or has other values for."""
+    if columns and path.suffix.lower() not in TABLE_SUFFIXES:
+        raise InputError(f"A {path.suffix} file cannot carry columns. Write .parquet or .csv.")
+    metadata, earlier = Metadata(generation), since and Metadata(since)
     ids, embeddings, order = generation[schema.IDS], generation[schema.EMBEDDINGS], generation.source_order().numbers()
     features = stored_features(generation) if path.suffix.lower() == ".npz" else None
     old_rows = since.rows_of(generation[schema.KEYS][:]) if since else None
     for span in spans(len(order), block_rows(max(generation[schema.EMBEDDINGS].shape[1], 32))):
         rows = order[span]
         block = embeddings[rows]
-        if since and old_rows is not None and since[schema.EMBEDDINGS].shape[1] == block.shape[1]:
+        values = metadata.take(rows, columns) if columns else None
+        if since and earlier and old_rows is not None and since[schema.EMBEDDINGS].shape[1] == block.shape[1]:
             moved = (old_rows[rows] < 0) | (since[schema.EMBEDDINGS][old_rows[rows].clip(0)] != block).any(axis=1)
-            rows, block = rows[moved], block[moved]
-        yield Items(ids[rows].tolist(), None if features is None else features[rows], block)
+            if values is not None:
+                then = earlier.take(old_rows[rows], [own for own in values.column_names if own in earlier.schema.names])
+                moved |= then.num_columns < values.num_columns or np.not_equal(as_texts(values), as_texts(then))
+            rows, block, values = rows[moved], block[moved], None if values is None else values.filter(moved)
+        yield Items(ids[rows].tolist(), None if features is None else features[rows], block, values)
+
+
+def as_texts(table: pa.Table) -> pa.Array:
+    """A text for each row, which differs if its values do."""
+    return pa.array(map(repr, table.to_pylist()), pa.string())
+
+
+def beside(table: pa.Table, metadata: Metadata, rows: Array, names: Sequence[str]) -> pa.Table:
+    """With these columns of the items that its rows stand for."""
+    return _widened(table, metadata.take(rows, names) if names else None)
+
+
+def _widened(table: pa.Table, columns: pa.Table | None) -> pa.Table:
+    """A column that is named like one of the table's own gets a prefix."""
+    for name in [] if columns is None else columns.column_names:
+        table = table.append_column(f"metadata_{name}" if name in table.column_names else name, columns[name])  # type: ignore[index]
+    return table
 
 
 def removed_ids(generation: Generation, since: Generation) -> Iterator[list[str]]:
@@ -78,9 +108,12 @@ def write_table(path: Path, tables: Iterable[pa.Table]) -> int:
     tables, count, is_csv = iter(tables), 0, path.suffix.lower() == ".csv"
     first = next(tables)
     texts = [field.name for field in first.schema if pa.types.is_string(field.type)]
+    if is_csv and (nested := [field.name for field in first.schema if pa.types.is_nested(field.type)]):
+        raise InputError(f"The column {nested[0]} holds several values in a cell, which CSV cannot. Write .parquet.")
     with replacing(path) as file:
         if is_csv:
-            file.write(",".join(first.column_names).encode() + b"\n")
+            csv.writer(header := io.StringIO(), lineterminator="\n").writerow(guarded(first.column_names).to_pylist())
+            file.write(header.getvalue().encode())
             writer = pa.csv.CSVWriter(file, first.schema, write_options=pa.csv.WriteOptions(include_header=False))
         else:
             writer = pa.parquet.ParquetWriter(file, first.schema, use_dictionary=False, write_statistics=texts[:1])
@@ -107,7 +140,7 @@ def _write_parquet(path: Path, blocks: Iterable[Items], removed: Removed) -> int
         vectors = pa.FixedSizeListArray.from_arrays(block.embeddings.ravel(), block.embeddings.shape[1])
         # Not every reader of Parquet takes a list of fixed size that is null.
         vectors = vectors if removed is None else vectors.cast(pa.list_(pa.float32()))
-        return pa.table({"id": pa.array(block.ids, pa.string()), "embedding": vectors})
+        return _widened(pa.table({"id": pa.array(block.ids, pa.string()), "embedding": vectors}), block.columns)
 
     return write_table(path, _with_removals(map(table, blocks), removed))
 
@@ -115,7 +148,7 @@ def _write_parquet(path: Path, blocks: Iterable[Items], removed: Removed) -> int
 def _write_csv(path: Path, blocks: Iterable[Items], removed: Removed) -> int:
     def table(block: Items) -> pa.Table:
         axes = {f"e{axis}": values for axis, values in enumerate(np.ascontiguousarray(block.embeddings.T))}
-        return pa.table({"id": pa.array(block.ids, pa.string()), **axes})
+        return _widened(pa.table({"id": pa.array(block.ids, pa.string()), **axes}), block.columns)
 
     return write_table(path, _with_removals(map(table, blocks), removed))
 

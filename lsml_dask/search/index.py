@@ -2,13 +2,20 @@
 
 import os
 from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
 
-from PIL import Image
-
-from lsml_dask.arrays import Array
+from lsml_dask.arrays import Array, spans
 from lsml_dask.errors import InputError
-from lsml_dask.search.searcher import Item, Result, Searcher
+from lsml_dask.search.describing import Item
+from lsml_dask.search.lazy import LazyArray, LazyTable
+from lsml_dask.search.query import Query, Texts, texts
+from lsml_dask.search.results import Results
+from lsml_dask.search.searcher import Searcher
+from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
+
+_BATCH_RESULTS = 1 << 20
 
 
 def open_index(store: str | os.PathLike[str], generation: int | None = None, *, view: str | None = None) -> "Index":
@@ -31,13 +38,15 @@ def open_index(store: str | os.PathLike[str], generation: int | None = None, *, 
     --------
     >>> import numpy as np
     >>> from lsml_dask import build_index
-    >>> np.save("line.npy", [[0.0], [1.0], [5.0]])
-    >>> _ = build_index("line.npy", "line.lsml", method="none", workers=0)
+    >>> years = {"year": [1900, 1950, 2000]}
+    >>> _ = build_index(np.array([[0.0], [1.0], [5.0]]), "line.lsml", metadata=years, method="none", workers=0)
     >>> index = open_index("line.lsml")
     >>> index.query(id="0")
     [Result(id='1', distance=1.0), Result(id='2', distance=5.0)]
     >>> index.query([4.0], k=1)
     [Result(id='2', distance=1.0)]
+    >>> index.query(id="0", where="year>1950")
+    [Result(id='2', distance=5.0)]
     >>> index.transform([[2.0], [3.0]]).shape
     (2, 1)
     """
@@ -52,6 +61,11 @@ class Index:
     Attributes
     ----------
     generation : int
+    ids : lazy array of shape (n_items,)
+        In the source's order, as the next two are.
+    embeddings : lazy float32 array of shape (n_items, n_dimensions)
+    metadata : lazy table
+        `metadata["year"]` is a column, `metadata[:10]` a pyarrow table, and `metadata.to_pandas()` all of it.
     """
 
     def __init__(self, searcher: Searcher) -> None:
@@ -64,9 +78,37 @@ class Index:
     def __repr__(self) -> str:
         return f"<Index: generation {self.generation} of {self._searcher.generation.files.url}, {len(self):,} items>"
 
+    @cached_property
+    def ids(self) -> LazyArray:
+        return self._lazy(schema.IDS)
+
+    @cached_property
+    def embeddings(self) -> LazyArray:
+        return self._lazy(schema.EMBEDDINGS)
+
+    @cached_property
+    def metadata(self) -> LazyTable:
+        generation = self._searcher.generation
+        return LazyTable(self._searcher.metadata, generation[schema.IDS], generation.source_order().numbers())
+
+    def _lazy(self, spec: schema.Spec) -> LazyArray:
+        generation = self._searcher.generation
+        return LazyArray(generation.cached(spec), generation.source_order().numbers())
+
     def query(
-        self, item: Item | None = None, k: int = 20, *, id: str | int | None = None, learned: bool = True
-    ) -> list[Result]:
+        self,
+        item: Item | None = None,
+        k: int = 20,
+        *,
+        id: str | int | None = None,
+        like: Texts = None,
+        unlike: Texts = None,
+        where: Texts = None,
+        same: Texts = None,
+        different: Texts = None,
+        group_by: str | None = None,
+        learned: bool = True,
+    ) -> Results:
         """The nearest items to an image, a vector or an indexed item.
 
         Parameters
@@ -77,31 +119,67 @@ class Index:
         id : str, optional
             In place of `item`: an indexed item, which is left out of its own results. They never hold an item that
             was marked dissimilar to it, and hold those that were marked similar.
+        like, unlike : id or list of ids, optional
+            Examples that refine this search, and are left out of its results. `like` alone is a query.
+        where : str or list of str, optional
+            Conditions such as "year>=1900". All must hold, but several with = on one column mean any of them.
+        same, different : column or list of columns, optional
+            The results must share the indexed item's value, or must not.
+        group_by : str, optional
+            One result for each value of this column. "duplicate" and "folder" are built in.
         learned : bool, default=True
             If False, search the features as they were before learning.
 
         Returns
         -------
         list of (id, distance)
-            Nearest first.
+            Best first. It shows as pictures in Jupyter, and has `to_pandas(columns)` and `to_arrow(columns)`.
         """
+        query = Query.of(k, like, unlike, where, same, different, group_by, learned)
+        if item is None and id is None:
+            return Results(self._searcher.by_examples(query), self._searcher)
+        return self._answers(None if item is None else [item], None if id is None else [id], query)[0]
+
+    def query_batch(
+        self, items: Iterable[Item] | Array | None = None, k: int = 20, *, ids: Texts = None, **how: Any
+    ) -> list[Results]:
+        """As `query`, for many at once, which is several times as fast.
+
+        Parameters
+        ----------
+        items : list of what `query` takes, or array of shape (n_queries, n_descriptors), optional
+        k : int, default=20
+        ids : list of ids, optional
+            In place of `items`.
+        **how
+            The other arguments of `query`. They apply to each.
+
+        Returns
+        -------
+        list
+            What `query` returns, for each.
+        """
+        return self._answers(items, ids, Query.of(k, **how))
+
+    def _answers(self, items: Iterable[Item] | Array | None, ids: Texts, query: Query) -> list[Results]:
         searcher = self._searcher
-        if (item is None) == (id is None):
+        if (items is None) == (ids is None):
             raise InputError("Give either an image or vector, or an id.")
-        if item is None:
-            return searcher.by_row(searcher.row(str(id)), k, learned=learned)
-        return searcher.search(searcher.features([item]), k, learned=learned)[0]
+        subjects = searcher.rows(texts(ids)) if items is None else searcher.features(items)
+        ask = searcher.by_rows if items is None else searcher.by_features
+        batches = spans(len(subjects), max(1, _BATCH_RESULTS // max(query.k, 64)))
+        return [Results(own, searcher) for span in batches for own in ask(subjects[span], query)]
 
     def transform(self, items: Iterable[Item] | Array) -> Array:
         """Where new images or vectors fall in the space of `lsml export`.
 
         Parameters
         ----------
-        items : list of what `query` takes, or array of shape (n_items, n_descriptors)
+        items : what `query` takes, a list of such, or array of shape (n_items, n_descriptors)
 
         Returns
         -------
         float32 ndarray of shape (n_items, n_dimensions)
         """
-        single = isinstance(items, str | os.PathLike | bytes | Image.Image) or getattr(items, "ndim", 0) == 1
-        return self._searcher.chain.embed(self._searcher.features([items] if single else items))  # type: ignore[list-item]
+        several: Any = [items] if self._searcher.describer.is_one(items) else items
+        return self._searcher.chain.embed(self._searcher.features(several))

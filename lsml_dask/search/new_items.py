@@ -11,7 +11,8 @@ from lsml_dask.features.describe import describe
 from lsml_dask.features.extractor import Extractor
 from lsml_dask.numbering import Numbering
 from lsml_dask.search.export import Items
-from lsml_dask.search.searcher import Result, Searcher
+from lsml_dask.search.query import Query, Result
+from lsml_dask.search.searcher import Searcher
 from lsml_dask.settings import DEFAULT_DECODE_TIMEOUT, Request
 from lsml_dask.sources.kinds import list_source
 from lsml_dask.sources.listing import Batch
@@ -35,11 +36,11 @@ def _placed(searcher: Searcher, ids: list[str], features: Array) -> Items:
     return Items(ids, features, searcher.chain.embed(features))
 
 
-def answers(searcher: Searcher, source: str, request: Request, k: int) -> Iterator[tuple[str, list[Result]]]:
+def answers(searcher: Searcher, source: str, request: Request, query: Query) -> Iterator[tuple[str, list[Result]]]:
     """The results of each item of another source."""
     for ids, features in _described(Workspace(), searcher.generation, source, request, lambda _, *found: found):
         for span in spans(len(ids), _QUERIES_TOGETHER):
-            yield from zip(ids[span], searcher.search(features[span], k), strict=True)
+            yield from zip(ids[span], searcher.by_features(features[span], query), strict=True)
 
 
 def _described(

@@ -88,12 +88,6 @@ class StoredIndex:
             generation.base.manifest.probes[number],
         )
 
-    def others(self, queries: Array, own_rows: Array, k: int) -> Neighbors:
-        """Positions of the k nearest to items of the index, without each item itself."""
-        near = self.index.nearest(queries, k + 1)
-        is_own = self.rows[near.rows] == own_rows[:, None]
-        return near.without(np.where(is_own, near.rows, -1).max(axis=1))
-
 
 @dataclass(frozen=True)
 class _Group:

@@ -3,13 +3,17 @@
 import glob
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import chain, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
 
 from lsml_dask.arrays import Array, Table, WritableTable, as_slice, check_finite, spans, spans_of
 from lsml_dask.compute.workspace import Workspace
@@ -17,9 +21,11 @@ from lsml_dask.errors import InputError, LsmlError
 from lsml_dask.ids import cell_text, check_id, escape, keys_of, stamps_of
 from lsml_dask.numbering import Numbering
 from lsml_dask.settings import Settings
+from lsml_dask.sources.extras import ExtraRows, Extras, is_parquet, spelt
 from lsml_dask.sources.find import is_excluded
 from lsml_dask.sources.listing import HASHES, Batch, Listing, Loaded, as_hashes
-from lsml_dask.sources.shards import SUFFIXES, Shard
+from lsml_dask.sources.opening import opened
+from lsml_dask.sources.shards import SUFFIXES, Contents, Shard
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.locations import is_url, locate, open_files
 from lsml_dask.storage.manifests import ShardEntry
@@ -30,8 +36,17 @@ _MAX_BATCH_ROWS = 65536
 _MAX_PIECES = 256
 
 
+class Piecewise(Protocol):
+    """A `Shard`, or an array that is read like one."""
+
+    @property
+    def location(self) -> str: ...
+
+    def open(self) -> AbstractContextManager[Contents]: ...
+
+
 class _Part(NamedTuple):
-    shard: Shard
+    shard: Piecewise
     prefix: str  # of the ids of a shard that has none of its own
     version: str
 
@@ -103,6 +118,24 @@ class ArrayListing(Listing):
         rows = _batch_rows(self.item_shape)
         return min(rows, 4 * most_images) if most_images else rows
 
+    def kept_columns(self, names: list[str]) -> Extras:
+        if not all(is_parquet(part.shard.location) for part in self.parts):
+            return super().kept_columns(names)
+        version = repr([names, *(part.version for part in self.parts)])
+        return Extras(self.parts[0].shard.location, version, partial(_kept_rows, self.parts, names))
+
+
+def _kept_rows(parts: list[_Part], names: list[str]) -> Iterator[ExtraRows]:
+    for shard, prefix, _ in parts:
+        with shard.open() as contents, opened(shard.location) as file:
+            parquet, first = pa.parquet.ParquetFile(file), 0
+            saved = [spelt(name, parquet.schema_arrow.names, shard.location) for name in names]
+            for batch in parquet.iter_batches(_MAX_BATCH_ROWS, columns=saved):
+                numbers = np.arange(first, first := first + len(batch))
+                given = contents.ids and contents.ids(slice(int(numbers[0]), first))
+                ids = [escape(cell_text(name)) for name in given] if given else [f"{prefix}{n}" for n in numbers]
+                yield ExtraRows(pa.chunked_array([ids]), pa.chunked_array([numbers]), pa.table(batch))
+
 
 def _packed(parts: list[_Part], bounds: Array, rows: Numbering, size: int) -> list[tuple[Numbering, list[_Piece]]]:
     """Each piece keeps to one stretch of `size` rows in its shard, and small pieces share a batch."""
@@ -143,8 +176,10 @@ def _expand(pattern: str) -> tuple[str, list[str]]:
     return root, sorted({match for match in matches if match.lower().endswith(SUFFIXES)})
 
 
-def _version(shard: Shard, prefix: str) -> str:
-    """Changes whenever the shard's ids or values may have."""
+def _version(shard: Piecewise, prefix: str) -> str:
+    """Changes whenever the shard's ids or values may have. It is empty for an array that is no file."""
+    if not isinstance(shard, Shard):
+        return ""
     files, name = locate(shard.location)
     try:
         entries = sorted(files.walk(name)) if name.lower().endswith(".zarr") else [files.stat(name)]
@@ -165,10 +200,10 @@ def _hash(job: tuple[slice, list[_Piece]], out: WritableTable) -> None:
     out[job[0]] = as_hashes(keys_of(ids), stamps_of(row.tobytes() for block in blocks for row in block))
 
 
-def _open_shards(jobs: list[tuple[Shard, str, ShardEntry | None]]) -> list[ShardEntry]:
+def _open_shards(jobs: list[tuple[Piecewise, str, ShardEntry | None]]) -> list[ShardEntry]:
     """The version and the shape of each. One that has not changed is not opened."""
 
-    def entry(job: tuple[Shard, str, ShardEntry | None]) -> ShardEntry:
+    def entry(job: tuple[Piecewise, str, ShardEntry | None]) -> ShardEntry:
         shard, prefix, old = job
         version = _version(shard, prefix)
         if old and old.version == version:
@@ -180,18 +215,31 @@ def _open_shards(jobs: list[tuple[Shard, str, ShardEntry | None]]) -> list[Shard
 
 
 def list_arrays(workspace: Workspace, source: str, settings: Settings, previous: Generation | None) -> ArrayListing:
-    """Check and hash every row of the shards that have changed, before anything is stored."""
     root, found = _expand(source) if is_glob(source) else (source.rpartition("/")[0], [source.rpartition("/")[2]])
-    names = [name for name in found if not is_excluded(name, settings.exclude or [])]
+    if not found:
+        raise InputError(f"No {', '.join(SUFFIXES[:4])} file matches {source}.")
+    prefixes = {name: f"{escape(name)}:" if is_glob(source) else "" for name in found}
+    shards = {
+        name: (Shard(f"{root}/{name}", settings.vector_column, settings.id_column), prefix)
+        for name, prefix in prefixes.items()
+        if not is_excluded(name, settings.exclude or [])
+    }
+    return list_shards(workspace, source, root, shards, previous)
+
+
+def list_shards(
+    workspace: Workspace,
+    source: str,
+    root: str,
+    named: Mapping[str, tuple[Piecewise, str]],
+    previous: Generation | None,
+) -> ArrayListing:
+    """Check and hash every row of the shards that have changed, before anything is stored. Each has its ids' prefix."""
     known, order = (previous.manifest.shards, previous.source_order()) if previous else ({}, Numbering.none(0))
-    jobs = [
-        (Shard(f"{root}/{name}", settings.vector_column, settings.id_column), prefix, known.get(name))
-        for name in names
-        for prefix in [f"{escape(name)}:" if is_glob(source) else ""]
-    ]
+    jobs = [(shard, prefix, known.get(name)) for name, (shard, prefix) in named.items()]
     entries = workspace.map("shards", _open_shards, [jobs[span] for span in spans(len(jobs), _MAX_PIECES)])
     parts, shards, before, length, item_shape = [], dict[str, ShardEntry](), [], 0, None
-    for name, (shard, prefix, old), entry in zip(names, jobs, chain.from_iterable(entries), strict=True):
+    for name, (shard, prefix, old), entry in zip(named, jobs, chain.from_iterable(entries), strict=True):
         if (shape := tuple(entry.shape))[:1] == (0,):
             continue
         item_shape = item_shape or _item_shape(shard.location, shape)
@@ -202,9 +250,7 @@ def list_arrays(workspace: Workspace, source: str, settings: Settings, previous:
         shards[name] = entry.model_copy(update={"start": length})
         length += shape[0]
     if item_shape is None:
-        raise InputError(
-            f"{source} holds no rows." if found else f"No {', '.join(SUFFIXES[:4])} file matches {source}."
-        )
+        raise InputError(f"{source} holds no rows.")
 
     old_rows, starts = order.take(Numbering.of_runs(*np.array(before).T)), np.array([s.start for s in shards.values()])
     packed = _packed(parts, np.append(starts, length), old_rows.missing(), _batch_rows(item_shape))

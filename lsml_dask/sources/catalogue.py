@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from lsml_dask.compute.workspace import Shelf, Workspace
@@ -9,8 +10,10 @@ from lsml_dask.errors import InputError
 from lsml_dask.ids import check_id, escape, unescape
 from lsml_dask.settings import Settings
 from lsml_dask.sources.delimited import ROW
+from lsml_dask.sources.extras import Extras, sheet_extras
 from lsml_dask.sources.files import FileListing, resolve
 from lsml_dask.sources.find import examine, is_excluded
+from lsml_dask.sources.headers import Columns
 from lsml_dask.sources.opening import as_text, opened
 from lsml_dask.sources.pages import Listed, Page, paged
 from lsml_dask.sources.sheets import Column, open_sheet
@@ -19,11 +22,27 @@ from lsml_dask.storage.locations import is_url, locate
 PATH_COLUMNS = ("path", "file", "filename", "file name", "filepath", "file path", "image", "image path")
 
 
+@dataclass(kw_only=True)
+class CatalogueListing(FileListing):
+    columns: Columns = field(default_factory=dict)
+
+    def kept_columns(self, names: list[str]) -> Extras:
+        return sheet_extras(self.origin, self.columns, names)
+
+
 def list_catalogue(workspace: Workspace, source: str, settings: Settings) -> FileListing:
     """One task reads the table, and many look for its files."""
     root, shelf = source.rpartition("/")[0] or "/", workspace.shelf()
     pages = workspace.call("list", _read_catalogue, source, settings, shelf)
-    return FileListing.of(workspace, source, root, pages, partial(_examined, source, root, settings.id_column))
+    listing = CatalogueListing.of(workspace, source, root, pages, partial(_examined, source, root, settings.id_column))
+    return replace(listing, columns=_columns(settings))
+
+
+def _columns(settings: Settings) -> Columns:
+    return {
+        "id": Column([settings.id_column or "id"], default=None if settings.id_column else "", flag="--id-column"),
+        "path": Column([settings.path_column] if settings.path_column else PATH_COLUMNS, flag="--path-column"),
+    }
 
 
 def _read_catalogue(source: str, settings: Settings, shelf: Shelf) -> list[Page]:
@@ -47,13 +66,9 @@ def _catalogue_rows(source: str, settings: Settings) -> Iterator[Listed]:
         with opened(source) as file, as_text(file, source) as text:
             yield from (Listed("", line.rstrip("\r\n"), line=n) for n, line in enumerate(text, 1) if line.strip())
         return
-    columns = {
-        "path": Column([settings.path_column] if settings.path_column else PATH_COLUMNS, flag="--path-column"),
-        "id": Column([settings.id_column or "id"], default=None if settings.id_column else "", flag="--id-column"),
-    }
-    with open_sheet(source, columns) as sheet:
+    with open_sheet(source, columns := _columns(settings)) as sheet:
         for table in sheet.tables(empty_rows=True):
-            for number, path, name in zip(*(table[name].to_pylist() for name in (ROW, *columns)), strict=True):
+            for number, name, path in zip(*(table[name].to_pylist() for name in (ROW, *columns)), strict=True):
                 yield Listed(name, path, line=number)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from lsml_dask.sources.images.isolated import Failure
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation, Skip
 from lsml_dask.storage.manifests import ShardEntry
+
+if TYPE_CHECKING:
+    from lsml_dask.sources.extras import Extras
 
 HASHES = np.dtype([("key", np.uint64), ("stamp", np.uint64)])
 
@@ -74,6 +77,9 @@ class Listing:
     def folders(self) -> Iterable[tuple[str, str]]:
         """The id and the folder of each item."""
         raise InputError("--labels-from-folders needs image files, and this source is an array. Use --labels.")
+
+    def kept_columns(self, names: list[str]) -> "Extras":
+        raise InputError(f"--keep-column {names[0]}: this source has no columns. Give them in a --metadata file.")
 
     def id_of(self, row: int) -> str:
         return self.batches(Numbering.counting(1, row), 1)[0][1].ids()[0]

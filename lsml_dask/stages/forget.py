@@ -19,17 +19,18 @@ from lsml_dask.search.gathered import stored_members
 from lsml_dask.stages.compaction import pruned
 from lsml_dask.stages.deltas import write_changes
 from lsml_dask.stages.place import nothing_placed
-from lsml_dask.stages.scrubbing import holds, scrub_centres, scrub_layer, scrub_segment
+from lsml_dask.stages.scrubbing import holds, scrub_centres, scrub_layer, scrub_segment, scrub_table
 from lsml_dask.storage import schema
 from lsml_dask.storage.collect import needed_by
-from lsml_dask.storage.commits import DELTAS, GENERATIONS, SEGMENTS, WORK, Commit
+from lsml_dask.storage.commits import DELTAS, GENERATIONS, SEGMENTS, TABLES, WORK, Commit
 from lsml_dask.storage.folders import Folder
 from lsml_dask.storage.generations import Delta, Generation
-from lsml_dask.storage.manifests import Counts
+from lsml_dask.storage.manifests import INSIDE, Counts
 from lsml_dask.storage.overlap import overlapped
 from lsml_dask.storage.runs import announced, live_runs
 from lsml_dask.storage.segments import Segment
 from lsml_dask.storage.store import Store
+from lsml_dask.storage.tables import KeptTable
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,7 @@ def plan_erasure(store: Store, names: Sequence[str]) -> Erasure:
             return not folder.path.startswith(SEGMENTS) or holds(folder, keys)
         return True
 
+    folders += map(store.folder, store.folders(TABLES))
     tainted = {folder.path for folder in compress(folders, overlapped(is_tainted, folders))}
     erasure = Erasure(store, head, keys, tainted)
     for name, view in head.all_views.items():
@@ -164,6 +166,8 @@ class _Scrubber:
             "base": clean(generation.base.path),
             "deltas": [delta.model_copy(update={"path": clean(delta.path)}) for delta in deltas],
             "segments": [segment.model_copy(update={"path": clean(segment.path)}) for segment in segments],
+            "metadata": [self._clean_table(path) for path in manifest.metadata],
+            "settings": {name: self._clean_setting(value) for name, value in manifest.settings.items()},
             "drift": manifest.drift + (generation.fitted.manifest.items if bent else removed),
             "side_digest": None,
             "reason": "",
@@ -171,6 +175,22 @@ class _Scrubber:
         }
         draft.seal(manifest.model_copy(update=changes))
         return draft.path
+
+    def _clean_table(self, path: str) -> str:
+        if path in self.tainted and path not in self._copies:
+            draft = self.store.draft(TABLES, path.partition("/")[2][:-16])
+            scrub_table(draft, KeptTable(self.store.files, path), self.keys)
+            self._copies[path] = draft.path
+        return self._copies.get(path, path)
+
+    def _clean_setting(self, value: Any) -> Any:
+        """With the clean copy of each table that Python gave."""
+        if isinstance(value, list):
+            return list(map(self._clean_setting, value))
+        if not (isinstance(value, str) and value.startswith(f"{INSIDE}{TABLES}/")):
+            return value
+        path = self._clean_table(value.removeprefix(INSIDE).rpartition("/")[0])
+        return KeptTable(self.store.files, path).location
 
     def _clean(self, path: str, steps: int) -> str:
         """The folder itself if it holds none of the items, and otherwise a copy without them."""

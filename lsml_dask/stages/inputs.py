@@ -10,7 +10,7 @@ from lsml_dask.stages.survey import Survey
 from lsml_dask.storage.manifests import Inputs
 
 
-def inputs_of(run: Run, survey: Survey, inventory: Inventory) -> Inputs:
+def inputs_of(run: Run, survey: Survey, inventory: Inventory, metadata: list[str]) -> Inputs:
     feedback = inventory.feedback
     arrays = [feedback.labelled, feedback.classes, feedback.similar, feedback.dissimilar]
     if feedback.kinds & (Kind.WEIGHTS | Kind.TRIPLETS):  # otherwise the digest is as in format 1
@@ -24,15 +24,19 @@ def inputs_of(run: Run, survey: Survey, inventory: Inventory) -> Inputs:
         dim=run.dim,
         recipe=survey.recipe,
         side_digest=None if run.kept else _digest(arrays),
+        metadata=metadata,
     )
 
 
-def is_current(run: Run, inputs: Inputs, inventory: Inventory) -> bool:
+def is_current(run: Run, inputs: Inputs, inventory: Inventory, *, metadata: bool = True) -> bool:
+    """Whether the last generation is what this run would make; without `metadata`, in all but that."""
     if run.trusted is None or inventory.counts.changes:
         return False
-    compared = ["source", "settings", "recipe"] + ([] if run.kept else ["side_digest"])
+    compared = {"source", "settings", "recipe", *["side_digest"] * (not run.kept), *["metadata"] * metadata}
+    aside = None if metadata else {"settings": {"metadata", "keep_column"}}
+    before, now = (own.model_dump(include=compared, exclude=aside) for own in (run.trusted.manifest, inputs))
     return (
-        all(getattr(run.trusted.manifest, name) == getattr(inputs, name) for name in compared)
+        before == now
         and run.trusted.source_order().numbers().equals(inventory.old_rows)
         and [(s.id, s.stamp) for s in run.trusted.skips()] == [(s.id, s.stamp) for s in inventory.skips]
     )

@@ -1,7 +1,7 @@
 """The main job: survey, ingest, features, graph, learn, publish."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -10,10 +10,12 @@ from lsml_dask.settings import Request, Settings
 from lsml_dask.stages.deltas import fits_a_delta
 from lsml_dask.stages.features import features
 from lsml_dask.stages.gc import gc
+from lsml_dask.stages.given import Given
 from lsml_dask.stages.graph import graph
 from lsml_dask.stages.ingest import ingest
 from lsml_dask.stages.inputs import inputs_of, is_current
 from lsml_dask.stages.learn import learn
+from lsml_dask.stages.metadata import Pending, keep_metadata
 from lsml_dask.stages.place import place, publish_delta
 from lsml_dask.stages.publication import Origin
 from lsml_dask.stages.publish import publish
@@ -57,9 +59,10 @@ class Outcome:
 
 
 def build_index(
-    source: str | os.PathLike[str],
+    source: str | os.PathLike[str] | Any,
     store: str | os.PathLike[str],
     *,
+    ids: Iterable[Any] | None = None,
     client: "Client | None" = None,
     progress: StageProgress | None = None,
     **options: Any,
@@ -68,16 +71,21 @@ def build_index(
 
     Parameters
     ----------
-    source : str or path
-        A folder or URL of images, a catalogue, an array file, or a glob of shards.
+    source : str, path, array, mapping or data frame
+        A folder or URL of images, a catalogue, an array file, or a glob of shards. Or else vectors or a stack of
+        images in memory: a NumPy or dask array, a mapping from id to vector, or a data frame. Later runs may then
+        give the store itself as the source.
     store : str or path
         The folder or URL of the index.
+    ids : sequence, optional
+        One for each row of an array in memory. They become text. By default, the row numbers.
     client : distributed.Client, optional
         Runs the tasks, and is left running. By default, workers are started on this machine.
     progress : callable, optional
         `progress(stage, step, done, total)` is called as tasks finish.
     **options
         The flags of `lsml index`, with underscores. One that is left out stays as it was in the last run.
+        `labels`, `pairs`, `triplets` and `metadata` also take data frames, mappings and rows, which the store keeps.
 
     Returns
     -------
@@ -87,17 +95,19 @@ def build_index(
     Examples
     --------
     >>> import numpy as np
-    >>> np.save("vectors.npy", np.eye(5))
-    >>> outcome = build_index("vectors.npy", "vectors.lsml", method="none", workers=0)
+    >>> outcome = build_index(np.eye(3), "eye.lsml", ids=["a", "b", "c"], labels={"a": "jug", "b": "jug"}, workers=0)
     >>> outcome.generation, outcome.added
-    (1, 5)
+    (1, 3)
     """
+    given = Given.of(source, ids, options)
+    first = iter([given.tables])  # other views keep their own feedback
 
     def update(source: str, request: Request) -> Outcome:
-        with open_run(source, store, request, client, progress) as run:
+        arrays = given.arrays if source == given.source else None
+        with open_run(source, store, request, client, progress, arrays, next(first, {})) as run:
             return run_stages(run)
 
-    return each_view(os.fspath(source), store, Request.of(options), update)
+    return each_view(given.source, store, Request.of(given.options), update)
 
 
 def each_view(
@@ -132,12 +142,15 @@ def run_stages(run: Run, runner: StageRunner = lambda name, work: work()) -> Out
     found = stage("survey", survey)
     run.kept = None if found.decision.refit else run.previous
     inventory = stage("ingest", ingest, found)
-    origin, extractor = (
-        Origin(inputs_of(run, found, inventory), found.feedback_read, found.decision.reason),
-        found.extractor,
-    )
+    is_new = any(isinstance(table, Pending) for table in found.metadata)
+    metadata = stage("metadata", keep_metadata, found.metadata) if is_new else keep_metadata(run, found.metadata)
+    origin = Origin(inputs_of(run, found, inventory, metadata), found.feedback_read, found.decision.reason)
+    extractor = found.extractor
     del found  # and with it, the listing's tables
     committed = not is_current(run, origin.inputs, inventory)
+    if committed and is_current(run, origin.inputs, inventory, metadata=False):
+        run.kept, origin = run.previous, origin._replace(reason="Did not refit: only the metadata changed.")
+        run.spare_workers(True)
     if committed and run.kept and run.trusted and fits_a_delta(run.kept, inventory.counts):
         placed = stage("place", place, inventory, run.kept)
         manifest = stage("publish", publish_delta, inventory, origin, run.kept, placed)

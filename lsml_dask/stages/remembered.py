@@ -10,7 +10,7 @@ from lsml_dask.methods.chains import AUTO, Learner, parse_chain
 from lsml_dask.methods.registry import METHODS
 from lsml_dask.settings import GraphOptions, Request, Settings, checked_options, path_settings
 from lsml_dask.storage.locations import absolute, is_url
-from lsml_dask.storage.manifests import GenerationManifest
+from lsml_dask.storage.manifests import INSIDE, GenerationManifest
 
 log = logging.getLogger(__name__)
 
@@ -37,31 +37,33 @@ def resolve_settings(request: Request, remembered: Settings) -> Resolved:
 def inherited(manifest: GenerationManifest) -> Settings:
     """The settings of a generation that say which items there are and how they are described."""
     settings = Settings(**manifest.settings)
-    kept = settings.model_dump(include={"features", "exclude", "id_column", "path_column", "vector_column"})
+    columns = {"id_column", "path_column", "vector_column", "keep_column"}
+    kept = settings.model_dump(include={"features", "exclude", "metadata", *columns})
     return Settings(**kept, set=[text for text in settings.set or [] if text.partition(".")[0] in EXTRACTORS] or None)
 
 
 def _anchored(settings: Settings) -> Settings:
     given = {name: paths for name in path_settings() if (paths := getattr(settings, name))}
-    paths = {name: [absolute(path) for path in values] for name, values in given.items()}
+    paths = {name: [p if p.startswith(INSIDE) else absolute(p) for p in values] for name, values in given.items()}
     return settings.model_copy(update=paths | {"features": settings.features and anchored(settings.features)})
 
 
 def _warn_of_dropped(remembered: Settings, settings: Settings, request: Request) -> None:
     """A flag that can be repeated replaces its whole list, where a user may have meant to add to it."""
-    for name in (*path_settings(), "exclude"):
+    for name in (*path_settings(), "exclude", "keep_column"):
         dropped = [value for value in getattr(remembered, name) or [] if value not in (getattr(settings, name) or [])]
+        dropped, flag = [value for value in dropped if not value.startswith(INSIDE)], name.replace("_", "-")
         if dropped and getattr(request, name):
             log.warning(
                 "--%s replaces what the store remembered, so this is dropped: %s. To keep it, give --%s for it too.",
-                *(name, ", ".join(dropped), name),
+                *(flag, ", ".join(dropped), flag),
             )
 
 
 def _check_files(settings: Settings, request: Request) -> None:
     for name in path_settings():
         for path in getattr(settings, name) or []:
-            if not is_url(path) and not os.path.exists(path):
+            if not is_url(path) and not path.startswith(INSIDE) and not os.path.exists(path):
                 advice = f" An earlier run named it: put it back, or forget it with --unset {name}."
                 raise InputError(f"The {name} file {path} does not exist.{'' if getattr(request, name) else advice}")
 

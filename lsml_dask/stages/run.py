@@ -20,6 +20,8 @@ from lsml_dask.methods.chains import Learner
 from lsml_dask.settings import DEFAULT_DIM, Request, Settings
 from lsml_dask.sources.arrays import is_glob
 from lsml_dask.sources.kinds import check_exists
+from lsml_dask.sources.memory import IN_MEMORY, Arrays
+from lsml_dask.stages.given import Tables, kept_in
 from lsml_dask.stages.remembered import inherited, resolve_settings
 from lsml_dask.storage.commits import Commit
 from lsml_dask.storage.generations import Generation
@@ -48,6 +50,7 @@ class Run:
     chain: list[Learner] | None  # None for auto
     workspace: Workspace
     progress: StageProgress | None = None
+    arrays: Arrays | None = None  # the source, if it is in memory
     kept: Generation | None = None  # whose chain this run keeps, once it has decided not to refit
     seconds: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -106,26 +109,31 @@ def open_run(
     request: Request,
     client: "Client | None" = None,
     progress: StageProgress | None = None,
+    arrays: Arrays | None = None,
+    tables: Tables | None = None,
 ) -> Iterator[Run]:
     """Check all that can be checked without reading the source. On leaving, no worker or scratch file remains."""
-    source, store = absolute(source), Store.open(location, request.view, may_be_new=True)
-    check_exists(source)
+    store = Store.open(location, request.view, may_be_new=True)
+    source = IN_MEMORY if source == IN_MEMORY or absolute(source) == store.url else absolute(source)
+    if source != IN_MEMORY:
+        check_exists(source)
     head = store.head()
     previous = _previous(store, head, repair=bool(request.repair))
-    resolved = resolve_settings(request, _remembered(store, head, previous))
     if request.no_refit and not previous:
         raise InputError("--no-refit keeps the last model, and this view has none yet. Run once without it.")
     with ExitStack() as stack:
         scratch = Scratch(store.files, stack.enter_context(announced(store)))
+        for name, kept in stack.enter_context(kept_in(store, tables or {}, previous)).items():
+            request = request.model_copy(update={name: [*kept, *(getattr(request, name) or [])]})
+        resolved = resolve_settings(request, _remembered(store, head, previous))
         folder = "/".join(takewhile(lambda name: not glob.has_magic(name), source.split("/")))
-        needed = {
-            f"the source {source}": folder if is_glob(source) else source,
-            f"the store {store.url}": f"{store.url}/{scratch.path}/{HEARTBEAT}",
-        }
+        needed = {} if source == IN_MEMORY else {f"the source {source}": folder if is_glob(source) else source}
+        needed[f"the store {store.url}"] = f"{store.url}/{scratch.path}/{HEARTBEAT}"
         executor = open_executor(stack, request, client, needed, f"{__package__}.job")
         workspace = Workspace(executor, scratch, resolved.graph, resolved.settings.seed or 0, unused=deque())
         try:
-            yield Run(source, store, request, head, previous, resolved.settings, resolved.chain, workspace, progress)
+            settings, chain = resolved.settings, resolved.chain
+            yield Run(source, store, request, head, previous, settings, chain, workspace, progress, arrays)
         except (DamagedStore, FileNotFoundError):
             if (now := store.head()).condemned != head.condemned:  # that took the file, and the commit is lost anyway
                 raise store.conflict(now, "index") from None

@@ -3,17 +3,23 @@
 import numpy as np
 
 from lsml_dask.arrays import Array
+from lsml_dask.ids import Lookup
+from lsml_dask.metadata.importing import blanked
 from lsml_dask.neighbors.nearest import as_points, exact_nearest
 from lsml_dask.search.stored import StoredChain
 from lsml_dask.storage import schema
+from lsml_dask.storage.commits import TABLES
 from lsml_dask.storage.drafts import Draft
 from lsml_dask.storage.folders import Folder
 from lsml_dask.storage.generations import Generation, slots_in
+from lsml_dask.storage.tables import KeptTable, encoded, write_kept_table
 
 FAR = 1e15  # takes the place of an erased vector, so that no new item is placed by it
 
 
 def holds(folder: Folder, keys: Array) -> bool:
+    if folder.path.startswith(TABLES):
+        return bool(KeptTable(folder.files, folder.path).names_any(keys).any())
     if schema.LOOKUP_KEYS in folder:
         return bool((slots_in(folder, keys) >= 0).any())
     return bool(np.isin(folder[schema.KEYS][:], keys).any())
@@ -23,6 +29,22 @@ def scrub_segment(draft: Draft, segment: Folder, keys: Array) -> None:
     rows = np.flatnonzero(np.isin(segment[schema.KEYS][:], keys))
     for spec in (spec for spec in schema.SEGMENT if spec in segment):
         draft.patch(segment, spec, rows, "" if spec.dtype == "str" else 0)
+
+
+def scrub_table(draft: Draft, table: KeptTable, keys: Array) -> None:
+    """It seals the draft. The digest is blank, so that no run takes the copy for the table that it was."""
+    is_named, lookup, size = table.names_any(keys), table.lookup, table.manifest.part_rows
+    gone = lookup.rows[:][is_named]
+
+    def part(number: int) -> bytes:
+        if not (gone // size == number).any():
+            return table.read(table.manifest.parts[number])
+        rows = table.part(number)
+        return encoded(blanked(rows, np.isin(number * size + np.arange(len(rows)), gone)))
+
+    left = ~np.isin(lookup.rows[:], gone)
+    parts = map(part, range(len(table.manifest.parts)))
+    write_kept_table(draft, parts, size, Lookup(lookup.keys[:][left], lookup.rows[:][left]), "", [table])
 
 
 def scrub_layer(draft: Draft, layer: Folder, keys: Array, steps: int) -> None:

@@ -14,7 +14,9 @@ from lsml_dask.feedback.reading import FeedbackReader, Matcher, read_so_far
 from lsml_dask.numbering import Numbering
 from lsml_dask.sources.kinds import list_source
 from lsml_dask.sources.listing import Listing
+from lsml_dask.sources.memory import IN_MEMORY, list_given, list_kept
 from lsml_dask.stages.comparing import Comparison, compare
+from lsml_dask.stages.metadata import Pending, read_metadata
 from lsml_dask.stages.refitting import Decision, decide
 from lsml_dask.stages.run import Run
 from lsml_dask.storage import clicks
@@ -33,11 +35,12 @@ class Survey:
     decision: Decision
     feedback: Feedback  # by the listing's rows; empty unless the run refits
     feedback_read: FeedbackRead
+    metadata: list[str | Pending]
 
 
 def survey(run: Run) -> Survey:
     run.spare_workers(True)
-    listing = list_source(run.workspace, run.source, run.settings, run.store.url, run.trusted)
+    listing = _listed(run)
     check_limit(len(listing), MAX_ITEMS, "items", "Split the archive.")
     comparison = compare(run, listing)
     check_survivors(run, comparison.known.take(comparison.wanted.numbers()), listing.skips)
@@ -47,8 +50,20 @@ def survey(run: Run) -> Survey:
     if decision.refit:
         feedback = _read_feedback(run, listing, read.batches)
         _check_limits(run, len(listing), extractor, listing.item_shape, feedback)
+    metadata = read_metadata(run, listing)
     run.spare_workers(not decision.refit)
-    return Survey(listing, extractor, recipe, comparison, decision, feedback, read)
+    return Survey(listing, extractor, recipe, comparison, decision, feedback, read, metadata)
+
+
+def _listed(run: Run) -> Listing:
+    if run.arrays:
+        return list_given(run.workspace, run.arrays)
+    if run.source != IN_MEMORY:
+        return list_source(run.workspace, run.source, run.settings, run.store.url, run.trusted)
+    others = (run.store.at(view.path_of(view.generation)) for view in run.head.all_views.values())
+    if (holder := run.previous or next(others, None)) is None or holder.manifest.source != IN_MEMORY:
+        raise InputError("A store can be its own source only if it was built from an array in memory. Name the source.")
+    return list_kept(run.workspace, holder)
 
 
 def _changes(run: Run, listing: Listing, comparison: Comparison) -> int:
@@ -109,14 +124,14 @@ def _check_limits(
 
 def _read_feedback(run: Run, listing: Listing, batches: int) -> Feedback:
     settings = run.settings
-    reader = FeedbackReader(Matcher(listing.lookup(), listing.root, lambda: listing.id_of(0)))
+    reader = FeedbackReader(Matcher(listing.lookup(), listing.root, lambda: listing.id_of(0)), settings)
     if settings.labels_from_folders:
         reader.add_labels("The folders", *zip(*listing.folders(), strict=True))
-    for path in settings.labels or []:
+    for path in map(run.store.resolve, settings.labels or []):
         reader.add_label_file(path)
-    for path in settings.pairs or []:
+    for path in map(run.store.resolve, settings.pairs or []):
         reader.add_pair_file(path)
-    for path in settings.triplets or []:
+    for path in map(run.store.resolve, settings.triplets or []):
         reader.add_triplet_file(path)
     reader.add_clicks(clicks.standing(clicks.read_batches(run.store, 1, batches)))
     return reader.feedback()

@@ -70,9 +70,11 @@ def test_the_text_outputs_say_the_main_thing(photos, taught, lsml):
 
 
 def test_help_and_query_load_no_scheduler_and_compile_nothing(photos, taught):
+    heavy = {"prefect", "distributed", "dask", "sklearn", "faiss", "pyarrow"}
     for arguments, absent in [
         (["--help"], {"prefect", "distributed", "numba", "numpy"}),
-        (["query", taught, photos / name_of(0)], {"prefect", "distributed", "dask", "sklearn", "faiss", "pyarrow"}),
+        (["query", taught, "--id", name_of(0)], heavy | {"numba", "PIL", "scipy.sparse"}),
+        (["query", taught, photos / name_of(0)], heavy),
     ]:
         command, env = (
             [sys.executable, "-X", "importtime", *LSML[1:], *arguments],

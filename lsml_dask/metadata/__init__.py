@@ -1,0 +1,1 @@
+"""What is known of the items besides their pictures: reading it with its types, and conditions on it."""

@@ -1,0 +1,96 @@
+"""Which items a search may return. They get an index of their own, so it finds k however rare or far they are."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from lsml_dask.arrays import Array, groups, stable_order
+from lsml_dask.neighbors.index import CellIndex
+from lsml_dask.neighbors.nearest import Neighbors
+from lsml_dask.neighbors.subsets import subset
+from lsml_dask.search.query import Query
+from lsml_dask.search.stored import StoredIndex
+
+if TYPE_CHECKING:
+    from lsml_dask.search.columns import Metadata
+
+FEW_EQUALS = 128  # so many items that share the query's value are cheaper to drop from its results than from the index
+_KEPT_POSITIONS = 1 << 26
+
+Values = tuple[tuple[str, int], ...]  # columns, each with the code of a value
+
+
+class Filter(NamedTuple):
+    where: tuple[str, ...]
+    same: Values
+    different: Values
+
+
+@dataclass(frozen=True)
+class Scope:
+    index: CellIndex
+    positions: Array | None = None  # of its vectors in the whole space, unless it is that
+
+    def nearest(self, points: Array, k: int) -> Neighbors:
+        near = self.index.nearest(points, k)
+        return near if self.positions is None else Neighbors(self.positions[near.rows], near.distances)
+
+
+class Filters:
+    """For one space. The latest are remembered, since a site asks with the same few again and again."""
+
+    def __init__(self, space: StoredIndex, metadata: "Metadata") -> None:
+        self._space, self._metadata = space, metadata
+        self.scope = lru_cache(min(max(_KEPT_POSITIONS // len(space.index), 2), 256))(self._scope)
+        self._by_value = lru_cache(4)(self._sorted)
+
+    @cached_property
+    def _rows(self) -> Array:
+        return self._space.rows[:]
+
+    def of(self, query: Query, rows: Array) -> Iterator[tuple[Filter, Array]]:
+        """The filters that the query means for these items, each with the places of its own among them."""
+        codes = [self._metadata.coded(name).codes[rows] for name in query.same]
+        for column in map(self._metadata.coded, query.different):
+            codes.append(np.where(column.counts[own := column.codes[rows]] > FEW_EQUALS, own, -1))
+        places = [np.arange(len(rows))]
+        for own in codes if len(rows) > 1 else []:
+            places = [at[inner] for at in places for _, inner in groups(own[at] + 1)]
+        for at in places:
+            values = tuple(zip((*query.same, *query.different), (int(own[at[0]]) for own in codes), strict=True))
+            different = tuple((name, code) for name, code in values[len(query.same) :] if code >= 0)
+            yield Filter(query.where, values[: len(query.same)], different), at
+
+    def admits(self, wanted: Filter, rows: Array) -> Array:
+        passed = self._metadata.passing(wanted.where)[rows] if wanted.where else np.ones(len(rows), bool)
+        for name, code in wanted.same:
+            passed &= (self._metadata.coded(name).codes[rows] == code) & (code >= 0)
+        for name, code in wanted.different:
+            passed &= self._metadata.coded(name).codes[rows] != code
+        return passed
+
+    def _sorted(self, name: str) -> tuple[Array, Array]:
+        """The positions by the code of their value, and where each code's start. No value comes first."""
+        codes = self._metadata.coded(name).codes[self._rows] + 1
+        return stable_order(codes).astype(np.int32), np.append(0, np.cumsum(np.bincount(codes)))
+
+    def _scope(self, wanted: Filter) -> Scope:
+        if not any(wanted):
+            return Scope(self._space.index)
+        if not wanted.same:
+            return self._of(np.flatnonzero(self.admits(wanted, self._rows)).astype(np.int32))
+        (name, code), *_ = wanted.same
+        order, starts = self._by_value(name)
+        positions = order[starts[code + 1] : starts[code + 2]] if code >= 0 else order[:0]
+        return self._of(positions[self.admits(wanted, self._rows[positions])])
+
+    def without(self, scope: Scope, name: str, codes: Array) -> Scope:
+        """Less the items that have one of these values."""
+        positions = np.arange(len(self._rows), dtype=np.int32) if scope.positions is None else scope.positions
+        return self._of(positions[~np.isin(self._metadata.coded(name).codes[self._rows[positions]], codes[codes >= 0])])
+
+    def _of(self, positions: Array) -> Scope:
+        return Scope(subset(self._space.index, positions), positions)

@@ -1,0 +1,189 @@
+"""Filters, groups and refining, against the slow and obvious answer."""
+
+import json
+import operator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lsml_dask import InputError, open_index
+from lsml_dask.search import answering
+from lsml_dask.search.refining import Examples
+from tests.support import blobs, index, overlap
+
+COUNT = 6000
+OPERATORS = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+@dataclass
+class Archive:
+    store: object
+    index: object
+    points: np.ndarray
+    table: pd.DataFrame
+
+    def expected(self, row, k, passes=True, group_by=None):
+        order = np.argsort(np.linalg.norm(self.points - self.points[row], axis=1))
+        order = order[(np.broadcast_to(passes, len(order)) & (np.arange(len(order)) != row))[order]]
+        if group_by:
+            values = self.table[group_by].iloc[order]
+            order = order[(values.isna() | ~values.duplicated()).to_numpy()]
+        return self.table.index[order[:k]].tolist()
+
+
+def archive_in(folder, count, **options):
+    """Built in two nights, so that it has a delta and items that have moved."""
+    (points, labels), rng = blobs(count, 6, 5, spread=0.5), np.random.default_rng(1)
+    columns = {
+        "region": [f"r{label}" for label in labels],
+        "year": pd.array(np.where(rng.random(count) < 0.1, None, rng.integers(1900, 2000, count)), "Int64"),
+        "object": [None if row % 50 == 0 else f"o{row // 5 // 4}-{row % 5}" for row in range(count)],
+        "rare": np.arange(count) % (count // 6) == 7,
+    }
+    table, store = pd.DataFrame(columns, [f"item {row}" for row in range(count)]), folder / "store"
+    first = slice(count - count // 30)
+    index(points[first], store, ids=table.index[first], metadata=table, method="none", dim=0, **options)
+    index(points[20:], store, ids=table.index[20:], no_refit=True)
+    return Archive(store, open_index(store), points[20:], table[20:])
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    return archive_in(tmp_path_factory.mktemp("small"), 900)
+
+
+@pytest.fixture(scope="module")
+def celled(tmp_path_factory):
+    return archive_in(tmp_path_factory.mktemp("celled"), COUNT, set={"graph": {"exact_below": 1, "cell_rows": 8}})
+
+
+def ids(results):
+    return [result.id for result in results]
+
+
+columns = st.sampled_from([None, "region", "year", "object"])
+
+
+@given(st.integers(0, 879), st.integers(1, 40), st.sampled_from([*OPERATORS, "!=", None]), columns, columns, columns)
+def test_any_mix_of_filters_and_groups_gives_the_obvious_answer(small, row, k, sign, same, different, group_by):
+    table, passes = small.table, np.ones(880, bool)
+    if sign:
+        equal = (table.year == 1950).fillna(False)
+        passes &= np.array(~equal if sign == "!=" else OPERATORS[sign](table.year, 1950).fillna(False), bool)
+    for column, wanted in ((same, True), (different, False)):
+        if column:
+            shares = table[column].notna() & (table[column] == table[column].iloc[row])
+            passes &= np.array(shares.fillna(False), bool) == wanted
+    how = {"where": sign and f"year {sign} 1950", "same": same, "different": different, "group_by": group_by}
+    assert ids(small.index.query(id=table.index[row], k=k, **how)) == small.expected(row, k, passes, group_by)
+
+
+@pytest.mark.parametrize(
+    "how, passing",
+    [
+        ({"where": "year<1950"}, lambda table, row: (table.year < 1950).fillna(False)),
+        ({"where": ["year=1901", "year=1902"]}, lambda table, row: table.year.isin([1901, 1902])),
+        ({"where": "rare=true"}, lambda table, row: table.rare),
+        ({"where": "year="}, lambda table, row: table.year.isna()),
+        ({"different": "region"}, lambda table, row: table.region != table.region.iloc[row]),
+        ({"same": "region", "where": "year!="}, lambda t, row: (t.region == t.region.iloc[row]) & t.year.notna()),
+    ],
+)
+def test_among_cells_a_filter_finds_k_however_rare_or_far(celled, how, passing):
+    rows = range(0, COUNT - 20, 97)
+    found = [ids(own) for own in celled.index.query_batch(ids=celled.table.index[rows], **how)]
+    truth = [celled.expected(row, 20, np.array(passing(celled.table, row), bool)) for row in rows]
+    assert list(map(len, found)) == list(map(len, truth)) and overlap(truth, found) > 0.95
+    assert found[3] == ids(celled.index.query(id=celled.table.index[rows[3]], **how))
+
+
+def test_groups_are_found_behind_large_ones(celled, monkeypatch):
+    monkeypatch.setattr(answering, "_NARROW_FROM", 64)
+    monkeypatch.setattr(answering, "_MAX_DEPTH", 64)
+    assert ids(celled.index.query(id="item 21", group_by="region")) == celled.expected(1, 20, group_by="region")
+
+
+def test_the_command_the_table_and_python_agree(small, lsml, tmp_path):
+    flags = "-k", 4, "--where", "year>=1920", "--different", "object", "--group-by", "region", "--column", "year"
+    assert lsml("neighbors", small.store, tmp_path / "all.parquet", *flags).status == 0
+    lists = pd.read_parquet(tmp_path / "all.parquet").groupby("id")
+    for name in small.table.index[::200]:
+        results = small.index.query(id=name, k=4, where="year>=1920", different="object", group_by="region")
+        years = small.table.year[ids(results)].tolist()
+        printed = [{**own._asdict(), "metadata": {"year": year}} for own, year in zip(results, years, strict=True)]
+        assert lsml("query", small.store, "--id", name, "--json", *flags).json["results"] == printed
+        table = lists.get_group(name)
+        assert (table.neighbor_id.tolist(), table.year.tolist()) == (ids(results), years) and len(years) == 4
+
+
+@pytest.mark.parametrize(
+    "flags, words",
+    [
+        (["--where", "colour=red"], "no column 'colour'. The columns are: region (text), year (number)"),
+        (["--group-by", "colour"], "folder (text), duplicate (text)"),
+        (["--column", "colour"], "no column 'colour'"),
+        (["--where", "year>old"], "year takes a value such as 1900"),
+        (["--where", "year>1,900"], "year takes a value such as 1900"),
+        (["--where", "rare=perhaps"], "true or false"),
+        (["--where", "region>5"], "region holds text, such as 'r"),
+        (["--where", "year"], "is no condition"),
+        (["--where", "year=1 or __import__('os')"], "year takes a value"),
+        (["--like", "item 31", "--unlike", "item 31"], "Leave one out"),
+        (["--unlike", "nobody"], "No item has the id 'nobody'"),
+    ],
+)
+def test_a_bad_query_is_refused_with_what_there_is(small, lsml, flags, words):
+    assert words in lsml("query", small.store, "--id", "item 30", *flags).refusal
+
+
+def test_a_new_vector_takes_filters_but_has_no_values_of_its_own(small):
+    found = small.index.query(small.points[5] + 1e-3, where="region!=r0", k=5)
+    assert ids(found) == small.expected(5, 5, (small.table.region != "r0").to_numpy())
+    with pytest.raises(InputError, match="Search by its id"):
+        small.index.query(small.points[5], same="region")
+
+
+def test_marks_are_obeyed_within_a_filter(tmp_path):
+    points, sides = np.arange(30.0)[:, None] ** 1.1, {"side": ["even", "odd"] * 15}
+    index(points, tmp_path, metadata=sides, pairs=[(0, 28, 1), (0, 29, 1), (0, 2, 0)], method="none")
+    assert ids(open_index(tmp_path).query(id=0, k=3, where="side=even")) == ["4", "6", "28"]
+    assert ids(open_index(tmp_path).query(id=0, k=2, group_by="side")) == ["28", "29"]
+
+
+def test_examples_refine_a_search_and_leave_its_results(tmp_path, lsml):
+    points, labels = blobs(1200, 8, 6, spread=2.0)
+    index(points, tmp_path, method="none", metadata={"half": np.arange(1200) < 600})
+    opened, gains = open_index(tmp_path), []
+    for row in range(24):
+        shown, *_ = plain = np.split(np.array(ids(opened.query(id=row, k=40)), int), [10])
+        liked = labels[shown] == labels[row]
+        results = opened.query(id=row, k=30, like=shown[liked], unlike=shown[~liked])
+        refined = np.array(ids(results), int)
+        assert not {row, *shown} & {*refined} and (np.diff([own.distance for own in results]) >= 0).all()
+        gains.append(np.mean(labels[refined] == labels[row]) - np.mean(labels[plain[1]] == labels[row]))
+    assert np.mean(gains) > 0.05
+    alone = opened.query(like=[3, 9, 15], unlike=4, where="half=no")
+    assert len(alone) == 20 and min(map(int, ids(alone))) >= 600
+    ran = lsml("query", tmp_path, "--like=3", "--like=9", "--like=15", "--unlike=4", "--where=half=no", "--json")
+    assert json.loads(ran.out)["results"] == [own._asdict() for own in alone]
+
+
+@given(st.integers(1, 4), st.integers(0, 4), st.integers(0, 30), st.integers(0, 9))
+def test_refining_is_the_recipe_written_out(liked, unliked, count, seed):
+    points = np.random.default_rng(seed).normal(size=(liked + unliked + count, 5))
+    edges = np.zeros((len(points), len(points)))
+    for row, point in enumerate(points):
+        for other in np.argsort(np.linalg.norm(points - point, axis=1))[1:11]:
+            edges[row, other] = edges[other, row] = 1
+    degrees = np.maximum(edges.sum(axis=1), 1)
+    scores = verdicts = np.array([1 / liked] * liked + [-1 / max(liked, unliked)] * unliked + [0] * count)
+    for _ in range(20):
+        scores = verdicts + 0.9 * edges / np.sqrt(np.outer(degrees, degrees)) @ scores
+    ranks = np.argsort(np.argsort(-(scores / np.sqrt(degrees))[liked + unliked :])) + np.arange(count)
+    order = Examples(points[:liked], points[liked : liked + unliked]).order(points[liked + unliked :])
+    assert count <= 11 or (np.diff(ranks[order]) >= 0).all()  # in a whole graph, all scores tie
+    assert sorted(order) == list(range(count))
