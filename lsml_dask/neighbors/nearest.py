@@ -73,9 +73,3 @@ def _scan_plainly(query: Array, table: Table, runs: list[slice], found: Neighbor
     rows = np.concatenate([found.rows[0], *(np.arange(run.start, run.stop) for run in runs)])
     best = np.argsort(distances, kind="stable")[: found.rows.shape[1]]
     found.rows[0], found.distances[0] = rows[best], distances[best]
-
-
-def distances_to(queries: Array, block: Array, chosen: Array) -> Array:
-    from lsml_dask.neighbors import screening
-
-    return screening.distances_to(queries, block, chosen)

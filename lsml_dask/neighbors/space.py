@@ -14,7 +14,8 @@ from lsml_dask.compute.workspace import Workspace
 from lsml_dask.neighbors import edges
 from lsml_dask.neighbors.adjacency import Adjacency, symmetrised
 from lsml_dask.neighbors.index import CALIBRATED_K, CellIndex, probes_for_recall
-from lsml_dask.neighbors.nearest import Neighbors, as_points, distances_to
+from lsml_dask.neighbors.nearest import Neighbors, as_points
+from lsml_dask.neighbors.screening import distances_to
 from lsml_dask.neighbors.sorting import CALIBRATION_K, Cells, sort_into_cells
 from lsml_dask.numbering import Numbering
 
