@@ -35,7 +35,7 @@ def arrays():
         "generation": schema.GENERATION,
         "generation with a `base`": [schema.SLOTS],
         "base": [*schema.LOOKUP, schema.COPY_RULE],
-        "fitted generation": schema.TAUGHT,
+        "fitted generation": [*schema.TAUGHT, schema.CLASS_NAMES],
         "`search/i`": schema.SEARCH,
         "`model/i`": schema.STEP,
     }

@@ -35,6 +35,7 @@ SKIPPED_REASONS = Spec("skipped/reasons", "str", ("file",), "why", compressed=Tr
 SKIPPED_STAMPS = Spec("skipped/stamps", "uint64", ("file",), "the stamp that failed, or 0 to try again on every run")
 LABELLED = Spec("taught/labelled", "int32", ("label",), "rows that had a label")
 CLASSES = Spec("taught/classes", "int32", ("label",), "their labels, numbered")
+CLASS_NAMES = Spec("taught/names", "str", ("class",), "the label of each number", compressed=True)
 SIMILAR = Spec("taught/similar", "int32", ("pair", "end"), "rows of the similar pairs")
 DISSIMILAR = Spec("taught/dissimilar", "int32", ("pair", "end"), "rows of the dissimilar pairs")
 TRIPLETS = Spec("taught/triplets", "int32", ("triplet", "end"), "rows of each query, closer and farther item")

@@ -17,7 +17,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=N
 
 for _command in (
     *(building.index, searching.query, scoring.evaluate, showing.serve, showing.report, showing.demo),
-    *(searching.export, building.neighbors, building.transform),
+    *(searching.export, building.neighbors, building.transform, scoring.predict),
     *(maintaining.info, maintaining.skipped, maintaining.history, maintaining.rollback, maintaining.verify),
     *(maintaining.gc, maintaining.views, maintaining.forget),
 ):

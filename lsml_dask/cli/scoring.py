@@ -1,12 +1,13 @@
-"""`lsml evaluate`."""
+"""`lsml evaluate` and `lsml predict`."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lsml_dask.cli.arguments import AsJson, Count, GenerationNumber, StorePath, ViewName
-from lsml_dask.cli.terminal import print_json, print_table, say
+from lsml_dask.cli.arguments import AsJson, Count, GenerationNumber, StorePath, ViewName, with_flags
+from lsml_dask.cli.terminal import print_json, print_table, progress_bars, say
 from lsml_dask.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ class _Scored:
     summary: str
 
 
+@with_flags(["label_column", "similar_column"])
 def evaluate(
     store: StorePath,
     labels: Annotated[str | None, typer.Option(metavar="FILE", help="The true labels, with columns id,label.")] = None,
@@ -33,6 +35,7 @@ def evaluate(
     generation: GenerationNumber = None,
     view: ViewName = None,
     as_json: AsJson = False,
+    **options: Any,
 ) -> None:
     """Score the metric before and after learning, against labels or pairs.
 
@@ -43,8 +46,8 @@ def evaluate(
     if not (labels or pairs):
         raise InputError("Give --labels FILE or --pairs FILE to score against.")
     opened = Store.open(store, view).generation(generation)
-    found = [_by_labels(opened, labels, k, queries)] if labels else []
-    found += [_by_pairs(opened, pairs, queries)] if pairs else []
+    found = [_by_labels(opened, labels, options.get("label_column"), k, queries)] if labels else []
+    found += [_by_pairs(opened, pairs, options.get("similar_column"), queries)] if pairs else []
     scores = {when: {n: v for own in found for n, v in own.scores[when].items()} for when in ("before", "after")}
     if as_json:
         print_json(scores | {name: count for own in found for name, count in own.counts.items()})
@@ -55,10 +58,10 @@ def evaluate(
     print(*(own.summary for own in found))
 
 
-def _by_labels(generation: "Generation", labels: str, k: int, queries: int | None) -> _Scored:
+def _by_labels(generation: "Generation", labels: str, column: str | None, k: int, queries: int | None) -> _Scored:
     from lsml_dask.search import scoring
 
-    result = scoring.evaluate(generation, scoring.read_labels(generation, labels), k, queries)
+    result = scoring.evaluate(generation, scoring.read_labels(generation, labels, column), k, queries)
     if result.queries_were_taught:
         say("warning: Every labelled item was taught, which leaves no untaught query. These scores only show the fit.")
     return _Scored(
@@ -71,10 +74,10 @@ def _by_labels(generation: "Generation", labels: str, k: int, queries: int | Non
     )
 
 
-def _by_pairs(generation: "Generation", pairs: str, queries: int | None) -> _Scored:
+def _by_pairs(generation: "Generation", pairs: str, column: str | None, queries: int | None) -> _Scored:
     from lsml_dask.search import scoring
 
-    result = scoring.evaluate_pairs(generation, scoring.read_pairs(generation, pairs), queries)
+    result = scoring.evaluate_pairs(generation, scoring.read_pairs(generation, pairs, column), queries)
     if result.pairs_were_taught:
         say("warning: Every pair was taught. These scores only show the fit: keep some pairs back to test on.")
     if result.pairs_were_near:
@@ -87,3 +90,27 @@ def _by_pairs(generation: "Generation", pairs: str, queries: int | None) -> _Sco
         {"pairs": result.pairs, "pairs_were_taught": result.pairs_were_taught},
         f"{result.pairs:,} pairs.",
     )
+
+
+def predict(
+    store: StorePath,
+    out: Annotated[str, typer.Argument(metavar="OUT", help="A .csv or .parquet file.")],
+    generation: GenerationNumber = None,
+    view: ViewName = None,
+) -> None:
+    """Give every item a label, and say which labels to check.
+
+    The columns are id, label and confidence; and where a label was taught, given and its doubt, from 0 to 1.
+    """
+    from lsml_dask.compute.workspace import Workspace
+    from lsml_dask.search.export import TABLE_SUFFIXES, output_path, write_table
+    from lsml_dask.search.prediction import predicted_tables
+    from lsml_dask.storage.store import Store
+
+    path, opened = output_path(out, TABLE_SUFFIXES), Store.open(store, view)
+    chosen = opened.generation(generation)
+    with progress_bars() as progress:
+        progress("predict", "fit", 0, 1)
+        # On threads, which share the classifier. It can be too large to travel with each task.
+        count = write_table(path, predicted_tables(Workspace(progress=partial(progress, "predict")), opened, chosen))
+    say(f"Wrote {count:,} items to {path}.")

@@ -15,6 +15,7 @@ from lsml_dask.feedback.reading import FeedbackReader, Matcher
 from lsml_dask.ids import Lookup
 from lsml_dask.neighbors.edges import among, pair_codes
 from lsml_dask.search.stored import StoredIndex, taught_feedback
+from lsml_dask.settings import Settings
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
 
@@ -63,19 +64,18 @@ def _spaces(generation: Generation) -> Iterator[_Ordered]:
         yield _Ordered(space.index.vectors, rows := space.rows[:], np.argsort(rows))
 
 
-def _reader(generation: Generation) -> FeedbackReader:
-    return FeedbackReader(
-        Matcher(Lookup.of(generation[schema.KEYS][:]), generation.manifest.root, lambda: generation[schema.IDS][:1][0])
-    )
+def feedback_reader(generation: Generation, settings: Settings) -> FeedbackReader:
+    lookup = Lookup.of(generation[schema.KEYS][:])
+    return FeedbackReader(Matcher(lookup, generation.manifest.root, lambda: generation[schema.IDS][:1][0]), settings)
 
 
-def read_labels(generation: Generation, location: str) -> Feedback:
-    (reader := _reader(generation)).add_label_file(location)
+def read_labels(generation: Generation, location: str, column: str | None = None) -> Feedback:
+    (reader := feedback_reader(generation, Settings(label_column=column))).add_label_file(location)
     return reader.feedback()
 
 
-def read_pairs(generation: Generation, location: str) -> Feedback:
-    (reader := _reader(generation)).add_pair_file(location)
+def read_pairs(generation: Generation, location: str, column: str | None = None) -> Feedback:
+    (reader := feedback_reader(generation, Settings(similar_column=column))).add_pair_file(location)
     return reader.feedback()
 
 

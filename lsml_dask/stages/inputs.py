@@ -3,10 +3,12 @@
 from hashlib import blake2b
 
 from lsml_dask.arrays import Array
-from lsml_dask.feedback.feedback import Kind
+from lsml_dask.feedback.feedback import Feedback, Kind
 from lsml_dask.stages.ingest import Inventory
 from lsml_dask.stages.run import Run
 from lsml_dask.stages.survey import Survey
+from lsml_dask.storage import schema
+from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.manifests import Inputs
 
 
@@ -39,7 +41,13 @@ def is_current(run: Run, inputs: Inputs, inventory: Inventory, *, metadata: bool
         before == now
         and run.trusted.source_order().numbers().equals(inventory.old_rows)
         and [(s.id, s.stamp) for s in run.trusted.skips()] == [(s.id, s.stamp) for s in inventory.skips]
+        and not (run.kept is None and _is_renamed(run.trusted.fitted, inventory.feedback))
     )
+
+
+def _is_renamed(fitted: Generation, feedback: Feedback) -> bool:
+    """The digest knows the classes only by number."""
+    return schema.CLASS_NAMES in fitted and tuple(fitted[schema.CLASS_NAMES][:].tolist()) != feedback.names
 
 
 def _digest(arrays: list[Array]) -> str:

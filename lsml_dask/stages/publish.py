@@ -147,6 +147,7 @@ def _write_chain(
     taught_rows = feedback.labelled, feedback.classes, feedback.similar, feedback.dissimilar, feedback.triplets
     for spec, data in zip(schema.TAUGHT, taught_rows, strict=True):
         writer.draft.write(spec, data)
+    writer.draft.write(schema.CLASS_NAMES, feedback.names or None)
     reduction.save(_StepWriter(writer.draft, schema.REDUCTION))
     steps, searched = [], set()
     for number, step in enumerate(embedded.steps):
