@@ -8,7 +8,7 @@ import typer
 from lsml_dask.cli.arguments import CLUSTER, GenerationNumber, StorePath, ViewName, with_flags
 from lsml_dask.cli.building import index
 from lsml_dask.cli.scoring import evaluate
-from lsml_dask.cli.terminal import say
+from lsml_dask.cli.terminal import progress_bars, say
 from lsml_dask.settings import Request
 
 
@@ -40,8 +40,9 @@ def report(
     from lsml_dask.storage.store import Store
     from lsml_dask.web.report import write_report
 
-    path = output_path(out, [".html"])
-    write_report(Store.open(store, view).generation(generation), path, labels)
+    path, opened = output_path(out, [".html"]), Store.open(store, view).generation(generation)
+    with progress_bars() as progress:
+        write_report(opened, path, labels, progress)
     say(f"Wrote {path}.")
 
 

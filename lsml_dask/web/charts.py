@@ -1,9 +1,11 @@
 """The report's figures, as PNG files in memory."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
 from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 from matplotlib.ticker import MaxNLocator
@@ -13,6 +15,24 @@ from lsml_dask.arrays import Array
 
 _BEFORE, _AFTER = "#8a9099", "#2456d6"
 _MAP_GRID = 11  # pictures on the map keep about 1 / this of its width apart
+_LABEL_COLOURS = [str(colour) for name, colour in TABLEAU_COLORS.items() if name != "tab:gray"] + ["#f5c400"]
+_OTHER_LABEL, _NO_LABEL = "#3b3f46", "#c9cdd3"
+
+
+class Colouring(NamedTuple):
+    points: list[str]
+    legend: list[tuple[str, str]]  # each colour, and what it stands for
+
+
+def colouring(labels: Array, names: Sequence[str]) -> Colouring:
+    """The commonest labels get a colour each, so that no colour has two meanings. -1 stands for no label."""
+    used, counts = np.unique(labels[labels >= 0], return_counts=True)
+    commonest = np.sort(used[np.argsort(-counts, kind="stable")[: len(_LABEL_COLOURS)]]).tolist()
+    own = dict(zip(commonest, _LABEL_COLOURS, strict=False))
+    points = [_NO_LABEL if label < 0 else own.get(label, _OTHER_LABEL) for label in labels.tolist()]
+    legend = [(colour, names[label] if names else f"label {label + 1}") for label, colour in own.items()]
+    rest = (_OTHER_LABEL, "other labels"), (_NO_LABEL, "no label")
+    return Colouring(points, legend + [entry for entry in rest if own and entry[0] in points])
 
 
 def _png(figure: Figure) -> bytes:
@@ -45,17 +65,15 @@ def _flattened(points: Array) -> Array:
     return (flat - flat.min(axis=0)) / np.maximum(np.ptp(flat, axis=0), 1e-30)
 
 
-def map_chart(before: Array, after: Array, labels: Array, jpeg: Callable[[int], bytes] | None) -> bytes:
-    """Both spaces side by side. Points are coloured by label, grey for -1, and a few show their pictures."""
+def map_chart(before: Array, after: Array, colours: list[str], jpeg: Callable[[int], bytes] | None) -> bytes:
+    """Both spaces side by side. A few points show their pictures."""
     figure = Figure((11, 5.7), layout="constrained")
     for axes, points, title in zip(
         figure.subplots(1, 2), (before, after), ("Before learning", "After learning"), strict=True
     ):
         flat, shown = _flattened(points), np.empty((0, 2))
-        axes.scatter(*flat[labels < 0].T, s=9, color="#b9bec6", linewidths=0)
-        axes.scatter(
-            *flat[labels >= 0].T, s=14, c=labels[labels >= 0] % 10, cmap="tab10", vmin=-0.5, vmax=9.5, linewidths=0
-        )
+        order = np.argsort(np.array(colours) != _NO_LABEL, kind="stable")  # a few labels must not be painted over
+        axes.scatter(*flat[order].T, s=12, c=[colours[at] for at in order], linewidths=0)
         axes.set(title=title, xticks=[], yticks=[], xlim=(-0.05, 1.05), ylim=(-0.05, 1.05))
         axes.spines[:].set_color("#dedfe2")
         for place, point in enumerate(flat):
