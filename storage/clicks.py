@@ -2,12 +2,13 @@
 
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 
 from lsml_dask.storage.commits import DEFAULT_VIEW, FEEDBACK, highest_number, numbered
 from lsml_dask.storage.overlap import overlapped
-from lsml_dask.storage.sealed import read_sealed, seal
+from lsml_dask.storage.sealed import Document, read_sealed, seal
 from lsml_dask.storage.store import Store
 
 
@@ -15,13 +16,18 @@ from lsml_dask.storage.store import Store
 class Judgement:
     a: str
     b: str
-    similar: bool | None  # None takes an earlier click back
+    similar: bool | None  # None leaves the pair unjudged
+    token: str = ""  # the sender's name for it, so that one which is sent twice counts once
+    undoes: str = ""  # a token. If given, this is no verdict: it cancels that one, and what was there before returns
+    batch: int = field(default=0, compare=False)  # this and the time are known once it is stored
+    time: float = field(default=0.0, compare=False)
 
 
-Judged = dict[tuple[str, str], bool]
+Pair = tuple[str, str]
+Judged = dict[Pair, bool]
 
 
-def pair_of(a: str, b: str) -> tuple[str, str]:
+def pair_of(a: str, b: str) -> Pair:
     return min(a, b), max(a, b)
 
 
@@ -33,8 +39,13 @@ def count_batches(store: Store) -> int:
     return highest_number(store.files, _folder(store))
 
 
+def _entry(judgement: Judgement) -> Document:
+    optional = {name: value for name in ("token", "undoes") if (value := getattr(judgement, name))}
+    return {"a": judgement.a, "b": judgement.b, "similar": judgement.similar, **optional}
+
+
 def save_batch(store: Store, judgements: Sequence[Judgement]) -> int:
-    data = seal({"time": time.time(), "token": uuid.uuid4().hex, "judgements": [asdict(j) for j in judgements]})
+    data = seal({"time": time.time(), "token": uuid.uuid4().hex, "judgements": list(map(_entry, judgements))})
     folder = store.state().clicks
     number = highest_number(store.files, folder)
     while True:
@@ -49,11 +60,24 @@ def save_batch(store: Store, judgements: Sequence[Judgement]) -> int:
 
 def read_batches(store: Store, first: int, last: int) -> Iterator[Judgement]:
     folder = _folder(store)
-    for batch in overlapped(lambda n: read_sealed(store.files, numbered(folder, n)), range(first, last + 1)):
-        yield from (Judgement(**entry) for entry in batch["judgements"])
+    batches = overlapped(lambda n: read_sealed(store.files, numbered(folder, n)), range(first, last + 1))
+    for number, batch in enumerate(batches, first):
+        yield from (Judgement(**entry, batch=number, time=batch["time"]) for entry in batch["judgements"])
 
 
-def standing(judgements: Iterable[Judgement], earlier: Judged | None = None) -> Judged:
-    """The last word on each pair."""
-    last = {**(earlier or {}), **{pair_of(j.a, j.b): j.similar for j in judgements}}
-    return {pair: similar for pair, similar in last.items() if similar is not None}
+def verdict_of(history: Sequence[Judgement]) -> bool | None:
+    """The last word among one pair's judgements, oldest first, that was neither undone nor a repeat."""
+    void, verdict = {judgement.undoes for judgement in history}, None
+    for judgement in history:
+        if not judgement.undoes and not (judgement.token and judgement.token in void):
+            verdict = judgement.similar
+        void.add(judgement.token)
+    return verdict
+
+
+def standing(judgements: Iterable[Judgement]) -> Judged:
+    """The verdict on each pair that has one."""
+    histories = defaultdict(list)
+    for judgement in judgements:
+        histories[pair_of(judgement.a, judgement.b)].append(judgement)
+    return {pair: verdict for pair, history in histories.items() if (verdict := verdict_of(history)) is not None}

@@ -13,8 +13,8 @@ from fastapi.staticfiles import StaticFiles
 from lsml_dask import settings
 from lsml_dask.errors import InputError, LsmlError
 from lsml_dask.storage.store import Store
-from lsml_dask.web.api import routes
-from lsml_dask.web.state import State
+from lsml_dask.web import finding, judging, learning
+from lsml_dask.web.state import ServedStore
 
 MAX_UPLOAD_BYTES = 32 << 20
 _HEADERS = {
@@ -51,6 +51,9 @@ def create_app(store: Store, cluster: settings.Request) -> FastAPI:
     async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
         response = _refusal(request) or await answer(request)
         response.headers.update(_HEADERS)
+        response.headers.setdefault(
+            "Cache-Control", "no-cache"
+        )  # tomorrow this port may serve another store or release
         return response
 
     @app.exception_handler(LsmlError)
@@ -66,7 +69,9 @@ def create_app(store: Store, cluster: settings.Request) -> FastAPI:
         first = error.errors()[0]
         return _problem(400, f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")
 
-    app.include_router(routes(State(store, cluster)))
+    app.state.served = ServedStore(store, cluster)
+    for module in (finding, judging, learning):
+        app.include_router(module.routes, prefix="/api")
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("assets"), html=True))
     return app
 

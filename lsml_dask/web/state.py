@@ -1,22 +1,32 @@
-"""What the server keeps between requests: the open generation, the clicks so far, and the running re-index."""
+"""What the server keeps between requests: for each view, the open generation, the judgements and the last re-index."""
 
-import logging
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Self
 
-from lsml_dask.errors import LsmlError
+from lsml_dask.search.browsing import Browser
 from lsml_dask.search.pictures import Pictures
 from lsml_dask.search.searcher import Searcher
 from lsml_dask.settings import Request
 from lsml_dask.storage import clicks
+from lsml_dask.storage.generations import Generation
+from lsml_dask.storage.manifests import GenerationManifest
 from lsml_dask.storage.store import Store
+from lsml_dask.web.ledger import Ledger
+from lsml_dask.web.reindexing import Reindexer
 
-log = logging.getLogger(__name__)
+TILE_SIDE = 256
 
 _FRESH_SECONDS = 1.0  # how long the store may go unasked about new commits and other servers' clicks
+_TILES_KEPT = 2048
+
+
+def _digest(*names: str) -> str:
+    return blake2b("\0".join(names).encode(errors="surrogatepass"), digest_size=8).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -24,91 +34,86 @@ class Snapshot:
     """One generation. A request takes a snapshot once, and so never mixes two."""
 
     searcher: Searcher
+    browser: Browser
     pictures: Pictures
-    later: dict[str, dict[str, bool | None]]  # by item: the clicks that the generation was not built with
+    tile: Callable[[int], bytes]  # the original of a row, at the size of a tile
+    stamp: str  # which no other generation of any store has
+    ledger: Ledger
 
-    def note(self, judgements: Iterable[clicks.Judgement]) -> None:
-        for click in judgements:  # each item's clicks are replaced whole, since another thread may be reading them
-            for item, partner in ((click.a, click.b), (click.b, click.a)):
-                self.later[item] = self.later.get(item, {}) | {partner: click.similar}
+    @classmethod
+    def of(cls, generation: Generation, ledger: Ledger) -> Self:
+        searcher, pictures = Searcher(generation), Pictures(generation)
+        tile = lru_cache(_TILES_KEPT)(lambda row: pictures.original(row, TILE_SIDE))
+        return cls(searcher, Browser(searcher), pictures, tile, _digest(generation.files.url, generation.path), ledger)
+
+    @property
+    def manifest(self) -> GenerationManifest:
+        return self.searcher.generation.manifest
 
     @property
     def generation(self) -> int:
-        return self.searcher.generation.manifest.generation
+        return self.manifest.generation
+
+    def later(self, item: str) -> dict[str, bool | None]:
+        """The judgements of an item that the generation was not built with."""
+        return self.ledger.later(item, self.manifest.feedback.batches)
 
 
-@dataclass(frozen=True)
-class Reindexing:
-    state: Literal["idle", "running", "done", "failed"] = "idle"
-    stage: str = ""
-    step: str = ""
-    done: int = 0
-    total: int = 0
-    message: str = ""
-
-
-class State:
+class ServedView:
     def __init__(self, store: Store, cluster: Request) -> None:
-        self._store, self._cluster, self._lock = store, cluster, threading.RLock()
-        self._asked, self.batches = 0.0, 0
-        self._snapshot = self._open(store.generation().path)
-        self.judged: clicks.Judged = {}
-        self.reindexing = Reindexing()
+        self.store, self._lock, self._asked = store, threading.Lock(), 0.0
+        self._head = store.published()
+        self._snapshot = Snapshot.of(store.generation(), Ledger(store))
+        self.reindexer = Reindexer(store, cluster, lambda: self.snapshot(now=True))
 
-    def _open(self, path: str) -> Snapshot:
-        generation = self._store.at(path)
-        snapshot = Snapshot(Searcher(generation), Pictures(generation), {})
-        snapshot.note(clicks.read_batches(self._store, generation.manifest.feedback.batches + 1, self.batches))
-        return snapshot
+    @property
+    def names(self) -> list[str]:
+        """Of all the store's views."""
+        return list(self._head.all_views)
+
+    @property
+    def previous(self) -> int | None:
+        """The generation that was current before this one, if the store still keeps any."""
+        retired = [(kept.retired, kept.generation) for kept in self.store.state(self._head).kept if kept.retired]
+        return max(retired)[1] if retired else None
 
     def snapshot(self, *, now: bool = False) -> Snapshot:
         with self._lock:
             if now or time.monotonic() - self._asked > _FRESH_SECONDS:
-                state = self._store.state()
-                if (path := state.path_of(state.generation)) != self._snapshot.searcher.generation.path:
-                    self._snapshot = self._open(path)
-                self._read_clicks(clicks.count_batches(self._store))
+                self._follow_store()
                 self._asked = time.monotonic()
             return self._snapshot
 
-    def _read_clicks(self, last: int) -> None:
-        if last > self.batches:
-            built = min(max(self.batches, self._snapshot.searcher.generation.manifest.feedback.batches), last)
-            learned = list(clicks.read_batches(self._store, self.batches + 1, built))
-            later = list(clicks.read_batches(self._store, built + 1, last))
-            self.judged, self.batches = clicks.standing(learned + later, self.judged), last
-            self._snapshot.note(later)
+    def _follow_store(self) -> None:
+        head, ledger = self.store.published(), self._snapshot.ledger
+        view, known, batches = self.store.state(head), ledger.batches, clicks.count_batches(self.store)
+        if view.clicks != self.store.state(self._head).clicks or batches < known:  # the view was made anew
+            ledger = Ledger(self.store)
+        ledger.read_up_to(batches)
+        if (path := view.path_of(view.generation)) != self._snapshot.searcher.generation.path:
+            self._snapshot = Snapshot.of(self.store.at(path), ledger)
+        self._head, self._snapshot = head, replace(self._snapshot, ledger=ledger)
 
-    def save(self, judgements: Sequence[clicks.Judgement]) -> None:
-        with self._lock:
-            self._read_clicks(clicks.save_batch(self._store, judgements))
 
-    def start_reindex(self, method: str | None) -> bool:
+class ServedStore:
+    """Its views are opened as they are asked for."""
+
+    def __init__(self, store: Store, cluster: Request) -> None:
+        self._store, self._cluster, self._lock = store, cluster, threading.RLock()
+        self._views = {store.view: ServedView(store, cluster)}
+        self.identity = _digest(store.url)
+
+    def view(self, name: str | None) -> ServedView:
+        """By default the one that the server was started on."""
         with self._lock:
-            if self.reindexing.state == "running":
+            if (name := name or self._store.view) not in self._views:
+                self._views[name] = ServedView(replace(self._store, view=name), self._cluster)
+            return self._views[name]
+
+    def start_reindex(self, view: ServedView, method: str | None) -> bool:
+        """One runs at a time, since each takes the whole machine."""
+        with self._lock:
+            if any(other.reindexer.is_running for other in self._views.values()):
                 return False
-            self.reindexing = Reindexing("running")
-        threading.Thread(target=self._reindex, args=[method], daemon=True).start()
-        return True
-
-    def _reindex(self, method: str | None) -> None:
-        from lsml_dask.stages.job import build_index
-
-        def progress(stage: str, step: str, done: int, total: int) -> None:
-            self.reindexing = Reindexing("running", stage, step, done, total)
-
-        try:
-            source = self.snapshot(now=True).searcher.generation.manifest.source
-            options = self._cluster.model_copy(update={"method": method, "view": self._store.view}).model_dump()
-            outcome = build_index(source, self._store.url, progress=progress, **options)
-            self.snapshot(now=True)
-            message = (
-                f"Generation {outcome.generation} is ready. {outcome.verdict}"
-                if outcome.committed
-                else "Nothing is new."
-            )
-            self.reindexing = Reindexing("done", message=message)
-        except Exception as error:  # the page must hear of any failure, or it would wait for ever
-            if not isinstance(error, LsmlError | OSError):
-                log.exception("Re-indexing failed: %r", error)
-            self.reindexing = replace(self.reindexing, state="failed", message=str(error))
+            view.reindexer.start(method)
+            return True

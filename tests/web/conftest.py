@@ -1,0 +1,48 @@
+"""A real browser. Every test of it also fails on a script's error, an alert, or a request to another address."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.servers import program
+from tests.web.serving import Server, index_with_metadata
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"))
+
+
+@pytest.fixture
+def server():
+    yield (server := Server())
+    server.stop()
+
+
+@pytest.fixture
+def page(browser, server):
+    context, faults = browser.new_context(viewport={"width": 1280, "height": 640}, reduced_motion="reduce"), []
+    context.on("request", lambda own: own.url.startswith((server.url, "blob:", "data:")) or faults.append(own.url))
+    context.on("weberror", lambda own: faults.append(own.error))
+    context.on("dialog", lambda dialog: faults.append(dialog.message) or dialog.accept())
+    yield context.new_page()
+    context.close()
+    assert not faults
+
+
+@pytest.fixture
+def served(photos, store, server):
+    """A store that was never taught, with metadata."""
+    server.start(index_with_metadata(photos, store, dim=10))
+    return store
+
+
+@pytest.fixture(scope="session")
+def axe():
+    """The source of axe-core, which npm installs beside the program that the tests of the containers use."""
+    modules = Path(program("dockerfile-utils")).parents[1]
+    return (modules / "axe-core/axe.min.js").read_text()
