@@ -122,7 +122,6 @@ def commands(store):
     for name, flags in [
         ("neighbors", [store.with_name("neighbors.parquet"), *CAPPED]),
         ("export", [store.with_name("export.parquet")]),
-        ("query", ["--id", 7]),
     ]:
         run = watched(name, store, *flags)
         yield f"`lsml {name}`, start-up included", "", f"{run.seconds:.1f} s, {run.peak}", "", "", ""

@@ -13,7 +13,7 @@ Array = NDArray[Any]
 Rows = slice | Array
 
 BLOCK_BYTES = 16 << 20
-_SEARCH_ROWS = 1 << 16
+_SEARCH_ROWS, _FEW_KEYS = 1 << 16, 48
 MAX_MAGNITUDE = 1e15  # squared distances must fit float32
 
 
@@ -65,9 +65,15 @@ def stable_order(keys: Array) -> Array:
 
 def groups(keys: Array) -> Iterator[tuple[int, Array]]:
     """Each distinct key, from 0 up, with the positions that hold it."""
+    if len(keys) <= _FEW_KEYS:  # one query groups a handful of keys several times over
+        found: dict[int, list[int]] = {}
+        for at, key in enumerate(keys.tolist()):
+            found.setdefault(key, []).append(at)
+        yield from ((key, np.array(found[key])) for key in sorted(found))
+        return
     order = stable_order(keys)
     ordered = keys[order]
-    bounds = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist(), len(keys)] if len(keys) else [0]
+    bounds = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist(), len(keys)]
     for start, stop in pairwise(bounds):
         yield int(ordered[start]), order[start:stop]
 

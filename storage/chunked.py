@@ -36,10 +36,11 @@ class Chunked:
             if start >= stop:
                 return np.empty((0, *self.shape[1:]), self.dtype)
             chunks = range(bisect_right(starts, start) - 1, bisect_left(starts, stop))
+            if len(chunks) == 1:
+                return self.read(chunks[0], slice(start - starts[chunks[0]], stop - starts[chunks[0]]))
             cuts = pairwise([start, *(starts[chunk] for chunk in chunks[1:]), stop])
             wanted = [(n, slice(a - starts[n], b - starts[n])) for n, (a, b) in zip(chunks, cuts, strict=True)]
-            pieces = overlapped(lambda own: self.read(*own), wanted, self.remote)
-            return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+            return np.concatenate(overlapped(lambda own: self.read(*own), wanted, self.remote))
         flat = rows.ravel()
         out = np.empty((len(flat), *self.shape[1:]), self.dtype)
         numbers = flat // starts.step if isinstance(starts, range) else np.searchsorted(starts, flat, "right") - 1

@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial.distance import cdist
 
 from tests.support import nearest
 
@@ -109,3 +110,23 @@ def contrastive_loss(points, matrix, pairs, triplets, negatives, temperature):
     ranked = [np.log(sum(np.exp((z[a] @ z[r] - z[a] @ z[b]) / temperature) for r in [b, *negatives])) for a, b in pairs]
     ordered = [np.log(1 + np.exp((z[q] @ z[c] - z[q] @ z[b]) / 0.1)) for q, b, c in triplets]
     return sum(ranked) / max(len(ranked), 1) + 2 * sum(ordered) / max(len(ordered), 1)
+
+
+def refined_order(points, liked, unliked):
+    """The points are the liked, the unliked and then the candidates."""
+    covariance, given = np.cov(points.T), liked + unliked
+    ridged = covariance + 4 * np.trace(covariance) / min(len(covariance), 60) * np.eye(len(covariance))
+    distances = cdist(points, points, "mahalanobis", VI=np.linalg.inv(ridged))
+    distances /= np.sqrt(np.median(distances[::8] ** 2))
+    near, edges = np.argsort(distances)[:, 1:9], np.zeros_like(distances)
+    reach = np.sort(distances)[:, 8]
+    for a, others in enumerate(near):
+        for b in others:
+            edges[a, b] = edges[b, a] = np.exp(-2 * distances[a, b] ** 2 / (reach[a] * reach[b]))
+    degrees = edges.sum(axis=1)
+    step = 0.95 * edges / np.sqrt(np.outer(degrees, degrees))
+    verdicts = [1 / liked] * liked + [-1 / max(liked, unliked)] * unliked + [0] * (len(points) - given)
+    spread = sum(np.linalg.matrix_power(step, n) for n in range(21)) @ verdicts / np.sqrt(degrees)
+    kernel = np.exp(-distances[:, :given])
+    fitted = kernel @ np.linalg.inv(kernel[:given] + 0.02 * np.eye(given)) @ ([1] * liked + [-0.3] * unliked)
+    return np.argsort(sum(np.argsort(np.argsort(-own[given:])) for own in (spread, fitted)), kind="stable")

@@ -2,6 +2,7 @@ import ast
 import doctest
 import inspect
 import re
+import runpy
 
 import numpy as np
 import pytest
@@ -65,3 +66,9 @@ def test_a_public_docstring_names_every_parameter_and_attribute_and_its_example_
     example = doctest.DocTestParser().get_doctest(text, dict(vars(inspect.getmodule(value))), name, None, 0)
     outcome = doctest.DocTestRunner().run(example)
     assert outcome.attempted and not outcome.failed
+
+
+def test_the_notebook_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = runpy.run_path(str(ROOT / "examples/notebook.py"))
+    assert len({8, *names["others"].to_pandas().digit}) == 4 and len(names["batch"]) == 100

@@ -1,7 +1,9 @@
 """Search by cells: a query scans only the cells whose centres are nearest to it."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Self
 
 import numpy as np
@@ -35,22 +37,25 @@ class CellIndex:
         k = min(k, len(self))
         if probes is None:
             probes = math.ceil(self.probes * math.sqrt(max(1, (k - 1) / CALIBRATED_K)))
-        if self.centroids is None or probes >= len(self.centroids):
+        if self.centroids is None or probes >= len(self.starts) - 1:
             return exact_nearest(queries, self.vectors, k)
-        queries = as_points(queries)
-        probed = self.centroids.nearest(queries, probes).rows
-        found = Neighbors.none(len(queries), k)
-        # The nearest cell goes first: it sets a tight bound, and the others then offer little.
-        offers = [
-            (slice(int(self.starts[cell]), int(self.starts[cell + 1])), where // cells.shape[1])
-            for cells in (probed[:, :1], probed[:, 1:])
-            for cell, where in groups(cells.ravel())
-        ]
-        scan(queries, self.vectors, offers, found)
+        queries, found = as_points(queries), Neighbors.none(len(queries), k)
+        runs = ((slice(*self.starts[cell : cell + 2].tolist()), which) for cell, which in self._probed(queries, probes))
+        scan(queries, self.vectors, [(run, which) for run, which in runs if run.stop > run.start], found)
         if (short := found.rows[:, -1] < 0).any():
             wider = self.nearest(queries[short], k, 4 * probes)
             found.rows[short], found.distances[short] = wider.rows, wider.distances
         return found
+
+    def _probed(self, queries: Array, probes: int) -> Iterator[tuple[int, Array]]:
+        """Cells, each with the queries that scan it. The nearest goes first: it sets a tight bound for the others."""
+        assert self.centroids is not None
+        probed = self.centroids.nearest(queries, probes).rows
+        if len(queries) == 1:
+            yield from zip([*probed[0, :1].tolist(), *sorted(probed[0, 1:].tolist())], repeat(np.zeros(1, np.int64)))
+            return
+        for cells in (probed[:, :1], probed[:, 1:]):
+            yield from ((cell, where // cells.shape[1]) for cell, where in groups(cells.ravel()))
 
 
 def probes_for_recall(probe_ranks: Array, recall: float) -> int:

@@ -54,7 +54,8 @@ def scan(queries: Array, table: Table, offers: list[tuple[slice, Array]], found:
     """Offer each run of rows to the queries chosen for it. Of rows at one distance, the first offered stays."""
     if not found.rows.size:
         return
-    offers = [(span, which) for run, which in offers for span in spans(run.stop, _BLOCK_ROWS, run.start)]
+    if any(run.stop - run.start > _BLOCK_ROWS for run, _ in offers):
+        offers = [(span, which) for run, which in offers for span in spans(run.stop, _BLOCK_ROWS, run.start)]
     is_cold = f"{__package__}.screening" not in sys.modules and next(_scans) < _PLAIN_SCANS
     if len(queries) == 1 and (is_cold or found.rows.shape[1] >= _LONG_LIST):
         _scan_plainly(queries[0], table, [span for span, _ in offers], found)

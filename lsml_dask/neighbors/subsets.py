@@ -1,17 +1,20 @@
 """An index of some of another's vectors, so that a filter is applied before the search and not after."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from lsml_dask.arrays import Array, Rows, Table
+from lsml_dask.arrays import Array, Rows, Table, block_rows, groups, spans
 from lsml_dask.neighbors.index import CellIndex
 from lsml_dask.neighbors.nearest import as_points
 from lsml_dask.storage.cache import ChunkCache
 from lsml_dask.storage.chunked import Chunked
 
-_MORE_PROBES = 3  # joined cells are looser, and a query that lies outside them all tells them apart less well
-_MIN_PROBES = 24
+_MORE_PROBES, _MIN_PROBES = 4, 28
+# A query from outside finds many cells about equally near. It scans those within this ratio of squared distances,
+_NEARLY, _FAR_PROBES = 1.8, 5  # up to so many times the usual number.
 _EXACT_ROWS = 4096
 
 
@@ -28,18 +31,37 @@ class _Chosen(Chunked):
         return self._chunk(chunk)[rows]
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Joined(CellIndex):
+    """A cell is a run of the whole index's cells, and is as near as the nearest of their centres."""
+
+    centres: Array  # as columns, less `origin`
+    norms: Array
+    origin: Array
+    firsts: Array  # where each cell's centres start
+
+    def _probed(self, queries: Array, probes: int) -> Iterator[tuple[int, Array]]:
+        for span in spans(len(queries), block_rows(len(self.norms) // 2)):
+            own = queries[span] - self.origin
+            distances = np.minimum.reduceat(self.norms - 2 * own @ self.centres, self.firsts, axis=1)
+            distances += np.einsum("id,id->i", own, own)[:, None]
+            limits = np.sort(distances)[:, [0, probes - 1, min(_FAR_PROBES * probes, len(self.firsts)) - 1]]
+            which, cells = np.nonzero(distances <= (_NEARLY * limits[:, :1]).clip(limits[:, 1:2], limits[:, 2:]))
+            yield from ((cell, span.start + which[at]) for cell, at in groups(cells))
+
+
 def subset(index: CellIndex, positions: Array) -> CellIndex:
     """`positions` are sorted. Nearby cells are adjacent, so runs of them that are left nearly empty are joined."""
     probes, count = max(_MORE_PROBES * index.probes, _MIN_PROBES), len(positions)
     size = len(index) / (len(index.starts) - 1)
-    if index.centroids is None or count < 2 * probes * size:
+    if index.centroids is None or count < _FAR_PROBES * probes * size:
         return CellIndex.exact(_Chosen(index.vectors, positions, [*range(0, count, _EXACT_ROWS), count]))
     starts = np.searchsorted(positions, index.starts)
-    cells = np.flatnonzero(sizes := np.diff(starts))
-    # Joining never reaches across cells that were emptied whole, which may be a whole region.
-    is_first = (np.diff(starts[cells] // (size / 2), prepend=-1) > 0) | (np.diff(cells, prepend=0) > size)
-    firsts, weights = np.flatnonzero(is_first), sizes[cells, None].astype(np.float32)
-    centres = np.add.reduceat(index.centroids.vectors[:][cells] * weights, firsts) / np.add.reduceat(weights, firsts)
-    bounds = np.append(starts[cells[firsts]], count)
-    vectors = _Chosen(index.vectors, positions, bounds.tolist())
-    return CellIndex(vectors, bounds, CellIndex.exact(as_points(centres)), probes)
+    cells = np.flatnonzero(np.diff(starts))
+    firsts = np.flatnonzero(np.diff(starts[cells] // size, prepend=-1))
+    bounds, centres = np.append(starts[cells[firsts]], count), as_points(index.centroids.vectors[:][cells])
+    centres -= (origin := centres.mean(axis=0))
+    vectors, norms = _Chosen(index.vectors, positions, bounds.tolist()), np.einsum("id,id->i", centres, centres)
+    return _Joined(
+        vectors, bounds, index.centroids, probes, centres=centres.T.copy(), norms=norms, origin=origin, firsts=firsts
+    )

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from lsml_dask.arrays import Array
+from lsml_dask.settings import DEFAULT_DIM
 
 POOL = 500  # the candidates that are ranked anew
-NEIGHBORS, ROUNDS, SPREAD = 10, 20, 0.9
+NEIGHBORS, ROUNDS, SPREAD = 8, 20, 0.95
+RIDGE = 4  # of the whitening, in mean variances of an axis
+NOISE, UNLIKED = 0.02, -0.3  # of the regression, in which a liked example counts 1
 
 
 @dataclass(frozen=True)
@@ -22,27 +25,45 @@ class Examples:
         return mean + share / 2 * (mean - self.unliked.mean(axis=0)) if share else mean
 
     def order(self, candidates: Array) -> Array:
-        """Best first, for candidates that come by distance from the centre.
-
-        The examples' verdicts spread over the neighbour graph, as f ← f₀ + 0.9 W f. Either that rank or the one by
-        distance is worse alone than their sum.
-        """
-        liked, unliked = len(self.liked), len(self.unliked)
-        weights, degrees = _graph(np.concatenate([self.liked, self.unliked, candidates]) - self.centre)
-        verdicts = np.array([1 / liked, -1 / max(liked, unliked), 0], np.float32)
-        scores = given = verdicts.repeat([liked, unliked, len(candidates)])
-        for _ in range(ROUNDS):
-            scores = given + SPREAD * (weights @ scores)
-        by_graph = np.argsort(-(scores / np.sqrt(degrees))[liked + unliked :], kind="stable")
-        return np.argsort(np.argsort(by_graph) + np.arange(len(candidates)), kind="stable")
+        """Best first, by the sum of two ranks. One follows the candidates' shape, and the other heeds each example."""
+        if len(candidates) < 2:
+            return np.arange(len(candidates))
+        counts = [len(self.liked), len(self.unliked)]
+        distances = _whitened_distances(np.concatenate([self.liked, self.unliked, candidates]))
+        scores = _spread(distances, np.repeat([1 / counts[0], -1 / max(counts)], counts))
+        fitted = _regressed(distances, np.repeat([1, UNLIKED], counts))
+        ranks = (np.argsort(np.argsort(-own[sum(counts) :], kind="stable")) for own in (scores, fitted))
+        return np.argsort(sum(ranks), kind="stable")
 
 
-def _graph(points: Array) -> tuple[Array, Array]:
-    """The symmetric neighbour graph as D^-½ A D^-½, and its degrees."""
-    distances = np.einsum("id,id->i", points, points) - 2 * points @ points.T  # less a constant in each row
-    np.fill_diagonal(distances, np.inf)
-    count, edges = min(NEIGHBORS, len(points) - 1), np.zeros(distances.shape, np.float32)
-    np.put_along_axis(edges, np.argpartition(distances, count, axis=1)[:, :count], 1, axis=1)
+def _whitened_distances(points: Array) -> Array:
+    """Squared, and in units of their median. The few directions in which all these near items vary count for less."""
+    points = (points - points.mean(axis=0)).astype(np.float64)
+    axes = min(points.shape[1], DEFAULT_DIM)
+    if points.shape[1] > len(points):
+        points = np.transpose(np.linalg.qr(points.T, "r"))
+    scatter = points.T @ points
+    scatter += np.eye(len(scatter)) * (RIDGE * np.trace(scatter) / axes or 1)
+    products = (points @ np.linalg.solve(scatter, points.T)).astype(np.float32)
+    distances = np.maximum(products.diagonal() + products.diagonal()[:, None] - 2 * products, 0)
+    return distances / (np.median(distances[::8]) or 1)
+
+
+def _spread(distances: Array, verdicts: Array) -> Array:
+    """f ← f₀ + 0.95 D^-½ A D^-½ f, on the symmetric neighbour graph with locally scaled weights. Returns D^-½ f."""
+    count, rows = min(NEIGHBORS, len(distances) - 1), np.arange(len(distances))[:, None]
+    near = np.argpartition(distances + np.diag(np.full(len(rows), np.inf, np.float32)), count - 1)[:, :count]
+    reach, edges = np.sqrt(distances[rows, near].max(axis=1)) + 1e-3, np.zeros_like(distances)
+    edges[rows, near] = np.exp(-2 * distances[rows, near] / (reach[:, None] * reach[near]))
     edges = np.maximum(edges, edges.T)
-    degrees = np.maximum(edges.sum(axis=1), 1)
-    return edges / np.sqrt(np.outer(degrees, degrees)), degrees
+    scales = 1 / np.sqrt(edges.sum(axis=1) + 1e-9)
+    scores = given = np.pad(verdicts.astype(np.float32), (0, len(rows) - len(verdicts)))
+    for _ in range(ROUNDS):
+        scores = given + SPREAD * scales * (edges @ (scales * scores))
+    return scales * scores
+
+
+def _regressed(distances: Array, verdicts: Array) -> Array:
+    """The mean of a Gaussian process through the examples' verdicts, with the kernel exp(−distance)."""
+    kernel = np.exp(-np.sqrt(distances[:, : len(verdicts)]))
+    return kernel @ np.linalg.solve(kernel[: len(verdicts)] + NOISE * np.eye(len(verdicts)), verdicts)

@@ -72,7 +72,7 @@ class StoredIndex:
         group, layers = schema.space_group(number), generation.layers
         starts = [layer[schema.STARTS.under(group)][:] for layer in layers]
         interleaving = None
-        if generation.base is not generation:
+        if len(generation.slots):
             gone = generation[schema.GONE.under(group)][:]
             interleaving = Interleaving(starts, [gone[gone[:, 0] == layer, 1] for layer in range(len(layers))])
 

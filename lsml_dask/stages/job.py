@@ -74,7 +74,8 @@ def build_index(
     source : str, path, array, mapping or data frame
         A folder or URL of images, a catalogue, an array file, or a glob of shards. Or else vectors or a stack of
         images in memory: a NumPy or dask array, a mapping from id to vector, or a data frame. Later runs may then
-        give the store itself as the source.
+        give the store itself as the source. Vectors are reduced to 60 principal components unless `dim` says
+        otherwise (0 keeps all), and distance is Euclidean: scale them to unit length if you mean cosine.
     store : str or path
         The folder or URL of the index.
     ids : sequence, optional

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from lsml_dask import InputError, open_index
 from lsml_dask.search import answering
 from lsml_dask.search.refining import Examples
+from tests import references
 from tests.support import blobs, index, overlap
 
 COUNT = 6000
@@ -172,18 +173,14 @@ def test_examples_refine_a_search_and_leave_its_results(tmp_path, lsml):
     assert json.loads(ran.out)["results"] == [own._asdict() for own in alone]
 
 
-@given(st.integers(1, 4), st.integers(0, 4), st.integers(0, 30), st.integers(0, 9))
-def test_refining_is_the_recipe_written_out(liked, unliked, count, seed):
-    points = np.random.default_rng(seed).normal(size=(liked + unliked + count, 5))
-    edges = np.zeros((len(points), len(points)))
-    for row, point in enumerate(points):
-        for other in np.argsort(np.linalg.norm(points - point, axis=1))[1:11]:
-            edges[row, other] = edges[other, row] = 1
-    degrees = np.maximum(edges.sum(axis=1), 1)
-    scores = verdicts = np.array([1 / liked] * liked + [-1 / max(liked, unliked)] * unliked + [0] * count)
-    for _ in range(20):
-        scores = verdicts + 0.9 * edges / np.sqrt(np.outer(degrees, degrees)) @ scores
-    ranks = np.argsort(np.argsort(-(scores / np.sqrt(degrees))[liked + unliked :])) + np.arange(count)
-    order = Examples(points[:liked], points[liked : liked + unliked]).order(points[liked + unliked :])
-    assert count <= 11 or (np.diff(ranks[order]) >= 0).all()  # in a whole graph, all scores tie
-    assert sorted(order) == list(range(count))
+@given(st.integers(1, 4), st.integers(0, 4), st.integers(12, 40), st.sampled_from([3, 70]), st.integers(0, 9))
+def test_refining_is_the_recipe_written_out(liked, unliked, count, width, seed):
+    points = 100 + np.random.default_rng(seed).normal(size=(liked + unliked + count, width)) * np.arange(1, width + 1)
+    found = Examples(points[:liked], points[liked:-count]).order(points[-count:])
+    assert np.abs(np.argsort(found) - np.argsort(references.refined_order(points, liked, unliked))).mean() < 0.5
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 30])
+def test_refining_among_copies_is_harmless(count):
+    with np.errstate(all="raise", under="ignore"):
+        assert sorted(Examples(np.ones((2, 3)), np.ones((1, 3))).order(np.ones((count, 3)))) == list(range(count))

@@ -1,0 +1,164 @@
+"""Filters, batches, refining and the start of a one-off query, each beside its peers in the same run."""
+
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import faiss
+import numpy as np
+
+from benchmarks import datasets
+from benchmarks.harness import LSML, RATIOS, best_in_turn, best_seconds, main, one_core
+from benchmarks.search import built, indexed, recall, seconds_each, tune, written
+from lsml_dask import build_index, open_index
+
+QUERIES, BATCH = 200, 1000
+
+
+def rows_in(results):
+    return [int(result.id) for result in results]
+
+
+def by_faiss(peer, points, mask, goal, truth):
+    """The seconds a query, with a bitmap of the ids that pass and the fewest probes that reach the goal."""
+    selector = faiss.IDSelectorBitmap(len(mask), faiss.swig_ptr(bits := np.packbits(mask, bitorder="little")))
+    lists = faiss.extract_index_ivf(peer)
+    for probes in np.unique(np.geomspace(1, lists.nlist, 25).astype(int)).tolist():
+        search = partial(peer.search, k=21, params=faiss.SearchParametersIVF(sel=selector, nprobe=probes))
+        if (reached := recall(search(points)[1], truth)) >= goal:
+            break
+    seconds = seconds_each(search, points[:50, None], 2)
+    del bits  # which the selector does not hold on to
+    return seconds, reached, probes
+
+
+def filtered(source, store, labels, setting):
+    """`draw` is random. `kind` is the class, and learning has gathered each class into a region of its own."""
+    draws = np.random.default_rng(2).integers(10_000, size=len(labels))
+    build_index(source, store, metadata={"id": np.arange(len(labels)), "draw": draws, "kind": labels}, workers=0)
+    index, rng = open_index(store), np.random.default_rng(1)
+    embeddings, own = np.asarray(index.embeddings), labels == 7
+    anywhere, inside = rng.integers(len(labels), size=QUERIES), rng.choice(np.flatnonzero(own), QUERIES)
+    peer = built(setting, embeddings)
+    yield "Filter", "Passes", "Recall", "First use", "A query", "Of an unfiltered one's time", "faiss", "Ratio"
+    index.query_batch(ids=rng.integers(len(labels), size=5000), where=["draw>=0", "kind>=0"])  # reads the store
+    for rows, how, mask in [
+        (anywhere, {"where": "draw<5000"}, draws < 5000),
+        (anywhere, {"where": "draw<1000"}, draws < 1000),
+        (anywhere, {"where": "draw<100"}, draws < 100),
+        (anywhere, {"where": "draw<1"}, draws < 1),
+        (inside, {"different": "kind"}, ~own),
+        (inside, {"where": "kind<5"}, labels < 5),
+        (inside, {"where": "kind=1"}, labels == 1),
+        (inside, {"where": ["kind=1", "draw<1000"]}, (labels == 1) & (draws < 1000)),
+    ]:
+        passing = np.flatnonzero(mask)
+        near = passing[faiss.knn(embeddings[rows], embeddings[passing], min(21, len(passing)))[1]]
+        truth = [found[found != row][:20] for row, found in zip(rows, near, strict=True)]
+        first = best_seconds(lambda: index.query(id=rows[0], **how), 1)  # noqa: B023
+        reached = recall([rows_in(index.query(id=row, **how)) for row in rows], truth)
+        with one_core():
+            loops = (lambda own=own: [index.query(id=row, **own) for row in rows] for own in (how, {}))  # noqa: B023
+            ours, plain = best_in_turn(*loops, repeats=3) / len(rows)
+        theirs, their_recall, probes = by_faiss(peer, embeddings[rows], mask, min(reached, 0.99), truth)
+        flags = " ".join(f"--{flag} {value}" for flag, values in how.items() for value in np.atleast_1d(values))
+        yield (
+            f"`{flags}`" + ", from kind 7" * (rows is inside),
+            f"{mask.mean() * 100:.2g}%",
+            reached,
+            f"{first * 1e3:.0f} ms",
+            f"{ours * 1e3:.2f} ms",
+            f"{ours / plain:.1f}×",
+            f"{theirs * 1e3:.2f} ms, recall {their_recall:.3f}, nprobe {probes}",
+            f"{theirs / ours:.2g}×",
+        )
+
+
+def easy_filters(arguments):
+    with written(datasets.mixed_fashion, 1_000_000) as (source, _, labels):
+        yield from filtered(source, indexed(source, labels), labels, "IVF4096,Flat")
+
+
+def hard_filters(arguments):
+    with written(partial(datasets.noisy_cifar, arguments.data), 200_000) as (source, _, labels):
+        yield from filtered(source, indexed(source, labels), labels, "IVF1024,Flat")
+
+
+def unfiltered(store):
+    yield RATIOS
+    index = open_index(store)
+    embeddings, rows = np.asarray(index.embeddings), np.random.default_rng(0).integers(len(index), size=BATCH)
+    points, peer = embeddings[rows], built("IVF4096,Flat", embeddings)
+    truth = faiss.knn(points, embeddings, 21)[1][:, 1:]
+    reached = recall(list(map(rows_in, index.query_batch(ids=rows))), truth)
+    effort = tune(peer, lambda: recall(peer.search(points, 21)[1], truth), reached)
+    for work, *works in [
+        ("singly", lambda: [index.query(id=r) for r in rows], lambda: [peer.search(p, 21) for p in points[:, None]]),
+        ("in one batch", lambda: index.query_batch(ids=rows), lambda: peer.search(points, 21)),
+    ]:
+        with one_core():
+            ours, theirs = best_in_turn(*works)
+        times = f"{ours * 1e3:.0f} ms, recall {reached:.3f}", f"{theirs * 1e3:.0f} ms", f"{theirs / ours:.2g}×"
+        yield f"{BATCH:,} queries by id, {work}", f"faiss IVF4096,Flat, {effort}", *times, "none, 1×"
+    commands = [*LSML, "query", str(store), "--id", "7"], [sys.executable, "-c", "import numpy, zarr"]
+    runs = (partial(subprocess.run, command, check=True, capture_output=True) for command in commands)
+    ours, theirs = best_in_turn(*runs, repeats=10)
+    times = f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}× its time"
+    yield "A one-off `lsml query --id`", '`python -c "import numpy, zarr"`', *times, "2.5×, 1.5×"
+
+
+def batches(arguments):
+    with written(datasets.mixed_fashion, 1_000_000) as (source, _, labels):
+        yield from unfiltered(indexed(source, labels))
+
+
+def rocchio(points, liked, unliked):
+    """The cosine to q + 0.75 mean ✓ − 0.15 mean ✕. The query is the first that is liked."""
+    means = (points[rows].mean(axis=0) if len(rows) else 0 for rows in (liked[1:], unliked))
+    return points @ (points[liked[0]] + 0.75 * next(means) - 0.15 * next(means)) / np.linalg.norm(points, axis=1)
+
+
+def nearest_tick(points, liked, unliked):
+    """By the nearest ✓, unless a ✕ is nearer, as Qdrant's `best_score`."""
+    near, far = (
+        faiss.pairwise_distances(points, points[rows]).min(axis=1) if len(rows) else np.inf for rows in (liked, unliked)
+    )
+    return np.where(near < far, 1 / (1 + near), -1 / (1 + far))
+
+
+def refined_precisions(points, labels, store, queries):
+    """Of the next 50 unseen results, for no feedback, the two peers, and ours."""
+    build_index(points, store, method="none", dim=0, workers=0)
+    index = open_index(store)
+    for row in np.random.default_rng(0).choice(len(points), queries, replace=False):
+        shown, plain = np.split(np.array(rows_in(index.query(id=row, k=60))), [10])
+        liked, unliked = np.append(row, shown[labels[shown] == labels[row]]), shown[labels[shown] != labels[row]]
+        ranked = (np.argsort(-peer(points, liked, unliked), kind="stable") for peer in (rocchio, nearest_tick))
+        peers = (order[~np.isin(order, [row, *shown])][:50] for order in ranked)
+        ours = rows_in(index.query(id=row, k=50, like=liked[1:], unlike=unliked))
+        yield [np.mean(labels[found] == labels[row]) for found in (plain, *peers, ours)]
+
+
+def refining(arguments):
+    def stack(name):
+        vectors, labels = datasets.stack(arguments.data, name)
+        return datasets.reduced(vectors), labels
+
+    yield "Data", "No feedback", "Rocchio", "Nearest ✓", "Ours", "Above Rocchio", "Above nearest ✓"
+    for name, (points, labels) in {
+        "Corel, CCV": datasets.corel(arguments.data),
+        "Isolet": stack("isolet"),
+        "MNIST": stack("mnist"),
+        "Fashion-MNIST, 10,000": tuple(own[:10_000] for own in datasets.fashion()),
+        "CIFAR-10, DINOv2": stack("cifar10-dino"),
+    }.items():
+        with tempfile.TemporaryDirectory() as folder:
+            found = np.array(list(refined_precisions(points, labels, Path(folder, "store"), 500)))
+        gains = (found[:, 3] - found[:, peer] for peer in (1, 2))
+        yield name, *found.mean(axis=0), *(f"{own.mean():+.3f} ± {own.std() / len(own) ** 0.5:.3f}" for own in gains)
+
+
+if __name__ == "__main__":
+    main(__doc__, [easy_filters, hard_filters, batches, refining])
