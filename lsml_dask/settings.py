@@ -119,6 +119,9 @@ class Settings(BaseModel):
     vector_column: Annotated[str | None, Flag("NAME")] = Field(
         default=None, description="The column of vectors in Parquet."
     )
+    host_connections: Annotated[int | None, Flag("N")] = Field(
+        default=None, ge=1, description="Requests at once to one web host, by all workers together. The default is 24."
+    )
 
     def updated(self, given: "Settings", unset: list[str]) -> "Settings":
         """These settings without those named in `unset`, and with `given` on top. Assignments add up by key."""

@@ -56,6 +56,10 @@ class LocalWorkers:
         self.sparing = False  # if so, a few tasks run on threads, which is quicker than starting workers for them
         self.patience = 0.0  # while sparing, so do any tasks for this many seconds
 
+    @property
+    def processes(self) -> int:
+        return self._count
+
     def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
         while jobs and self._cluster is None and self.sparing and (self.patience > 0 or len(jobs) <= _FEW_TASKS):
             began, few, jobs = time.perf_counter(), jobs[:_FEW_TASKS], jobs[_FEW_TASKS:]

@@ -39,6 +39,10 @@ class Cluster:
         self._address = client.scheduler.address if client.scheduler else "its address"
         self._threads, self._looked = 0, -float("inf")
 
+    @property
+    def processes(self) -> int:
+        return max(self._working_threads(), 1)  # a worker has one thread, as a rule
+
     def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
         # Sent as bytes, which dask would otherwise search and hash, and its scheduler unpickle and pickle again.
         name, call = function.__name__.strip("_"), cloudpickle.dumps((function, shared))

@@ -30,6 +30,10 @@ _MAX_LIGHT_ROWS, _MAX_LIGHT_BYTES = 1 << 19, 32 << 20
 
 
 class Executor(Protocol):
+    @property
+    def processes(self) -> int:
+        """How many may be running tasks at once."""
+
     def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
         """`function(job, *shared)` for each job, in order."""
 
@@ -81,6 +85,8 @@ def _libraries() -> ThreadpoolController:
 class Inline:
     """For work inside a task."""
 
+    processes = 1
+
     def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
         return (function(job, *shared) for job in jobs)
 
@@ -88,6 +94,7 @@ class Inline:
 @dataclass(frozen=True)
 class Threads:
     count: int = field(default_factory=usable_cores)
+    processes = 1
 
     def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
         # One BLAS thread a task, as on a dask worker: the cores are not oversubscribed, and sums round alike.

@@ -1,11 +1,11 @@
 """Labels, pairs and triplets, from files and from clicks, matched to rows."""
 
 import logging
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
-from hashlib import blake2b
 from unicodedata import normalize
 
 import numpy as np
@@ -19,7 +19,7 @@ from lsml_dask.feedback.feedback import NO_TRIPLETS, Feedback
 from lsml_dask.ids import Lookup, respelt
 from lsml_dask.settings import Settings
 from lsml_dask.sources.headers import Columns, plain
-from lsml_dask.sources.opening import opened
+from lsml_dask.sources.parquet import digest
 from lsml_dask.sources.sheets import Sheet, is_filled, open_sheet
 from lsml_dask.storage.clicks import Judged, count_batches
 from lsml_dask.storage.manifests import FeedbackRead
@@ -28,6 +28,7 @@ from lsml_dask.storage.store import Store
 log = logging.getLogger(__name__)
 
 MAX_WEIGHT = 5.0  # times the median, so that no pair outvotes the rest however often it was clicked
+_WHOLE_NUMBER = re.compile(r"^(\d+)\.0$")  # as a data frame writes a column of ids that has a gap
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class Matcher:
     def rows(self, ids: Sequence[str]) -> Array:
         rows = self.lookup.find(ids)
         missing = np.flatnonzero(rows < 0)
-        rows[missing] = self.lookup.find([respelt(ids[at], self.root) for at in missing.tolist()])
+        others = (_WHOLE_NUMBER.sub(r"\1", respelt(ids[at], self.root)) for at in missing.tolist())
+        rows[missing] = self.lookup.find(list(others))
         return rows
 
 
@@ -188,14 +190,6 @@ def _last(subjects: Array, values: Array, conflict: str) -> Array:
     return order[np.append(~same, True)[: len(order)]]
 
 
-def file_digest(location: str) -> str:
-    digest = blake2b(digest_size=16)
-    with opened(location) as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    return digest.hexdigest()
-
-
 def shortcoming(feedback: Feedback) -> str | None:
     """What a user should know when the feedback can teach little."""
     if not len(feedback.taught):
@@ -217,5 +211,5 @@ def read_so_far(store: Store, settings: Settings, *, missing_ok: bool = False) -
     for path in settings.feedback_files:
         with suppress(*[InputError, OSError] * missing_ok):
             read_as = [name for paths, name in named if name and path in (paths or [])]
-            digests[path] = " ".join([file_digest(store.resolve(path)), *read_as])
+            digests[path] = " ".join([digest(store.resolve(path)), *read_as])
     return FeedbackRead(files=digests, batches=count_batches(store), folders=bool(settings.labels_from_folders))

@@ -1,19 +1,15 @@
 """Arrays as a source: one file or a glob of shards, of vectors or of images."""
 
-import glob
 import math
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import partial
 from itertools import chain, pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
 
 from lsml_dask.arrays import Array, Table, WritableTable, as_slice, check_finite, spans, spans_of
 from lsml_dask.compute.workspace import Workspace
@@ -21,19 +17,22 @@ from lsml_dask.errors import InputError, LsmlError
 from lsml_dask.ids import cell_text, check_id, escape, keys_of, stamps_of
 from lsml_dask.numbering import Numbering
 from lsml_dask.settings import Settings
-from lsml_dask.sources.extras import ExtraRows, Extras, is_parquet, spelt
-from lsml_dask.sources.find import is_excluded
+from lsml_dask.sources.exclusions import Exclusions
+from lsml_dask.sources.extras import ExtraRows, Extras, spelt
 from lsml_dask.sources.listing import HASHES, Batch, Listing, Loaded, as_hashes
-from lsml_dask.sources.opening import opened
-from lsml_dask.sources.shards import SUFFIXES, Contents, Shard
+from lsml_dask.sources.parquet import Dataset, is_parquet
+from lsml_dask.sources.shards import Contents, Shard
 from lsml_dask.storage.generations import Generation
-from lsml_dask.storage.locations import is_url, locate, open_files
+from lsml_dask.storage.locations import is_url, locate
 from lsml_dask.storage.manifests import ShardEntry
 from lsml_dask.storage.overlap import overlapped
 
 _BATCH_VALUES = 4 << 20
 _MAX_BATCH_ROWS = 65536
 _MAX_PIECES = 256
+
+# Given the number of rows and the shape of one, it refuses what is too large before any row is read.
+CheckSize = Callable[[int, tuple[int, ...]], None]
 
 
 class Piecewise(Protocol):
@@ -122,19 +121,20 @@ class ArrayListing(Listing):
         if not all(is_parquet(part.shard.location) for part in self.parts):
             return super().kept_columns(names)
         version = repr([names, *(part.version for part in self.parts)])
-        return Extras(self.parts[0].shard.location, version, partial(_kept_rows, self.parts, names))
+        return Extras(self.parts[0].shard.location, version, partial(_kept_rows, self.root, self.parts, names))
 
 
-def _kept_rows(parts: list[_Part], names: list[str]) -> Iterator[ExtraRows]:
+def _kept_rows(root: str, parts: list[_Part], names: list[str]) -> Iterator[ExtraRows]:
+    whole = Dataset(root, [part.shard.location for part in parts])
+    saved = [spelt(name, whole.schema.names, whole.files[0]) for name in names]
     for shard, prefix, _ in parts:
-        with shard.open() as contents, opened(shard.location) as file:
-            parquet, first = pa.parquet.ParquetFile(file), 0
-            saved = [spelt(name, parquet.schema_arrow.names, shard.location) for name in names]
-            for batch in parquet.iter_batches(_MAX_BATCH_ROWS, columns=saved):
+        with shard.open() as contents:
+            first = 0
+            for batch in whole.batches(_MAX_BATCH_ROWS, saved, [shard.location]):
                 numbers = np.arange(first, first := first + len(batch))
                 given = contents.ids and contents.ids(slice(int(numbers[0]), first))
                 ids = [escape(cell_text(name)) for name in given] if given else [f"{prefix}{n}" for n in numbers]
-                yield ExtraRows(pa.chunked_array([ids]), pa.chunked_array([numbers]), pa.table(batch))
+                yield ExtraRows(pa.chunked_array([ids]), pa.chunked_array([numbers]), batch)
 
 
 def _packed(parts: list[_Part], bounds: Array, rows: Numbering, size: int) -> list[tuple[Numbering, list[_Piece]]]:
@@ -154,26 +154,6 @@ def _packed(parts: list[_Part], bounds: Array, rows: Numbering, size: int) -> li
 
 def _batch_rows(item_shape: tuple[int, ...]) -> int:
     return min(_MAX_BATCH_ROWS, max(1, _BATCH_VALUES // math.prod(item_shape)))
-
-
-def is_glob(source: str) -> bool:
-    return glob.has_magic(source) and not os.path.exists(source)
-
-
-def _expand(pattern: str) -> tuple[str, list[str]]:
-    """The folder above the first wildcard, and the matches relative to it."""
-    names = pattern.split("/")
-    first = next(
-        i for i, name in enumerate(names) if glob.has_magic(name) and not os.path.isdir("/".join(names[: i + 1]))
-    )
-    root, rest = "/".join(names[:first]) or "/", "/".join(names[first:])
-    if is_url(root):
-        keys = (entry.key for entry in open_files(root).walk(""))
-        matches = [key for key in keys if fnmatchcase(key, rest.replace("**/", "*"))]
-        matches = [key for key in matches if "**" in rest or key.count("/") == rest.count("/")]
-    else:
-        matches = glob.glob(rest, root_dir=root, recursive=True)
-    return root, sorted({match for match in matches if match.lower().endswith(SUFFIXES)})
 
 
 def _version(shard: Piecewise, prefix: str) -> str:
@@ -214,17 +194,25 @@ def _open_shards(jobs: list[tuple[Piecewise, str, ShardEntry | None]]) -> list[S
     return overlapped(entry, jobs, is_url(jobs[0][0].location))
 
 
-def list_arrays(workspace: Workspace, source: str, settings: Settings, previous: Generation | None) -> ArrayListing:
-    root, found = _expand(source) if is_glob(source) else (source.rpartition("/")[0], [source.rpartition("/")[2]])
-    if not found:
-        raise InputError(f"No {', '.join(SUFFIXES[:4])} file matches {source}.")
-    prefixes = {name: f"{escape(name)}:" if is_glob(source) else "" for name in found}
+def list_arrays(
+    workspace: Workspace,
+    source: str,
+    root: str,
+    names: list[str],
+    settings: Settings,
+    previous: Generation | None,
+    check: CheckSize,
+) -> ArrayListing:
+    """`names` are relative to `root`."""
+    exclude = Exclusions(settings.exclude or [], root)
     shards = {
-        name: (Shard(f"{root}/{name}", settings.vector_column, settings.id_column), prefix)
-        for name, prefix in prefixes.items()
-        if not is_excluded(name, settings.exclude or [])
+        name: (Shard(location, settings.vector_column, settings.id_column), f"{escape(name)}:" * (location != source))
+        for name in names
+        for location in [f"{root}/{name}"]
+        if not exclude.covers(name)
     }
-    return list_shards(workspace, source, root, shards, previous)
+    exclude.warn_of_unused()
+    return list_shards(workspace, source, root, shards, previous, check)
 
 
 def list_shards(
@@ -233,6 +221,7 @@ def list_shards(
     root: str,
     named: Mapping[str, tuple[Piecewise, str]],
     previous: Generation | None,
+    check: CheckSize,
 ) -> ArrayListing:
     """Check and hash every row of the shards that have changed, before anything is stored. Each has its ids' prefix."""
     known, order = (previous.manifest.shards, previous.source_order()) if previous else ({}, Numbering.none(0))
@@ -251,6 +240,7 @@ def list_shards(
         length += shape[0]
     if item_shape is None:
         raise InputError(f"{source} holds no rows.")
+    check(length, item_shape)
 
     old_rows, starts = order.take(Numbering.of_runs(*np.array(before).T)), np.array([s.start for s in shards.values()])
     packed = _packed(parts, np.append(starts, length), old_rows.missing(), _batch_rows(item_shape))

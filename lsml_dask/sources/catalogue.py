@@ -10,16 +10,21 @@ from lsml_dask.errors import InputError
 from lsml_dask.ids import check_id, escape, unescape
 from lsml_dask.settings import Settings
 from lsml_dask.sources.delimited import ROW
+from lsml_dask.sources.exclusions import Exclusions
 from lsml_dask.sources.extras import Extras, sheet_extras
-from lsml_dask.sources.files import FileListing, resolve
-from lsml_dask.sources.find import examine, is_excluded
+from lsml_dask.sources.fetching import HOST_CONNECTIONS, is_address
+from lsml_dask.sources.files import FileListing
+from lsml_dask.sources.find import examine
 from lsml_dask.sources.headers import Columns
+from lsml_dask.sources.images.formats import lacking, suffix_of
+from lsml_dask.sources.images.isolated import NOT_FETCHED
 from lsml_dask.sources.opening import as_text, opened
 from lsml_dask.sources.pages import Listed, Page, paged
 from lsml_dask.sources.sheets import Column, open_sheet
 from lsml_dask.storage.locations import is_url, locate
 
 PATH_COLUMNS = ("path", "file", "filename", "file name", "filepath", "file path", "image", "image path")
+_ADDRESS_COLUMNS = ("url", "image url")
 
 
 @dataclass(kw_only=True)
@@ -33,21 +38,31 @@ class CatalogueListing(FileListing):
 def list_catalogue(workspace: Workspace, source: str, settings: Settings) -> FileListing:
     """One task reads the table, and many look for its files."""
     root, shelf = source.rpartition("/")[0] or "/", workspace.shelf()
-    pages = workspace.call("list", _read_catalogue, source, settings, shelf)
+    exclude = Exclusions(settings.exclude or [], root)
+    pages, exclude.used = workspace.call("list", _read_catalogue, source, settings, exclude, shelf)
+    exclude.warn_of_unused()
     listing = CatalogueListing.of(workspace, source, root, pages, partial(_examined, source, root, settings.id_column))
-    return replace(listing, columns=_columns(settings))
+    return replace(listing, columns=_columns(settings), connections=settings.host_connections or HOST_CONNECTIONS)
 
 
 def _columns(settings: Settings) -> Columns:
     return {
         "id": Column([settings.id_column or "id"], default=None if settings.id_column else "", flag="--id-column"),
-        "path": Column([settings.path_column] if settings.path_column else PATH_COLUMNS, flag="--path-column"),
+        "path": Column(
+            [settings.path_column] if settings.path_column else [*PATH_COLUMNS, *_ADDRESS_COLUMNS], flag="--path-column"
+        ),
     }
 
 
-def _read_catalogue(source: str, settings: Settings, shelf: Shelf) -> list[Page]:
-    rows = _catalogue_rows(source, settings)
-    return list(paged(shelf, (row for row in rows if not is_excluded(row.path.strip(), settings.exclude or []))))
+def _read_catalogue(source: str, settings: Settings, exclude: Exclusions, shelf: Shelf) -> tuple[list[Page], set[str]]:
+    """Also the globs that have matched."""
+    rows = (row for row in _catalogue_rows(source, settings) if not exclude.covers(_tidy(row.path)))
+    return list(paged(shelf, rows)), exclude.used
+
+
+def _tidy(path: str) -> str:
+    """Without the spaces, quotes and backslashes that other programs put in paths."""
+    return path.strip().strip('"').replace("\\", "/")
 
 
 def _examined(source: str, root: str, id_column: str | None, row: Listed) -> Listed:
@@ -73,17 +88,22 @@ def _catalogue_rows(source: str, settings: Settings) -> Iterator[Listed]:
 
 
 def _examine_listed(root: str, row: Listed) -> Listed:
-    """The file as written; or else without the spaces, quotes and backslashes that other programs put in paths."""
-    spellings = row.path, unescape(row.path), row.path.strip().strip('"').replace("\\", "/")
-    for path in dict.fromkeys(spellings):
+    """The file as written, or else tidied. A web address is its own version, so that it is fetched only once."""
+    if is_address(row.path):
+        return row._replace(path=row.path.rstrip())
+    for path in dict.fromkeys([row.path, unescape(row.path), _tidy(row.path)]):
         path = path if is_url(path) else posixpath.normpath(path)
         path = path.removeprefix(f"{root}/")
-        if is_url(address := resolve(root, escape(path))):
+        if is_url(location := path if is_url(path) else posixpath.join(root, path)):
             try:
-                files, name = locate(address)
-                return row._replace(path=path, version=files.stat(name).version)
+                files, name = locate(location)
+                found = row._replace(path=path, version=files.stat(name).version)
             except FileNotFoundError:
                 found = row._replace(path=path, fault="cannot be read: no such object")
-        elif not (found := examine(address, row._replace(path=path))).fault:
-            break
+            except PermissionError as error:
+                return row._replace(path=path, fault=f"{NOT_FETCHED}: {error}")
+        else:
+            found = examine(location, row._replace(path=path))
+        if not found.fault:
+            return found._replace(fault=lacking(suffix_of(path)))
     return found

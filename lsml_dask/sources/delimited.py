@@ -98,10 +98,10 @@ def _stray_quote(row: int, *, is_open: bool) -> InputError:
 def _patterns(separator: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
     """A run of rows whose quoting is beyond doubt, and any one cell."""
     mark = re.escape(separator)
-    plain = rf'(?:"(?:[^"\r\n]++|"")*+"|(?! *")[^{mark}\r\n]*+)'
+    plain = rf'(?:"(?:[^"\r\n]++|"")*"|(?! *")[^{mark}\r\n]*+)'
     return (
-        re.compile(rf"(?:{plain}(?:{mark}{plain})*+(?:[\r\n]++|\Z))*+"),
-        re.compile(rf'(?: *(?P<opened>")(?P<inner>(?:[^"]++|"")*+)(?P<closed>"?))?(?P<rest>[^{mark}\r\n]*)'),
+        re.compile(rf"(?:{plain}(?:{mark}{plain})*(?:[\r\n]++|\Z))*"),
+        re.compile(rf'(?: *(?P<opened>")(?P<inner>(?:[^"]++|"")*)(?P<closed>"?))?(?P<rest>[^{mark}\r\n]*)'),
     )
 
 

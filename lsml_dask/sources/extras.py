@@ -1,6 +1,5 @@
 """Columns beside the ids, from a table that a user names or from the source itself."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,12 +7,11 @@ from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet
 
 from lsml_dask.errors import InputError
 from lsml_dask.sources.delimited import ROW
 from lsml_dask.sources.headers import Columns
-from lsml_dask.sources.opening import opened
+from lsml_dask.sources.parquet import Dataset, digest, is_parquet
 from lsml_dask.sources.sheets import is_filled, open_sheet
 
 _BATCH_ROWS = 65536
@@ -47,15 +45,10 @@ def sheet_extras(location: str, ids: Columns, names: Sequence[str] | None = None
             keys = {key: name for own in wanted for key, name in keys.items() if name == own}
     if repeated := [name for name, count in Counter(keys.values()).items() if count > 1]:
         raise InputError(f"{location} has two columns named {repeated[0]!r}. Rename one.")
-    with opened(location) as file:
-        version = f"{hashlib.file_digest(file, 'blake2b').hexdigest()} {ids} {keys}"  # type: ignore[call-overload]
+    version = f"{digest(location)} {ids} {keys}"
     if is_parquet(location):
         return Extras(location, version, partial(_parquet_batches, location, ids, list(keys.values())))
     return Extras(location, version, partial(_sheet_batches, location, ids, keys), separator)
-
-
-def is_parquet(location: str) -> bool:
-    return location.lower().endswith((".parquet", ".pq"))
 
 
 def spelt(name: str, present: Sequence[str], where: str) -> str:
@@ -76,15 +69,14 @@ def _sheet_batches(location: str, ids: Columns, keys: dict[str, str]) -> Iterato
 
 def _parquet_batches(location: str, ids: Columns, names: list[str]) -> Iterator[ExtraRows]:
     """The ids are read as those of any table are, and the other columns as they were saved."""
-    with opened(location) as file:
-        parquet = pa.parquet.ParquetFile(file)
-        saved = [spelt(name, parquet.schema_arrow.names, location) for name in names]
-        batches, first = parquet.iter_batches(_BATCH_ROWS, columns=saved), 1
-        waiting = parquet.schema_arrow.empty_table().select(saved)
-        for batch in (own for own in _sheet_batches(location, ids, {}) if len(own.rows)):
-            stop = batch.rows[-1].as_py() + 1
-            while saved and first + len(waiting) < stop:
-                waiting = pa.concat_tables([waiting, pa.table(next(batches))])
-            columns = waiting.take(pc.subtract(batch.rows, first)).rename_columns(names) if saved else batch.columns
-            yield ExtraRows(batch.ids, batch.rows, columns)
-            waiting, first = waiting[stop - first :], stop
+    dataset = Dataset.at(location)
+    saved = [spelt(name, dataset.schema.names, location) for name in names]
+    batches, first = dataset.batches(_BATCH_ROWS, saved), 1
+    waiting = dataset.schema.empty_table().select(saved)
+    for batch in (own for own in _sheet_batches(location, ids, {}) if len(own.rows)):
+        stop = batch.rows[-1].as_py() + 1
+        while saved and first + len(waiting) < stop:
+            waiting = pa.concat_tables([waiting, next(batches)], promote_options="permissive")
+        columns = waiting.take(pc.subtract(batch.rows, first)).rename_columns(names) if saved else batch.columns
+        yield ExtraRows(batch.ids, batch.rows, columns)
+        waiting, first = waiting[stop - first :], stop

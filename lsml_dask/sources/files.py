@@ -1,11 +1,9 @@
 """Image files as a source."""
 
-import os
 import posixpath
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain
 from typing import NamedTuple, Self
 
@@ -13,41 +11,25 @@ import numpy as np
 
 from lsml_dask.arrays import Array, Table, WritableTable, spans, spans_of
 from lsml_dask.compute.workspace import Shelf, Workspace
-from lsml_dask.errors import may_pass
-from lsml_dask.ids import escape, keys_of, stamps_of, unescape
+from lsml_dask.ids import escape, keys_of, stamps_of
 from lsml_dask.numbering import Numbering
+from lsml_dask.sources.fetching import HOST_CONNECTIONS, Fetcher, Place, fetch, resolve
 from lsml_dask.sources.images.isolated import Failure, decode_all
 from lsml_dask.sources.listing import HASHES, Batch, Listing, Loaded, as_hashes
 from lsml_dask.sources.pages import PAGE_ROWS, Listed, Page, paged
 from lsml_dask.storage.generations import Skip
-from lsml_dask.storage.locations import is_url, locate
-from lsml_dask.storage.overlap import REQUESTS
+
+__all__ = ["FileListing", "fetch", "image_rows", "resolve"]
 
 Examine = Callable[[Listed], Listed]
 
 _STATS = 32  # at once: on a network file system, each waits for the server
 
 
-def resolve(root: str, location: str) -> str:
-    """The path or URL of a location that a store recorded."""
-    path = unescape(location)
-    return path if is_url(path) else os.path.join(root, path)
-
-
-def fetch(address: str, *, insist: bool = False) -> str | bytes | Failure:
-    """What to hand the decoder: a path as it is, or the content of an object.
-
-    A run must `insist`: a server that is busy or away says nothing about the image, so that fault is raised.
-    """
-    if not is_url(address):
-        return address
-    try:
-        files, name = locate(address)
-        return files.read(name)
-    except OSError as error:
-        if insist and (may_pass(error) or isinstance(error, InterruptedError)):
-            raise
-        return Failure(f"cannot be read: {error}", lasting=False)
+def image_rows(length: int, most_images: int | None) -> int:
+    """For `Listing.batch_rows`."""
+    assert most_images is not None
+    return min(max(length // 8, 32), most_images)
 
 
 @dataclass(frozen=True)
@@ -55,6 +37,7 @@ class FileBatch:
     root: str
     pieces: list[tuple[Page, Numbering]]  # with the rows that are wanted of each
     hashes: Table
+    connections: int  # of its process to one web host
 
     def entries(self) -> list[Listed]:
         return [entries[row] for page, rows in self.pieces for entries in [page.read()] for row in rows[:].tolist()]
@@ -68,17 +51,10 @@ class FileBatch:
         contents = self._decoded([resolve(self.root, location) for location in locations], short_side, timeout)
         return Loaded([entry.id for entry in entries], hashes["key"], locations, hashes["stamp"], contents)
 
-    def _decoded(self, addresses: list[str], short_side: int, timeout: float) -> Iterator[Array | Failure]:
-        if not any(map(is_url, addresses)):
-            yield from decode_all(addresses, short_side, timeout)
-            return
-        get, runs = partial(fetch, insist=True), spans(len(addresses), REQUESTS)
-        with ThreadPoolExecutor(REQUESTS) as pool:
-            coming = pool.map(get, addresses[runs[0]])
-            for following in [*runs[1:], slice(0)]:  # which is fetched while these are decoded
-                fetched, coming = list(coming), pool.map(get, addresses[following])
-                decoded = decode_all([item for item in fetched if not isinstance(item, Failure)], short_side, timeout)
-                yield from (item if isinstance(item, Failure) else next(decoded) for item in fetched)
+    def _decoded(self, places: list[Place], short_side: int, timeout: float) -> Iterator[Array | Failure]:
+        for fetched in Fetcher(self.connections, timeout).ahead(places):
+            decoded = decode_all([item for item in fetched if not isinstance(item, Failure)], short_side, timeout)
+            yield from (item if isinstance(item, Failure) else next(decoded) for item in fetched)
 
 
 @dataclass(kw_only=True)
@@ -87,6 +63,7 @@ class FileListing(Listing):
     pages: list[Page]
     starts: Array
     shelf: Shelf  # which holds the pages
+    connections: int = HOST_CONNECTIONS  # of all processes
 
     @classmethod
     def of(cls, workspace: Workspace, origin: str, root: str, found: list[Page], examine: Examine | None) -> Self:
@@ -115,23 +92,24 @@ class FileListing(Listing):
         )
 
     def where(self, row: int) -> str:
-        return f"{self.origin} row {self._batch(Numbering.counting(1, row)).entries()[0].line}"
+        return f"{self.origin} row {self._batch(Numbering.counting(1, row), 1).entries()[0].line}"
 
     def batches(self, rows: Numbering, size: int) -> list[tuple[Numbering, Batch]]:
-        return [(own, self._batch(own)) for own in rows.batches(size)]
+        batches = rows.batches(size)
+        share = self.connections // min(len(batches), self.workspace.executor.processes) if batches else 0
+        return [(own, self._batch(own, max(share, 1))) for own in batches]
 
-    def _batch(self, rows: Numbering) -> FileBatch:
+    def _batch(self, rows: Numbering, connections: int) -> FileBatch:
         first, last = np.searchsorted(self.starts, rows[np.array([0, len(rows) - 1])], "right") - 1
         pieces = [
             (self.pages[page], Numbering(own.firsts - self.starts[page], own.bounds))
             for page, own in enumerate(rows.split(rows.rank(self.starts[first : last + 1])), first)
             if len(own)
         ]
-        return FileBatch(self.root, pieces, self.hashes(rows))
+        return FileBatch(self.root, pieces, self.hashes(rows), connections)
 
     def batch_rows(self, most_images: int | None) -> int:
-        assert most_images is not None
-        return min(max(len(self) // 8, 32), most_images)
+        return image_rows(len(self), most_images)
 
     def folders(self) -> Iterator[tuple[str, str]]:
         return ((entry.id, posixpath.dirname(escape(entry.path))) for page in self.pages for entry in page.read())

@@ -113,7 +113,3 @@ def _starts_like_image(path: str) -> bool:
                 head = file.read(12)
             return head.startswith(_SIGNATURES) or head[8:] in (b"WEBP", b"heic", b"avif")
     return False
-
-
-def is_excluded(path: str, globs: list[str]) -> bool:
-    return Exclusions(globs, "/").covers(path)

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from lsml_dask.errors import InputError
 from lsml_dask.sources.delimited import Extent, Row, likeness
 
+SAMPLED_ROWS = 16  # in which ids are looked up, one by one
+
 IsId = Callable[[str], bool]
 
 
@@ -49,12 +51,7 @@ def layout_of(head: list[Row], columns: Columns, is_id: IsId | None, *, has_head
     """From the first rows that hold anything. Unless ids can be told by `is_id`, the header must name the columns."""
     if header := find_header(head, columns):
         positions = _positions(header, columns)
-        ids = [at for key, at in positions.items() if columns[key].holds_ids]
-
-        def is_data(row: Row) -> bool:  # sorting a sheet can move its header down
-            return bool(is_id and set(positions.values()) <= set(row.filled) and all(is_id(row.cell(at)) for at in ids))
-
-        above = [row.number for row in head if row.number < header.number and is_data(row)]
+        above = [row.number for row in _data_above(header, head, columns, is_id)]
         return Layout(Extent(min(above, default=header.number + 1), len(header.cells)), positions, header)
     required = [key for key, column in columns.items() if column.required]
     body = list(dropwhile(lambda row: len(row.filled) < len(required), head))
@@ -87,6 +84,17 @@ def _positions(header: Row, columns: Columns) -> dict[str, int]:
     return {key: places[0] for key, places in named.items()}
 
 
+def _data_above(header: Row, head: list[Row], columns: Columns, is_id: IsId | None) -> list[Row]:
+    """Sorting a sheet can move its header down. Without `is_id`, its rows are told by the suffixes of their files."""
+    places = {at: columns[key] for key, at in _positions(header, columns).items() if columns[key].required}
+    above, below = head[: head.index(header)], head[head.index(header) + 1 :]
+    above = [row for row in above if places.keys() <= set(row.filled)]
+    if is_id:
+        return [row for row in above if all(is_id(row.cells[at]) for at in places if places[at].holds_ids)]
+    suffixes = {own for row in below for at in places if (own := likeness(row.cell(at))).startswith(".")}
+    return [row for row in above if any(likeness(row.cells[at]) in suffixes for at in places)]
+
+
 def _is_like_data(row: Row, body: list[Row], is_id: IsId) -> bool:
     """An item may have been deleted, so a row with no known id is also compared with the rows below."""
     below, first = [other for other in body if other.number > row.number and other.cells != row.cells], row.filled[0]
@@ -104,7 +112,8 @@ def _under_other_names(header: Row, rows: list[Row], columns: Columns, is_id: Is
     free = [at for at in header.filled if at not in positions.values()]
     if len(free) != len(missing):
         of_ids = [key for key in missing if columns[key].holds_ids]
-        with_ids = [at for at in free if 2 * sum(is_id(row.cell(at)) for row in rows) > len(rows)]
+        sample = rows[:SAMPLED_ROWS]
+        with_ids = [at for at in free if 2 * sum(is_id(row.cell(at)) for row in sample) > len(sample)]
         if len(with_ids) == len(of_ids):
             positions |= zip(of_ids, with_ids, strict=True)
     keys, free = [key for key in missing if key not in positions], [at for at in free if at not in positions.values()]
@@ -125,8 +134,9 @@ def _in_order(body: list[Row], columns: Columns) -> Layout:
 def _lacking(row: Row, columns: Columns) -> InputError:
     named = _named(row, columns)
     missing = [column for key, column in columns.items() if key not in named]
+    is_wide = len(row.filled) > sum(column.required for column in columns.values())
     names = " and ".join(repr(column.names[0]) for column in missing if column.required)
-    flags = " and ".join(column.flag for column in missing if column.flag)
+    flags = " and ".join(column.flag for column in missing if column.flag and (column.required or is_wide))
     cells = ", ".join(row.cells[at].strip() for at in row.filled)[:300]
     remedy = f"Rename the columns, or say which is meant with {flags}" if flags else "Rename the columns"
     return InputError(f"has no column {names}. It has: {cells}. {remedy}.")

@@ -4,21 +4,22 @@ import os
 
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import InputError
-from lsml_dask.ids import escape
 from lsml_dask.settings import Settings
-from lsml_dask.sources import shards
-from lsml_dask.sources.arrays import is_glob, list_arrays
+from lsml_dask.sources import parquet, shards, tars
+from lsml_dask.sources.arrays import CheckSize, list_arrays
 from lsml_dask.sources.catalogue import PATH_COLUMNS, list_catalogue
 from lsml_dask.sources.files import FileListing
-from lsml_dask.sources.find import examine, has_image_suffix
+from lsml_dask.sources.find import as_listed, examine, has_image_suffix
+from lsml_dask.sources.globs import expand, is_glob
 from lsml_dask.sources.listing import Listing
-from lsml_dask.sources.opening import opened
-from lsml_dask.sources.pages import Listed, paged
+from lsml_dask.sources.opening import is_folder
+from lsml_dask.sources.pages import paged
 from lsml_dask.sources.tree import list_folder
 from lsml_dask.storage.generations import Generation
-from lsml_dask.storage.locations import is_url
+from lsml_dask.storage.locations import is_url, open_files
 
-_CATALOGUE_SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".xlsx", ".parquet", ".pq")
+_CATALOGUE_SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".xlsx", ".xlsm", *parquet.SUFFIXES)
+_SHARD_SUFFIXES = (*shards.SUFFIXES, ".tar", *tars.COMPRESSED)
 
 
 def check_exists(source: str) -> None:
@@ -27,39 +28,64 @@ def check_exists(source: str) -> None:
 
 
 def list_source(
-    workspace: Workspace, source: str, settings: Settings, store: str, previous: Generation | None = None
+    workspace: Workspace,
+    source: str,
+    settings: Settings,
+    store: str,
+    previous: Generation | None = None,
+    check: CheckSize = lambda *_: None,
 ) -> Listing:
     """`source` is absolute. `previous` is the generation whose survey may spare some of this one."""
-    name = source.lower()
+
+    def of_shards(root: str, names: list[str]) -> Listing:
+        if archives := _tar_shards(root, names):
+            return tars.list_tars(workspace, source, root, archives, settings.exclude or [], previous)
+        if not (arrays := [name for name in names if name.lower().endswith(shards.SUFFIXES)]):
+            raise InputError(f"No {', '.join(shards.SUFFIXES[:4])} or .tar file matches {source}.")
+        return list_arrays(workspace, source, root, arrays, settings, previous, check)
+
     check_exists(source)
     if is_glob(source):
-        return list_arrays(workspace, source, settings, previous)
-    if os.path.isdir(source) and not name.endswith(".zarr"):
-        return list_folder(workspace, source, settings.exclude or [], store)
-    if name.endswith(shards.SUFFIXES) and not _is_parquet_catalogue(source, settings):
-        return list_arrays(workspace, source, settings, previous)
-    if name.endswith(_CATALOGUE_SUFFIXES):
-        return list_catalogue(workspace, source, settings)
-    if is_url(source):
-        return list_folder(workspace, source, settings.exclude or [], store)
+        return of_shards(*expand(source))
+    (folder, _, file), name = source.rpartition("/"), source.lower()
+    is_table = name.endswith(_CATALOGUE_SUFFIXES)
+    if name.endswith(".zarr") or ((is_table or name.endswith(_SHARD_SUFFIXES)) and not is_folder(source)):
+        is_catalogue = is_table and (not name.endswith(parquet.SUFFIXES) or _names_pictures(source, settings))
+        return list_catalogue(workspace, source, settings) if is_catalogue else of_shards(folder, [file])
+    if is_url(source) or os.path.isdir(source):
+        if len(listing := list_folder(workspace, source, settings.exclude or [], store)):
+            return listing
+        if archives := [own for own in open_files(source).children("") if own.lower().endswith(".tar")]:
+            return of_shards(source, archives)
+        if not (parts := parquet.parts_of(source)):
+            return listing
+        is_catalogue = _names_pictures(source, settings)
+        return list_catalogue(workspace, source, settings) if is_catalogue else of_shards(source, parts)
     if has_image_suffix(name):
-        folder, file = os.path.split(source)
-        pages = list(paged(workspace.shelf(), [examine(source, Listed(escape(file), file))]))
-        return FileListing.of(workspace, source, folder, pages, None)
-    kinds = ", ".join(dict.fromkeys([*shards.SUFFIXES, *_CATALOGUE_SUFFIXES]))
+        entry = as_listed(file)
+        pages = list(paged(workspace.shelf(), [entry if entry.fault else examine(source, entry)]))
+        return FileListing.of(workspace, source, folder or "/", pages, None)
+    kinds = ", ".join(dict.fromkeys([*shards.SUFFIXES, ".tar", *_CATALOGUE_SUFFIXES]))
     raise InputError(f"{source} is not a source. Give a folder, a URL, a glob of shards, or one of: {kinds}.")
 
 
-def _is_parquet_catalogue(source: str, settings: Settings) -> bool:
-    if not source.lower().endswith((".parquet", ".pq")) or settings.vector_column:
-        return False
-    import pyarrow
-    import pyarrow.parquet
+def _tar_shards(root: str, names: list[str]) -> list[str]:
+    """None if there are arrays. img2dataset leaves a table beside each shard, which is no array."""
+    archives = {name.rpartition(".")[0]: name for name in names if name.lower().endswith(".tar")}
+    if any(name.lower().endswith(shards.SUFFIXES) and name.rpartition(".")[0] not in archives for name in names):
+        return []
+    if compressed := [name for name in names if name.lower().endswith(tars.COMPRESSED)]:
+        raise InputError(
+            f"{root}/{compressed[0]} is compressed, so no picture can be read alone. Decompress it to .tar."
+        )
+    return list(archives.values())
 
-    with opened(source) as file:
-        try:
-            schema = pyarrow.parquet.read_schema(file)
-        except pyarrow.ArrowInvalid as error:
-            raise InputError(f"{source} is not a readable Parquet file: {error}") from None
-    has_paths = settings.path_column or any(name.casefold() in PATH_COLUMNS for name in schema.names)
-    return bool(has_paths) or not shards.vector_columns(schema)
+
+def _names_pictures(source: str, settings: Settings) -> bool:
+    """Whether Parquet is a catalogue."""
+    if settings.vector_column:
+        return False
+    schema = parquet.Dataset.at(source).schema
+    vectors = parquet.vector_columns(schema)
+    has_paths = any(name.casefold() in PATH_COLUMNS and name not in vectors for name in schema.names)
+    return bool(settings.path_column) or has_paths or not vectors

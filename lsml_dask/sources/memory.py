@@ -13,7 +13,7 @@ from lsml_dask.compute.tables import Derived, Taken
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import InputError
 from lsml_dask.numbering import Numbering
-from lsml_dask.sources.arrays import ArrayListing, list_shards
+from lsml_dask.sources.arrays import ArrayListing, CheckSize, list_shards
 from lsml_dask.sources.listing import Batch, Listing, Loaded, as_hashes
 from lsml_dask.sources.shards import Contents
 from lsml_dask.storage import schema
@@ -42,10 +42,10 @@ class _Spilled:
         yield Contents(self.table.shape, self.table.__getitem__, None if ids is None else lambda at: ids[at].tolist())
 
 
-def list_given(workspace: Workspace, arrays: Arrays) -> ArrayListing:
+def list_given(workspace: Workspace, arrays: Arrays, check: CheckSize) -> ArrayListing:
     table = written(workspace, arrays.rows) if is_dask(arrays.rows) else workspace.share(arrays.rows)
     ids = arrays.ids and workspace.share(np.array([name.encode() for name in arrays.ids]))
-    return list_shards(workspace, "The array", "", {"": (_Spilled(table, ids or None), "")}, None)
+    return list_shards(workspace, "The array", "", {"": (_Spilled(table, ids or None), "")}, None, check)
 
 
 @dataclass(frozen=True)

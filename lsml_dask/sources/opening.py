@@ -1,12 +1,27 @@
 """Open a user's file, on a disk or in an object store, with errors that name it."""
 
 import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
 from lsml_dask.errors import InputError
-from lsml_dask.storage.locations import locate
+from lsml_dask.storage.locations import is_url, locate, open_files
+
+
+def is_folder(location: str) -> bool:
+    """In an object store: whether there is no such object, but there are some below it."""
+    if not is_url(location):
+        return os.path.isdir(location)
+    files, name = locate(location)
+    try:
+        files.stat(name)
+    except FileNotFoundError:
+        return next(open_files(location).walk(""), None) is not None
+    except PermissionError:  # which opening it will report
+        pass
+    return False
 
 
 @contextmanager

@@ -9,10 +9,13 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError, check_limit
 from lsml_dask.sources.opening import opened
+from lsml_dask.sources.parquet import as_rows, vector_columns
 from lsml_dask.storage.locations import is_url
 
 SUFFIXES = (".npy", ".npz", ".zarr", ".parquet", ".pq")
@@ -48,15 +51,12 @@ class Shard:
             raise InputError(f"Cannot read {self.location}: {error}") from None
 
     def _parquet(self, file: IO[bytes]) -> Contents:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
         table = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         names, lists = table.schema_arrow.names, vector_columns(table.schema_arrow)
         column = self.vector_column or (lists[0] if len(lists) == 1 else None)
         if column not in lists:
             raise InputError(
-                f"--vector-column must name a column of number lists. It has: {', '.join(lists) or 'none'}."
+                f"--vector-column must name a column of number lists or tensors. It has: {', '.join(lists) or 'none'}."
             )
         id_column = self.id_column or ("id" if "id" in names else None)
         if id_column and id_column not in names:
@@ -75,26 +75,13 @@ class Shard:
             return pa.concat_arrays(pieces)
 
         length = table.metadata.num_rows
-        width = len(read(column, slice(0, 1))[0].as_py() or []) if length else 0
+        like = as_rows(read(column, slice(0, 1))).shape[1:] if length else (0,)
+        shape = like[1:] if like[:-1] == (1,) else like  # a vector that was saved as a batch of one
 
         def rows(span: slice) -> Array:
-            vectors = read(column, span)
-            lengths = vectors.value_lengths().fill_null(0).to_numpy()
-            if len(wrong := np.flatnonzero(lengths != width)):
-                raise InputError(f"row {span.start + wrong[0]} has {lengths[wrong[0]]} values, and row 0 has {width}.")
-            return vectors.flatten().to_numpy(zero_copy_only=False).reshape(len(vectors), width)
+            return as_rows(read(column, span), span.start, like).reshape(-1, *shape)
 
-        return Contents((length, width), rows, (lambda span: read(id_column, span).to_pylist()) if id_column else None)
-
-
-def vector_columns(schema: Any) -> list[str]:
-    import pyarrow.types as kinds
-
-    def is_vector(kind: Any) -> bool:
-        is_list = kinds.is_list(kind) or kinds.is_large_list(kind) or kinds.is_fixed_size_list(kind)
-        return is_list and (kinds.is_floating(kind.value_type) or kinds.is_integer(kind.value_type))
-
-    return [field.name for field in schema if is_vector(field.type)]
+        return Contents((length, *shape), rows, (lambda span: read(id_column, span).to_pylist()) if id_column else None)
 
 
 def _npy(file: IO[bytes]) -> Contents:

@@ -6,21 +6,20 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import reduce
 from itertools import islice
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet
 
-from lsml_dask.errors import InputError, may_pass
+from lsml_dask.errors import InputError
 from lsml_dask.ids import cell_text, escape
-from lsml_dask.sources import delimited
+from lsml_dask.sources import delimited, parquet
 from lsml_dask.sources.delimited import ROW, Extent, Row, is_filled
-from lsml_dask.sources.headers import Column, Columns, IsId, Layout, find_header, layout_of
+from lsml_dask.sources.headers import SAMPLED_ROWS, Column, Columns, IsId, Layout, find_header, layout_of
 from lsml_dask.sources.opening import as_text, not_utf8, opened
 
-__all__ = ["Column", "Sheet", "is_filled", "open_sheet", "other_columns", "read_sheet", "separator_of"]
+__all__ = ["Column", "Sheet", "is_filled", "open_sheet"]
 
 log = logging.getLogger(__name__)
 
@@ -80,9 +79,9 @@ class Sheet:
 @contextmanager
 def open_sheet(location: str, columns: Columns, is_id: IsId | None = None) -> Iterator[Sheet]:
     """Only where `is_id` tells the items' ids may the header be missing, or use other names."""
-    readers = {"parquet": _parquet, "pq": _parquet, "xlsx": _workbook, "xlsm": _workbook}
-    reader = readers.get(location.lower().rpartition(".")[2], _text)
-    with _naming(location), opened(location) as file, reader(file, location, columns, is_id) as cells:
+    is_workbook = location.lower().endswith((".xlsx", ".xlsm"))
+    reader = _workbook if is_workbook else _parquet if parquet.is_parquet(location) else _text
+    with _naming(location), reader(location, columns, is_id) as cells:
         if not cells.head:
             yield Sheet(columns, Layout(Extent(1, 0), {}, None), lambda *_: iter([]))
             return
@@ -91,24 +90,6 @@ def open_sheet(location: str, columns: Columns, is_id: IsId | None = None) -> It
             taken = (f"{header.cell(layout.positions[key]).strip()!r} as {key}" for key in layout.guessed)
             log.warning("%s: its header has other names. Taking %s.", location, " and ".join(taken))
         yield Sheet(columns, layout, cells.tables, cells.separator)
-
-
-def read_sheet(location: str, columns: Columns, *, needs_header: bool = False) -> Iterator[pa.Table]:
-    """Tables with `ROW` and each of `columns` as text, of the rows that have any. A missing cell reads as empty."""
-    with open_sheet(location, columns, None if needs_header else lambda _: False) as sheet:
-        yield from sheet.tables()
-
-
-def other_columns(location: str, columns: Columns) -> list[str]:
-    """The cells of the header that are none of `columns`, and not empty. A file with no header is refused."""
-    with open_sheet(location, columns) as sheet:
-        return list(filter(None, sheet.others.values()))
-
-
-def separator_of(location: str, columns: Columns) -> str:
-    """Empty for a workbook or Parquet. A file with no header is refused."""
-    with open_sheet(location, columns) as sheet:
-        return sheet.separator
 
 
 @contextmanager
@@ -126,9 +107,14 @@ def _head(rows: Iterable[Row]) -> list[Row]:
     return list(islice((row for row in rows if row.filled), _HEAD_ROWS))
 
 
+def _holds_ids(head: list[Row], is_id: IsId | None) -> bool:
+    rows = [row for row in head if len(row.filled) > 1][:SAMPLED_ROWS]
+    return bool(is_id and any(is_id(row.cells[row.filled[0]]) for row in rows))
+
+
 @contextmanager
-def _text(file: BinaryIO, location: str, columns: Columns, is_id: IsId | None) -> Iterator[_Cells]:
-    with as_text(file, location) as text:
+def _text(location: str, columns: Columns, is_id: IsId | None) -> Iterator[_Cells]:
+    with opened(location) as file, as_text(file, location) as text:
         if "\0" in (start := text.read(_HEAD_CHARACTERS)):  # UTF-16 with no byte-order mark passes for UTF-8
             raise not_utf8(location)
         heads = {separator: _head(delimited.split(start, separator)) for separator in _SEPARATORS}
@@ -140,8 +126,7 @@ def _text(file: BinaryIO, location: str, columns: Columns, is_id: IsId | None) -
             if header := has_header[separator]:
                 return 1, len(header.filled), -sum(row.filled[-1] >= len(header.cells) for row in head)
             rows = [row for row in head if len(row.filled) > 1]
-            look = is_id if not any(has_header.values()) else None
-            return 0, sum(look(row.cells[row.filled[0]]) for row in rows) if look else 0, len(rows)
+            return 0, not any(has_header.values()) and _holds_ids(head, is_id), len(rows)
 
         separator = max(heads, key=fit)
         yield _Cells(
@@ -150,7 +135,7 @@ def _text(file: BinaryIO, location: str, columns: Columns, is_id: IsId | None) -
 
 
 @contextmanager
-def _workbook(file: BinaryIO, location: str, columns: Columns, is_id: IsId | None) -> Iterator[_Cells]:
+def _workbook(location: str, columns: Columns, is_id: IsId | None) -> Iterator[_Cells]:
     from lsml_dask.sources.workbooks import worksheets
 
     def tables(extent: Extent, wanted: list[int]) -> Iterator[pa.Table]:
@@ -158,46 +143,38 @@ def _workbook(file: BinaryIO, location: str, columns: Columns, is_id: IsId | Non
         while batch := list(islice(remaining, _BATCH_ROWS)):
             yield delimited.table_of(batch, wanted)
 
-    def holds_ids(head: list[Row]) -> bool:
-        return bool(is_id and any(is_id(row.cells[row.filled[0]]) for row in head if len(row.filled) > 1))
-
-    with worksheets(file) as sheets:
+    with opened(location) as file, worksheets(file) as sheets:
         heads = {sheet: _head(sheet.rows()) for sheet in sheets}
         suitable = [sheet for sheet in sheets if find_header(heads[sheet], columns)]
-        suitable = suitable or [sheet for sheet in sheets if holds_ids(heads[sheet])]
+        suitable = suitable or [sheet for sheet in sheets if _holds_ids(heads[sheet], is_id)]
         chosen, *rivals = suitable or [max(sheets, key=lambda sheet: bool(heads[sheet]))]
         if rivals:
             titles = chosen.sheet.title, rivals[0].sheet.title
             log.warning("%s: only the sheet %r is read. To use %r too, save it as a file.", location, *titles)
         head = heads[chosen]
-        width = max((len(row.cells) for row in head), default=0)  # a row ends at its last cell, the header too
+        width = max((row.filled[-1] + 1 for row in head), default=0)  # a row ends at its last cell, the header too
         yield _Cells([Row(row.number, [row.cell(at) for at in range(width)]) for row in head], tables)
 
 
 @contextmanager
-def _parquet(file: BinaryIO, location: str, columns: Columns, is_id: IsId | None) -> Iterator[_Cells]:
+def _parquet(location: str, columns: Columns, is_id: IsId | None) -> Iterator[_Cells]:
     def tables(extent: Extent, wanted: list[int], size: int = _BATCH_ROWS) -> Iterator[pa.Table]:
         first = 1
-        for batch in parquet.iter_batches(size, columns=[names[at] for at in wanted]):
+        for batch in dataset.batches(size, [names[at] for at in wanted]):
             cells = {str(at): _as_text(batch[names[at]]) for at in wanted}
             yield pa.table({ROW: np.arange(first, first + len(batch)), **cells})
             first += len(batch)
 
-    try:
-        parquet = pa.parquet.ParquetFile(file)
-        head = [Row(0, names := parquet.schema_arrow.names)]
-        if is_id and not find_header(head, columns) and len(set(names)) == len(names):
-            with suppress(StopIteration):
-                first = next(tables(Extent(1, len(names)), list(range(len(names))), _HEAD_ROWS))
-                head += _head(Row(number, cells) for number, *cells in map(dict.values, first.to_pylist()))
-        yield _Cells(head, tables, has_header=True)
-    except (pa.ArrowInvalid, OSError) as error:
-        if may_pass(error):
-            raise
-        raise InputError(f"is not a readable Parquet file: {error}") from None
+    dataset = parquet.Dataset.at(location)
+    head = [Row(0, names := dataset.schema.names)]
+    if is_id and not find_header(head, columns) and len(set(names)) == len(names):
+        with suppress(StopIteration):
+            first = next(tables(Extent(1, len(names)), list(range(len(names))), _HEAD_ROWS))
+            head += _head(Row(number, cells) for number, *cells in map(dict.values, first.to_pylist()))
+    yield _Cells(head, tables, has_header=True)
 
 
-def _as_text(cells: pa.Array) -> pa.Array:
+def _as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
     if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type) or pa.types.is_integer(cells.type):
         return cells.cast(pa.string()).fill_null("")
     return pa.array([escape(cell_text(value)) for value in cells.to_pylist()], pa.string())

@@ -14,7 +14,7 @@ from lsml_dask.arrays import spans
 from lsml_dask.compute.workspace import Shelf, Workspace
 from lsml_dask.ids import escape
 from lsml_dask.sources.exclusions import Exclusions
-from lsml_dask.sources.files import FileListing, resolve
+from lsml_dask.sources.files import FileListing
 from lsml_dask.sources.find import Branch, examine, is_hidden, scan_bucket, scan_folder
 from lsml_dask.sources.pages import Listed, Page, paged
 from lsml_dask.storage.locations import is_url
@@ -35,13 +35,14 @@ def list_folder(workspace: Workspace, source: str, globs: Sequence[str], store: 
             followed = {b: b._replace(is_link=False) for b in _followed(branches, root, entered, exclude)}
             found = [followed[i] if isinstance(i, Branch) else i for i in found if isinstance(i, Page) or i in followed]
         found = _round(workspace, found, scan, exclude, frozenset(entered), shelf)
-    exclude.warn_of_unused()
     pages = [item for item in found if isinstance(item, Page)]
+    if pages:
+        exclude.warn_of_unused()
     return FileListing.of(workspace, source, source, pages, None if is_url(source) else partial(_examined, source))
 
 
 def _examined(root: str, entry: Listed) -> Listed:
-    return entry if entry.fault else examine(resolve(root, entry.id), entry)
+    return entry if entry.fault else examine(os.path.join(root, entry.path), entry)
 
 
 def _followed(links: list[Branch], root: str, entered: dict[str, str], exclude: Exclusions) -> Iterator[Branch]:

@@ -21,7 +21,7 @@ from lsml_dask.metadata.importing import naming_keys
 from lsml_dask.search.query import texts
 from lsml_dask.sources.extras import spelt
 from lsml_dask.sources.memory import IN_MEMORY, Arrays
-from lsml_dask.sources.shards import vector_columns
+from lsml_dask.sources.parquet import vector_columns
 from lsml_dask.storage.commits import TABLES
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.store import Store

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lsml_dask.arrays import Table
+from lsml_dask.errors import InputError
 from lsml_dask.features.describe import describe
 from lsml_dask.features.extractor import Extractor
 from lsml_dask.features.registry import interchangeable
@@ -16,6 +17,7 @@ from lsml_dask.numbering import Numbering
 from lsml_dask.search.gathered import Segments, stored_members, whole_segments
 from lsml_dask.settings import DEFAULT_DECODE_TIMEOUT
 from lsml_dask.sources.images.formats import NO_DECODER
+from lsml_dask.sources.images.isolated import NOT_FETCHED
 from lsml_dask.sources.listing import Batch
 from lsml_dask.stages.adoption import adopt
 from lsml_dask.stages.compaction import compacted, pruned
@@ -98,6 +100,7 @@ def ingest(run: Run, survey: Survey) -> Inventory:
 
     kept, skips = plan.members.present(), sorted(plan.skips)
     known, old_rows = comparison.known.take(kept), comparison.old_rows.take(kept)
+    _check_fetched(run, survey, skips)
     check_survivors(run, known, skips)
     counts = Counts(
         items=len(kept),
@@ -116,6 +119,17 @@ def ingest(run: Run, survey: Survey) -> Inventory:
         log.warning("%d skipped, such as %r: %s. `lsml skipped` lists all.", len(skips), skips[0].id, skips[0].reason)
     feedback = survey.feedback.renumbered(listed.__getitem__)
     return Inventory(listed, *pruned(segments, members), skips, feedback, old_rows, counts)
+
+
+def _check_fetched(run: Run, survey: Survey, skips: list[Skip]) -> None:
+    """A server that is away, or refuses us, must not leave an index of the few pictures that came."""
+    listed, accepted = len(survey.listing), {skip.id for skip in survey.comparison.skipped.values()}
+    failed = [skip for skip in skips if skip.reason.startswith(NOT_FETCHED) and skip.id not in accepted]
+    if 2 * len(failed) > listed and not run.request.allow_removal:
+        raise InputError(
+            f"{len(failed):,} of the {listed:,} pictures of {run.source} were not fetched, such as {failed[0].id!r}: "
+            f"{failed[0].reason}. Run again when the server allows it, or add --allow-removal to index the rest."
+        )
 
 
 def _describe(run: Run, plan: _Plan, survey: Survey, size: int) -> int:

@@ -37,7 +37,7 @@ def resolve_settings(request: Request, remembered: Settings) -> Resolved:
 def inherited(manifest: GenerationManifest) -> Settings:
     """The settings of a generation that say which items there are and how they are described."""
     settings = Settings(**manifest.settings)
-    columns = {"id_column", "path_column", "vector_column", "keep_column"}
+    columns = {"id_column", "path_column", "vector_column", "host_connections", "keep_column"}
     kept = settings.model_dump(include={"features", "exclude", "metadata", *columns})
     return Settings(**kept, set=[text for text in settings.set or [] if text.partition(".")[0] in EXTRACTORS] or None)
 

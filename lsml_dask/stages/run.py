@@ -1,6 +1,5 @@
 """The context of one run: its store, its settings, and where its tasks go."""
 
-import glob
 import logging
 import os
 import time
@@ -9,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from lsml_dask.compute.cluster import LocalWorkers, open_executor
@@ -18,7 +16,7 @@ from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import DamagedStore, InputError, LsmlError
 from lsml_dask.methods.chains import Learner
 from lsml_dask.settings import DEFAULT_DIM, Request, Settings
-from lsml_dask.sources.arrays import is_glob
+from lsml_dask.sources.globs import is_glob, root_of
 from lsml_dask.sources.kinds import check_exists
 from lsml_dask.sources.memory import IN_MEMORY, Arrays
 from lsml_dask.stages.given import Tables, kept_in
@@ -126,8 +124,7 @@ def open_run(
         for name, kept in stack.enter_context(kept_in(store, tables or {}, previous)).items():
             request = request.model_copy(update={name: [*kept, *(getattr(request, name) or [])]})
         resolved = resolve_settings(request, _remembered(store, head, previous))
-        folder = "/".join(takewhile(lambda name: not glob.has_magic(name), source.split("/")))
-        needed = {} if source == IN_MEMORY else {f"the source {source}": folder if is_glob(source) else source}
+        needed = {} if source == IN_MEMORY else {f"the source {source}": root_of(source) if is_glob(source) else source}
         needed[f"the store {store.url}"] = f"{store.url}/{scratch.path}/{HEARTBEAT}"
         executor = open_executor(stack, request, client, needed, f"{__package__}.job")
         workspace = Workspace(executor, scratch, resolved.graph, resolved.settings.seed or 0, unused=deque())

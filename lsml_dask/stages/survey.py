@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Survey:
 def survey(run: Run) -> Survey:
     run.spare_workers(True)
     listing = _listed(run)
-    check_limit(len(listing), MAX_ITEMS, "items", "Split the archive.")
+    _check_size(run, len(listing), ())
     comparison = compare(run, listing)
     check_survivors(run, comparison.known.take(comparison.wanted.numbers()), listing.skips)
     extractor = _extractor(run, listing.item_shape)
@@ -56,14 +57,23 @@ def survey(run: Run) -> Survey:
 
 
 def _listed(run: Run) -> Listing:
+    check = partial(_check_size, run)
     if run.arrays:
-        return list_given(run.workspace, run.arrays)
+        return list_given(run.workspace, run.arrays, check)
     if run.source != IN_MEMORY:
-        return list_source(run.workspace, run.source, run.settings, run.store.url, run.trusted)
+        return list_source(
+            run.workspace, run.source, run.settings, run.store.url, run.trusted, partial(_check_size, run)
+        )
     others = (run.store.at(view.path_of(view.generation)) for view in run.head.all_views.values())
     if (holder := run.previous or next(others, None)) is None or holder.manifest.source != IN_MEMORY:
         raise InputError("A store can be its own source only if it was built from an array in memory. Name the source.")
     return list_kept(run.workspace, holder)
+
+
+def _check_size(run: Run, length: int, item_shape: tuple[int, ...]) -> None:
+    check_limit(length, MAX_ITEMS, "items", "Split the archive.")
+    if len(item_shape) == 1:
+        _check_limits(run, 1, None, item_shape, Feedback.of())  # the width alone: the rest binds only a refit
 
 
 def _changes(run: Run, listing: Listing, comparison: Comparison) -> int:

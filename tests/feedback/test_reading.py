@@ -82,8 +82,8 @@ def test_other_encodings_are_refused(read_text, encoding):
 
 
 def test_ids_match_in_other_spellings(read_text):
-    spellings = ["./a/1.jpg", "a\\2.jpg", "/photos/b/1.jpg", "cafe\u0301.jpg", "'=x.jpg"]
-    assert read_text("labels", lines((name, "x") for name in spellings))[0] == [0, 1, 2, 3, 4]
+    spellings = ["./a/1.jpg", "a\\2.jpg", "/photos/b/1.jpg", "cafe\u0301.jpg", "'=x.jpg", "12.0"]
+    assert read_text("labels", lines((name, "x") for name in spellings))[0] == [0, 1, 2, 3, 4, 5]
 
 
 @pytest.mark.parametrize(

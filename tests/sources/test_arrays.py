@@ -9,6 +9,10 @@ import pytest
 import zarr
 
 from lsml_dask import LsmlError, open_index
+from lsml_dask.compute.workspace import Workspace
+from lsml_dask.numbering import Numbering
+from lsml_dask.settings import Settings
+from lsml_dask.sources.kinds import list_source
 from lsml_dask.sources.shards import Shard
 from lsml_dask.storage import schema
 from lsml_dask.storage.locations import open_files
@@ -128,3 +132,48 @@ def test_a_damaged_chunk_of_a_zarr_source_is_one_message(tmp_path, store, lsml):
     zarr.create_array(tmp_path / "v.zarr", data=np.eye(30), chunks=(10, 30))
     (tmp_path / "v.zarr/c/1/0").write_bytes(b"rot")
     assert "v.zarr" in lsml("index", tmp_path / "v.zarr", "--store", store).refusal
+
+
+@pytest.mark.parametrize(("shape", "words"), [((2**31, 2), "2,147,483,648 items"), ((10**6, 4097), "4,097 dimensions")])
+def test_a_size_past_a_limit_is_refused_from_the_header(tmp_path, store, lsml, shape, words):
+    with open(tmp_path / "x.npy", "wb") as file:  # with no rows to read
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+    assert words in lsml("index", tmp_path / "x.npy", "--store", store).refusal
+
+
+@pytest.mark.parametrize("name", ["set.parquet", "set"])
+def test_a_dataset_folder_is_read_with_its_partitions(place, tmp_path, name):
+    table = pa.table({"id": np.arange(50), "v": list(POINTS.astype("f4")), "year": 1900 + np.arange(50) // 20})
+    pq.write_to_dataset(table, tmp_path / "written", partition_cols=["year"])
+    for path in (tmp_path / "written").rglob("*.parquet"):
+        open_files(place).write(f"{name}/{path.relative_to(tmp_path / 'written')}", path.read_bytes())
+    for litter in ("_SUCCESS", "_temporary/0.parquet"):
+        open_files(place).write(f"{name}/{litter}", b"")
+    index(f"{place}/{name}", store := f"{place}/store", dim=0, keep_column="year")
+    np.testing.assert_array_equal(matrix(store, schema.FEATURES), POINTS)
+    assert {result.id for result in open_index(store).query(id="0", where="year>1901")} == set(map(str, range(40, 50)))
+
+
+STACK = np.array([picture(number, (9, 6)) for number in range(20)])
+TENSORS = {
+    "vectors": (POINTS, pa.FixedShapeTensorArray.from_numpy_ndarray(POINTS)),
+    "batches of one": (POINTS, pa.FixedShapeTensorArray.from_numpy_ndarray(POINTS[:, None].copy())),
+    "images": (STACK, pa.FixedShapeTensorArray.from_numpy_ndarray(STACK)),
+    "permuted": (
+        STACK,
+        pa.ExtensionArray.from_storage(
+            pa.fixed_shape_tensor(pa.uint8(), (3, 6, 9), permutation=(1, 2, 0)),
+            pa.FixedSizeListArray.from_arrays(STACK.transpose(0, 3, 1, 2).ravel(), 162),
+        ),
+    ),
+    "lists of lists": (STACK[..., 0], pa.array(STACK[..., 0].tolist(), pa.list_(pa.list_(pa.uint8())))),
+}
+
+
+@pytest.mark.parametrize("kind", TENSORS)
+def test_a_tensor_column_gives_its_array(tmp_path, kind):
+    expected, column = TENSORS[kind]
+    pq.write_table(pa.table({"image": column}), tmp_path / "x.parquet", row_group_size=7)
+    listing = list_source(Workspace(), str(tmp_path / "x.parquet"), Settings(), os.devnull)
+    ((_, batch),) = listing.batches(Numbering.counting(12, 3), 100)
+    np.testing.assert_array_equal(batch.load(0, 0).contents, expected[3:15])

@@ -3,7 +3,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from lsml_dask import open_index
 from lsml_dask.storage.locations import open_files
+from lsml_dask.storage.store import Store
 from tests.support import add_photos, index, matrix, name_of, stored
 
 
@@ -61,3 +63,11 @@ def test_a_row_with_no_image_is_listed_by_its_number(photos, store, lsml, suffix
     pq.write_table(pa.table({"title": list("abcd"), "image": paths}), photos / "list.parquet")
     index(photos / f"list.{suffix}", store)
     assert [entry["id"] for entry in lsml("skipped", store, "--json").json] == ["row 4"]
+
+
+def test_a_catalogue_and_its_labels_may_be_a_dataset_folder(photos, store):
+    table = pa.table({"path": [name_of(n) for n in range(30)], "label": [name_of(n)[0] for n in range(30)]})
+    pq.write_to_dataset(table, photos / "listed", partition_cols=["label"])
+    index(photos / "listed", store, labels=photos / "listed", keep_column="label", exclude=f"{photos}/c", method="none")
+    assert Store.open(store).generation().manifest.taught.labels == 20
+    assert {result.id[0] for result in open_index(store).query(id=name_of(0), where="label=b")} == {"b"}

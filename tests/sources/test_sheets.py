@@ -16,15 +16,15 @@ from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
 from lsml_dask import InputError
-from lsml_dask.sources.sheets import Column, read_sheet
+from lsml_dask.sources.sheets import Column, open_sheet
 
 COLUMNS = {"id": Column(["id"]), "label": Column(["label"])}
 ROWS = st.lists(st.tuples(*[st.text("ab0 ,;|\t\"'\né", max_size=5)] * 2), min_size=1, max_size=8)
 
 
 def read(path):
-    tables = read_sheet(str(path), COLUMNS, needs_header=True)
-    return [(row["id"], row["label"]) for table in tables for row in table.to_pylist()]
+    with open_sheet(str(path), COLUMNS) as sheet:
+        return [(row["id"], row["label"]) for table in sheet.tables() for row in table.to_pylist()]
 
 
 def workbook(path, rows, change=lambda sheet: None):
@@ -80,6 +80,11 @@ def test_a_table_reads_back_as_written_or_is_refused(cells, data):
         return text if is_exact else re.sub(r'[\s,;|"]', "", text)
 
     assert [(name, kept(label)) for name, label in found] == [(name, kept(label)) for name, label, _ in rows]
+
+
+def test_rows_that_were_sorted_above_the_header_are_read(tmp_path):
+    (tmp_path / "t.csv").write_text("Exported,2024\na.jpg,jug\nid,label\nx.jpg,bowl\n")
+    assert read(tmp_path / "t.csv") == [("a.jpg", "jug"), ("x.jpg", "bowl")]
 
 
 def test_a_workbook_that_understates_its_size_is_read_whole(tmp_path):

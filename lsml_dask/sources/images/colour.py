@@ -104,7 +104,7 @@ def _conversion(profile: bytes, mode: str) -> "Array | ImageCmsTransform | None"
     if mode == "CMYK":
         return transform
     greys = np.arange(256, dtype=np.uint8).repeat(3).reshape(1, -1, 3)
-    probe = greys if mode == "L" else np.hstack([greys, np.random.default_rng(0).integers(256, size=(1, 2048, 3))])
+    probe = greys if mode == "L" else np.hstack([greys, 23 * np.indices((12, 12, 12)).T.reshape(1, -1, 3)])
     expected = np.asarray(transform.apply(_image(probe.astype(np.uint8), mode)), int)
     if np.abs(expected - probe).max() <= 1:
         return None
@@ -113,7 +113,7 @@ def _conversion(profile: bytes, mode: str) -> "Array | ImageCmsTransform | None"
     if (light := _linear_shares(profile)) is not None:
         shares = _packed(light)
         sums = sum(shares[channel, probe[..., channel], None] for channel in range(3))
-        if np.quantile(np.abs(_levels()[sums >> _FIELDS & np.uint64(2**21 - 1)] - expected), 0.99) <= _TOLERANCE:
+        if np.mean(np.abs(_levels()[sums >> _FIELDS & np.uint64(2**21 - 1)] - expected) > _TOLERANCE) < 0.01:
             return shares
     return transform
 

@@ -16,11 +16,13 @@ from lsml_dask.sources.images.colour import Profiled, implied_profile, in_srgb, 
 from lsml_dask.sources.images.flatten import flatten
 from lsml_dask.sources.images.formats import FORMATS, MAX_PIXELS, Undecodable, check_size
 from lsml_dask.sources.images.repairs import repaired
+from lsml_dask.sources.members import Member
+
+Content = str | bytes | Member  # a path, what a file holds, or a member of a shard on a disk
 
 MAX_ASPECT = 16  # a longer strip is squeezed, so that its short side alone bounds the work
 
 _HEAD_BYTES = 4096
-_MAX_REPAIRED_BYTES = 1 << 30
 _TIFF_STARTS = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -39,7 +41,7 @@ BmpImagePlugin.BIT2MODE.setdefault(2, ("P", "P;2"))
 warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata; what matters to the pixels is raised
 
 
-def decode(source: str | bytes, short_side: int) -> Array:
+def decode(source: Content, short_side: int) -> Array:
     """The first frame of a file, as uint8 (height, width, 3) with a short side of at most `short_side`."""
     return in_srgb(read(source, short_side))
 
@@ -49,8 +51,9 @@ def shrink(image: Image.Image, short_side: int, *, draft: bool = False) -> Array
     return in_srgb(_shrunk(image, short_side, b"", draft=draft))
 
 
-def read(source: str | bytes, short_side: int) -> Array | Profiled:
+def read(source: Content, short_side: int) -> Array | Profiled:
     """All of `decode` that a hostile file could crash or hang."""
+    source = source.read() if isinstance(source, Member) else source
     with open(source, "rb") if isinstance(source, str) else io.BytesIO(source) as file:
         try:
             return _read_or_repair(file, short_side)
@@ -70,10 +73,7 @@ def _read_or_repair(file: BinaryIO, short_side: int) -> Array | Profiled:
     try:
         return _read(file, short_side)
     except (OSError, ValueError, SyntaxError) as error:
-        if getattr(error, "errno", None) or file.seek(0, io.SEEK_END) > _MAX_REPAIRED_BYTES:
-            raise
-        file.seek(0)
-        if (data := repaired(file.read())) is None:
+        if getattr(error, "errno", None) or (data := repaired(file)) is None:
             raise
     return _read(io.BytesIO(data), short_side)
 

@@ -20,7 +20,10 @@ from typing import Any
 from lsml_dask.arrays import Array
 from lsml_dask.errors import LsmlError
 from lsml_dask.sources.images.colour import Profiled, in_srgb
-from lsml_dask.sources.images.decode import Undecodable, read
+from lsml_dask.sources.images.decode import Content, Undecodable, read
+from lsml_dask.sources.members import Member
+
+NOT_FETCHED = "cannot be fetched"  # how a reason starts if a server is at fault
 
 _START_SECONDS = 120
 _SOCKET_BYTES = 4 << 20  # lets the child run many images ahead
@@ -85,7 +88,7 @@ def _stop(process: subprocess.Popen[bytes], channel: _Channel) -> None:
 _idle = threading.local()
 
 
-def decode_all(sources: Sequence[str | bytes], short_side: int, timeout: float) -> Iterator[Array | Failure]:
+def decode_all(sources: Sequence[Content], short_side: int, timeout: float) -> Iterator[Array | Failure]:
     """The pixels of each file, or why there are none."""
     done, suspect, hold, stalls = 0, -1, _HOLD_SECONDS, 0
     while done < len(sources):
@@ -105,7 +108,7 @@ def decode_all(sources: Sequence[str | bytes], short_side: int, timeout: float) 
             elif isinstance(error, TimeoutError) and not is_read:
                 if (stalls := stalls + 1) == _MAX_STALLS:
                     raise LsmlError(
-                        f"{stalls} files in a row, up to {sources[done]!r}, were not read in {timeout:g} s each. "
+                        f"{stalls} files in a row, up to {str(sources[done])!r}, were not read in {timeout:g} s each. "
                         "If their mount is only slow, raise --decode-timeout."
                     ) from None
                 done += 1
@@ -120,15 +123,18 @@ def decode_all(sources: Sequence[str | bytes], short_side: int, timeout: float) 
                 suspect = done
 
 
-def _read_through(source: str | bytes) -> None:
+def _read_through(source: Content) -> None:
     """Bring a file into the system's cache."""
-    if isinstance(source, str):
+    if isinstance(source, Member):
+        with suppress(OSError):
+            source.read()
+    elif isinstance(source, str):
         with suppress(OSError), open(source, "rb") as file:
             while file.read(1 << 20) and file.tell() < _READ_THROUGH_BYTES:
                 pass
 
 
-def _attempt(source: str | bytes, short_side: int) -> Array | Profiled | Failure:
+def _attempt(source: Content, short_side: int) -> Array | Profiled | Failure:
     try:
         return read(source, short_side)
     except Undecodable as error:

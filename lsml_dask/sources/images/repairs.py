@@ -1,19 +1,26 @@
 """Files that decoders refuse although every pixel is there."""
 
+import io
 import re
 import struct
 import zlib
+from typing import BinaryIO
 
 from lsml_dask.sources.images import jpeg
 
+_MAX_BYTES = 1 << 30
 _PNG = b"\x89PNG\r\n\x1a\n"
 _PNG_SHOWN = b"tRNS", b"iCCP", b"eXIf"  # the optional chunks that bear on the picture
 
 
-def repaired(data: bytes) -> bytes | None:
-    if data.startswith(jpeg.START):
-        return jpeg.ended(data)
-    return _bare_png(data) if data.startswith(_PNG) else _joined_avif(data) if data[4:12] == b"ftypavif" else None
+def repaired(file: BinaryIO) -> bytes | None:
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    head = file.read(12)
+    for start, repair in ((jpeg.START, jpeg.ended), (_PNG, _bare_png), (head[:4] + b"ftypavif", _joined_avif)):
+        if head.startswith(start) and size <= _MAX_BYTES:
+            return repair(head + file.read())
+    return None
 
 
 def _bare_png(data: bytes) -> bytes:

@@ -31,7 +31,8 @@ def read(file: BinaryIO, short_side: int) -> Image.Image | None:
         if not len(tiff.pages):
             raise Undecodable("a TIFF with no picture: it may be cut short")
         page: Any = tiff.pages[0]
-        if page.is_dng or any(own.photometric in _SENSOR_DATA for own in [page, *(page.pages or [])]):
+        has_sensor_data = any(own.photometric in _SENSOR_DATA for own in [page, *(page.pages or [])])
+        if page.is_dng or has_sensor_data or not page.imagewidth:
             return None
         check_size(page.imagewidth, page.imagelength)
         image = _picture(page, short_side)

@@ -1,0 +1,49 @@
+"""A glob as a source: `shards/*.npy`, or WebDataset's `shard-{000..099}.tar`."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from lsml_dask.storage.locations import is_url, open_files
+
+_BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}/]*,[^{}/]*))\}")
+
+
+def is_glob(source: str) -> bool:
+    is_braced = bool(_BRACES.search(source) and os.path.splitext(source)[1])
+    return (glob.has_magic(source) or is_braced) and not os.path.exists(source)
+
+
+def root_of(pattern: str) -> str:
+    """The folder above the first wildcard."""
+    names = pattern.split("/")
+    is_wild = (
+        (glob.has_magic(name) or _BRACES.search(name)) and not os.path.isdir("/".join(names[: at + 1]))
+        for at, name in enumerate(names)
+    )
+    return "/".join(names[: next(at for at, wild in enumerate(is_wild) if wild)]) or "/"
+
+
+def expand(pattern: str) -> tuple[str, list[str]]:
+    """`root_of`, and the sorted matches relative to it."""
+    root = root_of(pattern)
+    patterns = set(_unbraced(pattern.removeprefix(root).lstrip("/")))
+    if not is_url(root):
+        return root, sorted({match for own in patterns for match in glob.glob(own, root_dir=root, recursive=True)})
+    wild, keys = list(filter(glob.has_magic, patterns)), (entry.key for entry in open_files(root).walk(""))
+    return root, sorted(key for key in keys if key in patterns or any(_matches(key, own) for own in wild))
+
+
+def _matches(key: str, pattern: str) -> bool:
+    return fnmatchcase(key, pattern.replace("**/", "*")) and ("**" in pattern or key.count("/") == pattern.count("/"))
+
+
+def _unbraced(pattern: str) -> Iterator[str]:
+    if not (found := _BRACES.search(pattern)):
+        yield pattern
+        return
+    first, last, listed = found.groups()
+    for choice in listed.split(",") if listed else (f"{n:0{len(first)}}" for n in range(int(first), int(last) + 1)):
+        yield from _unbraced(pattern[: found.start()] + choice + pattern[found.end() :])
