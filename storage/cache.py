@@ -5,9 +5,13 @@ import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable
+from functools import lru_cache, partial
 from itertools import count
+from typing import TypeVar
 
 from lsml_dask.arrays import Array
+
+T = TypeVar("T")
 
 BUDGET_BYTES = int(os.environ.get("LSML_CACHE_MIB", 1024)) << 20
 
@@ -47,3 +51,9 @@ class ChunkCache:
                 if cache := owner():
                     del cache._chunks[oldest]
         return chunk
+
+
+def remembering(method: Callable[..., T], size: int | None = None) -> Callable[..., T]:
+    """A bound method with a cache. It makes no cycle, so its object and that one's chunks are freed at once."""
+    function, owner = method.__func__, weakref.proxy(method.__self__)  # type: ignore[attr-defined]
+    return lru_cache(size)(partial(function, owner))

@@ -75,6 +75,8 @@ def query(
             yield like[0], searcher.by_examples(query)
 
     for name, results in answers():
+        if not results and (where or same or different):
+            say(f"warning: No item passes the filters for {name}.")
         entries = [result._asdict() for result in results]
         if columns:
             values = searcher.metadata.as_json(searcher.rows([result.id for result in results]), columns)

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from lsml_dask.errors import InputError
 from lsml_dask.metadata.readings import READINGS, SHORT_YEAR, Value, values_of
 
-_NO_VALUE = frozenset({"", "-", "–", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"})  # unless it is text
+# Among numbers or dates; in a column of text they are text.
+_NO_VALUE = {"", "-", "–", "na", "n/a", "nan", "nat", "null", "none", "\\n", "#n/a", "#div/0!", "#value!", "#ref!"}
 _SAMPLE = 100
 _WIDEST_FIRST = pa.float64(), pa.int64(), pa.timestamp("us"), pa.date32(), pa.bool_()
 

@@ -17,6 +17,7 @@ _MAX_DIGITS = 18  # a longer whole number is a code, and fits no integer type
 _AMOUNT = re.compile(r"(?P<sign>[-−(]?)(?P<unit>[$€£¥₹]?)\s?(?P<later>[-−]?)(?P<body>.*?)\s?(?P<after>[$€£¥₹%]?)(\)?)")
 _TIME = r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[AP]M)?)?"
 _ZONE = r" ?(?P<zone>Z|[+-]\d\d:?\d\d)?"
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _MONTHS = {name.casefold(): n for names in (calendar.month_name, calendar.month_abbr) for n, name in enumerate(names)}
 _EITHER_WAY = (
     r"(?P<year>\d{4})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)",
@@ -25,6 +26,10 @@ _EITHER_WAY = (
     r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
 )
 SHORT_YEAR = re.compile(r"(\d\d?/\d\d?/|\d\d?-[a-z]{3}-|\d\d\.\d\d\.)\d\d" + _TIME, re.I)
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.translate(_FULL_WIDTH).split())
 
 
 def truth(text: str) -> bool | None:
@@ -39,7 +44,7 @@ def _digits(point: str, thousands: str) -> re.Pattern[str]:
 
 def _number(digits: re.Pattern[str], text: str) -> int | float | None:
     """A currency sign is dropped, a percentage is a share of 1, and brackets are an accountant's minus."""
-    amount = _AMOUNT.fullmatch(" ".join(text.split()))
+    amount = _AMOUNT.fullmatch(_plain(text))
     if not amount or (amount["sign"] == "(") != (amount[6] == ")") or not (parts := digits.fullmatch(amount["body"])):
         return None
     whole, minus = re.sub(r"\D", "", parts["whole"] or ""), "-" * bool(amount["sign"] or amount["later"])
@@ -57,7 +62,7 @@ def _dates(*forms: str) -> list[re.Pattern[str]]:
 
 def _moment(forms: list[re.Pattern[str]], text: str) -> datetime | None:
     """A time that names its zone becomes UTC."""
-    if parts := next(filter(None, (form.fullmatch(" ".join(text.split())) for form in forms)), None):
+    if parts := next(filter(None, (form.fullmatch(_plain(text)) for form in forms)), None):
         hour, second = int(parts["hour"] or 0), float(parts["second"] or 0)
         hour = hour % 12 + 12 * (parts["half"].upper() == "PM") if parts["half"] else hour
         with suppress(ValueError, OverflowError):

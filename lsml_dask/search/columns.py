@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from lsml_dask.metadata.conditions import Condition, column_named, holding, list
 from lsml_dask.search.copies import copy_groups
 from lsml_dask.search.gathered import Segments, stored_members
 from lsml_dask.storage import schema
-from lsml_dask.storage.cache import ChunkCache
+from lsml_dask.storage.cache import ChunkCache, remembering
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.tables import KeptTable
 
@@ -69,8 +69,8 @@ class Metadata:
     def __init__(self, generation: Generation) -> None:
         self._generation, self._keys = generation, generation.cached(schema.KEYS)
         self._ids = generation.cached(schema.IDS)
-        self._coded, self._columns, self._joined = lru_cache(8)(self._code), cache(self._holding), cache(self._join)
-        self._passing = lru_cache(4)(self._test)
+        self._coded, self._passing = remembering(self._code, 8), remembering(self._test, 4)
+        self._columns, self._joined = remembering(self._holding), remembering(self._join)
 
     @cached_property
     def _schemas(self) -> list[pa.Schema]:
@@ -130,7 +130,7 @@ class Metadata:
         blocks = spans(self._generation.manifest.items, _BLOCK_ROWS)
         if not (columns := self._columns(name)):
             if name == DUPLICATE:
-                return Coded(copy_groups(self._generation), partial(self._all_ids, blocks))
+                return Coded(copy_groups(self._generation), partial(_as_arrow, self._ids, blocks))
             return _encoded([_top_folders(self._paths[block]) for block in blocks])
         if pa.types.is_nested(kind := self.schema.field(name).type) or isinstance(kind, pa.BaseExtensionType):
             raise InputError(f"{name} is a column of {kind}, which cannot be compared. {listing(self.schema)}")
@@ -143,9 +143,6 @@ class Metadata:
             first += sum(map(len, own))
         values = whole.values
         return Coded(codes, lambda: values)
-
-    def _all_ids(self, blocks: list[slice]) -> pa.Array:
-        return pa.concat_arrays([pa.array(self._ids[block].tolist(), pa.string()) for block in blocks])
 
     def _join(self, path: str) -> Array:
         """The table's row for each item, or -1."""
@@ -169,6 +166,10 @@ def merged_schema(schemas: list[pa.Schema]) -> pa.Schema:
         return pa.unify_schemas(schemas or [pa.schema([])], promote_options="permissive")
     except (pa.ArrowTypeError, pa.ArrowInvalid) as error:
         raise InputError(f"Two tables of metadata have one column with two types. Rename one. {error}") from None
+
+
+def _as_arrow(texts: Table, blocks: list[slice]) -> pa.Array:
+    return pa.concat_arrays([pa.array(texts[block].tolist(), pa.string()) for block in blocks])
 
 
 def _encoded(parts: list[pa.Array]) -> Coded:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from lsml_dask.neighbors.nearest import Neighbors
 from lsml_dask.neighbors.subsets import subset
 from lsml_dask.search.query import Query
 from lsml_dask.search.stored import StoredIndex
+from lsml_dask.storage.cache import remembering
 
 if TYPE_CHECKING:
     from lsml_dask.search.columns import Metadata
@@ -44,8 +45,8 @@ class Filters:
 
     def __init__(self, space: StoredIndex, metadata: "Metadata") -> None:
         self._space, self._metadata = space, metadata
-        self.scope = lru_cache(min(max(_KEPT_POSITIONS // len(space.index), 2), 256))(self._scope)
-        self._by_value = lru_cache(4)(self._sorted)
+        self.scope = remembering(self._scope, min(max(_KEPT_POSITIONS // len(space.index), 2), 256))
+        self._by_value = remembering(self._sorted, 4)
 
     @cached_property
     def _rows(self) -> Array:

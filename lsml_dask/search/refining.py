@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lsml_dask.arrays import Array
+from lsml_dask.methods.interpolation import COPY_RATIO
 from lsml_dask.settings import DEFAULT_DIM
 
 POOL = 500  # the candidates that are ranked anew
@@ -28,8 +29,12 @@ class Examples:
         """Best first, by the sum of two ranks. One follows the candidates' shape, and the other heeds each example."""
         if len(candidates) < 2:
             return np.arange(len(candidates))
-        counts = [len(self.liked), len(self.unliked)]
+        liked, given = len(self.liked), len(self.liked) + len(self.unliked)
         distances = _whitened_distances(np.concatenate([self.liked, self.unliked, candidates]))
+        # To cross out a near copy of what is liked says nothing of the others, and would cancel it.
+        is_copy = (distances[liked:given, :liked] < COPY_RATIO**2 * distances[given:, :liked].min(axis=0)).any(axis=1)
+        kept = np.delete(np.arange(len(distances)), liked + np.flatnonzero(is_copy))
+        distances, counts = distances[kept][:, kept], [liked, int(np.sum(~is_copy))]
         scores = _spread(distances, np.repeat([1 / counts[0], -1 / max(counts)], counts))
         fitted = _regressed(distances, np.repeat([1, UNLIKED], counts))
         ranks = (np.argsort(np.argsort(-own[sum(counts) :], kind="stable")) for own in (scores, fitted))

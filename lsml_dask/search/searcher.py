@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,7 +34,7 @@ class Searcher:
 
     def __init__(self, generation: Generation) -> None:
         self.generation, self.chain = generation, StoredChain(generation)
-        self._finder = Finder(generation)
+        self._finder, self._metadata = Finder(generation), cache(partial(_metadata_of, generation))
         self._searchables: dict[bool, Searchable] = {}
 
     def __len__(self) -> int:
@@ -119,11 +119,9 @@ class Searcher:
         kept, banned = ([own for own, verdict in marks.items() if verdict is kind] for kind in (True, False))
         return Bound(np.array(kept, np.int32), np.array(banned, np.int32))
 
-    @cached_property
+    @property
     def metadata(self) -> "Metadata":
-        from lsml_dask.search.columns import Metadata
-
-        return Metadata(self.generation)
+        return self._metadata()
 
     @cached_property
     def describer(self) -> "Describer":
@@ -150,7 +148,7 @@ class Searcher:
             generation, number = self.generation, len(self.generation.manifest.steps) if learned else 0
             space = self.chain.index(number) if generation.refitted else StoredIndex(generation, number)
             vectors = partial(generation.cached, schema.EMBEDDINGS) if learned else partial(stored_features, generation)
-            self._searchables[learned] = Searchable(space, vectors, lambda: self.metadata)
+            self._searchables[learned] = Searchable(space, vectors, self._metadata)
         return self._searchables[learned]
 
     def row(self, name: str) -> int:
@@ -172,3 +170,9 @@ class Searcher:
 
     def search(self, features: Array, k: int, **how: Any) -> list[list[Result]]:
         return self.by_features(features, Query(k, **how))
+
+
+def _metadata_of(generation: Generation) -> "Metadata":
+    from lsml_dask.search.columns import Metadata
+
+    return Metadata(generation)

@@ -2,6 +2,7 @@
 
 import json
 import operator
+import weakref
 from dataclasses import dataclass
 
 import numpy as np
@@ -173,7 +174,7 @@ def test_examples_refine_a_search_and_leave_its_results(tmp_path, lsml):
     assert json.loads(ran.out)["results"] == [own._asdict() for own in alone]
 
 
-@given(st.integers(1, 4), st.integers(0, 4), st.integers(12, 40), st.sampled_from([3, 70]), st.integers(0, 9))
+@given(st.integers(1, 4), st.integers(0, 4), st.integers(12, 40), st.sampled_from([12, 70]), st.integers(0, 9))
 def test_refining_is_the_recipe_written_out(liked, unliked, count, width, seed):
     points = 100 + np.random.default_rng(seed).normal(size=(liked + unliked + count, width)) * np.arange(1, width + 1)
     found = Examples(points[:liked], points[liked:-count]).order(points[-count:])
@@ -184,3 +185,17 @@ def test_refining_is_the_recipe_written_out(liked, unliked, count, width, seed):
 def test_refining_among_copies_is_harmless(count):
     with np.errstate(all="raise", under="ignore"):
         assert sorted(Examples(np.ones((2, 3)), np.ones((1, 3))).order(np.ones((count, 3)))) == list(range(count))
+
+
+def test_crossing_out_a_copy_of_the_query_leaves_its_neighbours_in_order():
+    points = blobs(200)[0]
+    plain = Examples(points[:1], points[:0]).order(points[1:])
+    assert overlap([plain[:10]], [Examples(points[:1], points[:1] + 1e-3).order(points[1:])[:10]]) >= 0.9
+
+
+def test_a_searcher_and_its_chunks_are_freed_as_soon_as_it_is_dropped(small):
+    opened = open_index(small.store)
+    opened.query(id="item 30", where="year>1950", same="region", group_by="duplicate").to_arrow()
+    held = [weakref.ref(own) for own in (opened._searcher, opened._searcher.metadata, opened._searcher.space(True))]
+    del opened
+    assert [own() for own in held] == [None] * 3

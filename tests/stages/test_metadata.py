@@ -47,6 +47,7 @@ def test_a_change_in_metadata_alone_refits_and_decodes_nothing(photos, taught, t
     assert column(taught, "year", "other") == column(taught, "year") and len(kept_tables(taught)) == 2
     assert lsml("gc", taught, "--keep", 1, "--grace-hours", 0).status == 0
     assert len(kept_tables(taught)) == 1 and lsml("verify", taught).status == 0
+    assert lsml("info", taught, "--json").json["columns"]["year"] == "number"
     index(photos, taught, unset="metadata")
     assert open_index(taught).metadata.column_names == ["id", "folder", "duplicate"]
 
