@@ -1,5 +1,6 @@
 """List the items that have some words in their ids or metadata, pass some filters, or lead their groups."""
 
+import threading
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lsml_dask.arrays import Array, Table, spans
-from lsml_dask.metadata.conditions import kind_of
+from lsml_dask.metadata.conditions import column_named, kind_of
 from lsml_dask.numbering import Numbering
 from lsml_dask.search.answering import _first_of_each as first_of_each
 from lsml_dask.search.columns import DUPLICATE
@@ -49,7 +50,7 @@ class Browser:
 
     def __init__(self, searcher: Searcher) -> None:
         self._searcher, self._blocks = searcher, spans(len(searcher), _BLOCK_ROWS)
-        self._fields = [f for f in searcher.metadata.schema if f.name != DUPLICATE and kind_of(f.type) in _SEARCHED]
+        self._schema, self._scanning = searcher.metadata.schema, threading.Lock()
         longest = max(segment.longest_id for segment in searcher.generation.manifest.segments)
         self._ids: Callable[[int], Any] = ChunkCache(self._read_ids, _BLOCK_ROWS * (longest + 4))
         self._columns: Callable[[int], Any] = ChunkCache(self._read_column, len(searcher) * _CELL_BYTES)
@@ -59,7 +60,7 @@ class Browser:
         return _folded(pa.array(self._searcher.generation[schema.IDS][self._blocks[block]].tolist(), pa.string()))
 
     def _read_column(self, number: int) -> Any:
-        coded = self._searcher.metadata.coded(self._fields[number].name)
+        coded = self._searcher.metadata.coded(self._schema.names[number])
         return _Column(_folded(coded.values), coded.codes)
 
     def _rows(self, text: str, where: tuple[str, ...], group_by: str | None) -> Table:
@@ -71,7 +72,8 @@ class Browser:
         named = searcher.row(text) if words and text in searcher else -1
         first = np.array([named] if named >= 0 and chosen[named] else [], np.int32)
         for word in words:
-            chosen = chosen & self._holding(word)
+            with self._scanning:  # or each letter that is typed during the first scan would read everything again
+                chosen = chosen & self._holding(word)
         rows = np.flatnonzero(chosen).astype(np.int32)
         rows = np.concatenate([first, rows[rows != named]])
         return rows[first_of_each(searcher.metadata.coded(group_by).codes[rows])] if group_by else rows
@@ -79,10 +81,11 @@ class Browser:
     def _holding(self, word: str) -> Array:
         """Which items have the word in their id or in a value. A number must be the whole word."""
         found = np.concatenate([_holds(self._ids(block), word) for block in range(len(self._blocks))])
-        for number, field in enumerate(self._fields):
-            column = self._columns(number)
-            if (hits := _holds(column.texts, word, whole=kind_of(field.type) == "number")).any():
-                found |= np.append(hits, False)[column.codes]
+        for number, field in enumerate(self._schema):
+            if field.name != DUPLICATE and (kind := kind_of(field.type)) in _SEARCHED:
+                column = self._columns(number)
+                if (hits := _holds(column.texts, word, whole=kind == "number")).any():
+                    found |= np.append(hits, False)[column.codes]
         return found
 
     def values(self, column: str, text: str, limit: int) -> list[str]:
@@ -90,6 +93,7 @@ class Browser:
         coded = self._searcher.metadata.coded(column)
         used = np.flatnonzero(coded.counts)
         for word in _words(text):
-            used = used[_holds(_folded(coded.values.take(used)), word)]
+            texts = self._columns(self._schema.names.index(column_named(column, self._schema))).texts
+            used = used[_holds(texts, word)[used]]
         commonest = used[np.argsort(-coded.counts[used], kind="stable")[:limit]]
         return coded.values.take(commonest).cast(pa.string()).to_pylist()

@@ -13,6 +13,7 @@ from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.segments import Segment
 
 DECODE_SECONDS = 20
+_TINY_SIDE = 128  # up to this it is enlarged here, since a browser would blur it, and its JPEG blocks too
 
 
 class Unreadable(LsmlError):
@@ -54,7 +55,7 @@ class Pictures:
 
 def as_jpeg(pixels: Array, short_side: int) -> bytes:
     image, file = Image.fromarray(pixels), io.BytesIO()
-    if (zoom := short_side // min(image.size)) > 1:  # a browser would blur a tiny picture, and its JPEG blocks too
+    if min(image.size) <= _TINY_SIDE and (zoom := short_side // min(image.size)) > 1:
         image = image.resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)
     image.save(file, "JPEG", quality=85)
     return file.getvalue()

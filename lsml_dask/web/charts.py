@@ -15,7 +15,7 @@ from lsml_dask.arrays import Array
 
 _BEFORE, _AFTER = "#8a9099", "#2456d6"
 _MAP_GRID = 11  # pictures on the map keep about 1 / this of its width apart
-_LABEL_COLOURS = [str(colour) for name, colour in TABLEAU_COLORS.items() if name != "tab:gray"] + ["#f5c400"]
+_LABEL_COLOURS = [str(colour) for name, colour in TABLEAU_COLORS.items() if name != "tab:gray"] + ["#000075"]
 _OTHER_LABEL, _NO_LABEL = "#3b3f46", "#c9cdd3"
 
 

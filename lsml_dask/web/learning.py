@@ -39,7 +39,7 @@ def status(served: Served, view: View) -> Json:
         "judgements": len(ledger),
         "batches": ledger.batches,
         "learned_batches": built,
-        "unlearned": any(ledger.is_new(own.a, own.b, built) for own in ledger.since(built)),
+        "unlearned": ledger.has_news(built),
         "reindex": asdict(reindexing),
     }
 

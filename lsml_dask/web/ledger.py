@@ -51,15 +51,15 @@ class Ledger:
         """The last judgement of each pair that later batches touched, oldest first, with the verdict that stands."""
         with self._lock:
             last: dict[Pair, Judgement] = {}
-            for judgement in self._log[bisect_right(self._log, batch, key=lambda own: own.batch) :]:
+            for judgement in self._after(batch):
                 last.pop(pair := pair_of(judgement.a, judgement.b), None)
                 last[pair] = judgement
             return [replace(judgement, similar=self._verdicts.get(pair)) for pair, judgement in last.items()]
 
-    def is_new(self, a: str, b: str, batch: int) -> bool:
-        """Whether later batches changed the verdict on a pair."""
+    def has_news(self, batch: int) -> bool:
+        """Whether later batches changed any verdict."""
         with self._lock:
-            return self.verdict(a, b) != verdict_of([own for own in self._by_item[a][b] if own.batch <= batch])
+            return any(self._is_new(own.a, own.b, batch) for own in self._after(batch))
 
     def on(self, item: str) -> dict[str, bool | None]:
         """The verdict on each partner that an item was ever judged against."""
@@ -68,4 +68,11 @@ class Ledger:
 
     def later(self, item: str, batch: int) -> dict[str, bool | None]:
         """The part of that which a generation built from these batches does not know."""
-        return {partner: verdict for partner, verdict in self.on(item).items() if self.is_new(item, partner, batch)}
+        with self._lock:
+            return {partner: own for partner, own in self.on(item).items() if self._is_new(item, partner, batch)}
+
+    def _after(self, batch: int) -> list[Judgement]:
+        return self._log[bisect_right(self._log, batch, key=lambda own: own.batch) :]
+
+    def _is_new(self, a: str, b: str, batch: int) -> bool:
+        return self.verdict(a, b) != verdict_of([own for own in self._by_item[a][b] if own.batch <= batch])

@@ -1,5 +1,6 @@
 """A real browser. Every test of it also fails on a script's error, an alert, or a request to another address."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,7 @@ def served(photos, store, server):
 
 @pytest.fixture(scope="session")
 def axe():
-    """The source of axe-core, which npm installs beside the program that the tests of the containers use."""
-    modules = Path(program("dockerfile-utils")).parents[1]
-    return (modules / "axe-core/axe.min.js").read_text()
+    """The source of axe-core, from beside the folder of npm's programs, which is on the PATH."""
+    places = (Path(folder).parent / "axe-core/axe.min.js" for folder in os.get_exec_path())
+    found = next(filter(Path.exists, places), None)
+    return found.read_text() if found else pytest.fail("axe-core is missing. .ci/run shows how to install it.")

@@ -116,6 +116,8 @@ for (const [form, action] of [
     busy(action()).catch(complain);
   };
 }
+// The first search by words reads every id, so the server starts on that while the words are being typed.
+$("find-text").addEventListener("focus", () => request("items", { q: "?", limit: 1 }).catch(() => {}), { once: true });
 onTyped($("filter-value"), suggestValues);
 $("filter-menu").querySelector("summary").onclick = $("filter-column").onchange = $("filter-test").onchange = showForm;
 $("group").onchange = () => change({ group_by: $("group").value || null });
