@@ -112,7 +112,7 @@ class Search:
             if not column:
                 return found[:k]
             codes = self.within.metadata().coded(column).codes[found.rows]
-            if len(found := found[_first_of_each(codes)][:k]) == k or is_all:
+            if len(found := found[first_of_each(codes)][:k]) == k or is_all:
                 return found
             if depth >= _NARROW_FROM:  # a few large groups fill all the places, so they leave the index
                 scope, kept, examples = self.within.filters.without(scope, column, codes), found, None
@@ -142,7 +142,7 @@ class Search:
         return allowed
 
 
-def _first_of_each(codes: Array) -> Array:
+def first_of_each(codes: Array) -> Array:
     """An item with no value is a group of its own."""
     is_first = codes < 0
     is_first[np.unique(codes, return_index=True)[1]] = True

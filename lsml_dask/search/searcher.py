@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -164,12 +164,6 @@ class Searcher:
 
     def ids(self, rows: Sequence[int] | Array) -> list[str]:
         return self._ids[np.asarray(rows, int)].tolist()
-
-    def by_row(self, row: int, k: int, **how: Any) -> list[Result]:
-        return self.by_rows([row], Query(k, **how))[0]
-
-    def search(self, features: Array, k: int, **how: Any) -> list[list[Result]]:
-        return self.by_features(features, Query(k, **how))
 
 
 def _metadata_of(generation: Generation) -> "Metadata":
