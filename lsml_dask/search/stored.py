@@ -22,10 +22,11 @@ from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
 
 
-def taught_feedback(generation: Generation) -> Feedback:
-    """What the chain was taught, without weights, by this generation's rows."""
+def taught_feedback(generation: Generation, *, named: bool = False) -> Feedback:
+    """What the chain was taught, without weights, by this generation's rows. An older store has no names to give."""
     fitted = generation.fitted
-    feedback = Feedback.of(*(fitted[spec][:] for spec in schema.TAUGHT if spec in fitted))
+    names = fitted[schema.CLASS_NAMES][:].tolist() if named and schema.CLASS_NAMES in fitted else ()
+    feedback = Feedback.of(*(fitted[spec][:] for spec in schema.TAUGHT if spec in fitted), names=names)
     if generation.refitted:
         return feedback
     taught = feedback.taught

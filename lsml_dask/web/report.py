@@ -32,7 +32,7 @@ def _data_url(kind: str, content: bytes) -> str:
 
 
 def write_report(generation: Generation, path: Path, labels_file: str | None, progress: Progress) -> None:
-    searcher, pictures, taught = Searcher(generation), Pictures(generation), taught_feedback(generation)
+    searcher, pictures, taught = Searcher(generation), Pictures(generation), taught_feedback(generation, named=True)
     truth = scoring.read_labels(generation, labels_file) if labels_file else taught
     labels = np.full(len(searcher), -1, np.int32)
     labels[truth.labelled] = truth.classes

@@ -183,6 +183,8 @@ def test_the_tab_key_reaches_a_result_and_leaves_the_grid_in_a_few_steps(page, s
     assert stops[-5:-1] == [first[0], *(f"{action}: {first[0]}" for action in ("Similar", "Not similar", "Large view"))]
     press(page, "Enter")
     expect(page.locator("#after .card")).to_have_count(29)
+    press(page, "ArrowRight")
+    assert shown(page)[:21] == [*first, focused(page)]
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (320, "dark")])
@@ -197,7 +199,9 @@ def test_every_state_passes_axe_and_fits_the_width(page, photos, store, server, 
     def check(visible):
         expect(page.locator(visible).first).to_be_visible()
         idle(page)
-        found = page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
+        found = page.evaluate("axe.run({resultTypes: ['violations'], rules: {'target-size': {enabled: true}}})")[
+            "violations"
+        ]
         assert not [(own["id"], node["target"], node["failureSummary"]) for own in found for node in own["nodes"][:2]]
         assert page.evaluate("document.documentElement.scrollWidth") <= width, visible
 

@@ -25,8 +25,8 @@ export const link = (values) => address({ ...values, ...picked(CARRIED), ...valu
 // This place, with some changes.
 export const changed = (values) => address({ ...picked([...place().keys()]), ...values });
 
-// With `replace` there is no step for Back, and the page stays where it is scrolled to. A layer, such as the large view,
-// is a step that shares the entry beneath it.
+// With `replace` there is no step for Back, and the page stays where it is scrolled to. A layer, such as the large
+// view, is a step that shares the entry beneath it.
 export function go(target, { replace = false, layer = false } = {}) {
   if (replace || target === (location.hash || "#")) history.replaceState(history.state, "", target);
   else history.pushState(layer ? { entry: entry(), layer } : null, "", target);

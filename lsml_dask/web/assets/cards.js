@@ -26,7 +26,7 @@ function fact([column, value]) {
   );
 }
 
-// With `query` it can be judged, and with `clearable` also taken back. `beside` is what its large view compares it with.
+// With `query` it can be judged, and with `clearable` also taken back. Its large view compares it with `beside`.
 export function card(id, { facts = {}, query = null, beside = query, clearable = false } = {}) {
   const node = $("card").content.firstElementChild.cloneNode(true);
   const part = (selector) => node.querySelector(selector);
@@ -68,8 +68,9 @@ function setTabStop(node, isStop) {
 }
 
 on("shown", () => {
-  for (const group of document.querySelectorAll(".cards:has(.card):not(:has(.stop))"))
+  for (const group of document.querySelectorAll(".cards:has(.card):not(:has(.stop))")) {
     setTabStop(group.querySelector(".card"), true);
+  }
 });
 
 addEventListener("focusin", ({ target }) => {

@@ -10,8 +10,9 @@ import { refresh, status } from "./status.js";
 function example({ query, before, after }, since, generation) {
   const line = (label, ids, others) => {
     const tiles = ids.map((id) => card(id, { beside: query }));
-    for (const node of tiles)
+    for (const node of tiles) {
       if (!others.includes(node.dataset.id)) node.querySelector(".picture").dataset.badge = label.badge;
+    }
     return [element("h2", {}, label.title), grid(tiles)];
   };
   const lines = [

@@ -28,12 +28,13 @@ on("status", (earlier) => {
   const facts = [count(status.items, "item"), `generation ${status.generation}`, `method ${status.method}`];
   setText($("summary"), [...facts, count(status.judgements, "judgement")].join(" · "));
   showSaved();
-  if (String(earlier.views) !== String(status.views))
+  if (String(earlier.views) !== String(status.views)) {
     setOptions(
       $("view"),
       status.views.map((name) => [name, `${name} view`]),
       status.view,
     );
+  }
   $("view").hidden = status.views.length < 2;
 });
 

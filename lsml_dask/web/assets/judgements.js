@@ -1,10 +1,9 @@
-// Every stored judgement, newest first and by query. One that is changed or taken back keeps its tile until the next visit.
+// Every stored judgement, newest first and by query. One that is taken back keeps its tile until the next visit.
 
 import { changed, go, place } from "./address.js";
 import { url } from "./api.js";
 import { card, grid, row } from "./cards.js";
 import { $, count, number, on, onTyped } from "./dom.js";
-import { flush } from "./outbox.js";
 import { offsetOf, showPager } from "./pager.js";
 import { status } from "./status.js";
 import { stored, sync } from "./stored.js";
@@ -25,13 +24,12 @@ function showCounts() {
   const [similar, dissimilar, unlearned] = Object.values(KINDS).map((test) =>
     number([...stored.values()].filter(test).length),
   );
-  const counts = `${count(stored.size, "pair")}: ${similar} similar, ${dissimilar} not similar. Not yet learned: ${unlearned}.`;
-  $("judgements-count").textContent = stored.size ? counts : "";
+  const counts = `${similar} similar, ${dissimilar} not similar. Not yet learned: ${unlearned}.`;
+  $("judgements-count").textContent = stored.size ? `${count(stored.size, "pair")}: ${counts}` : "";
   $("download").hidden = !stored.size;
 }
 
 export async function judgements(place) {
-  await flush();
   await sync();
   const [text, kind, offset] = [place.get("q") ?? "", place.get("kind") ?? "", offsetOf(place)];
   const isNamed = ({ a, b }) => `${a}\n${b}`.toLowerCase().includes(text.trim().toLowerCase());

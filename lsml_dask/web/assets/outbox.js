@@ -59,37 +59,37 @@ function report(error) {
   isStuck = error !== null;
   if (isStuck) {
     const cause = error instanceof Unreachable ? "" : ` ${error.message}`;
-    const text = `Not saved yet: ${count(waiting().length, "mark")}. This browser keeps trying, and you can go on.${cause}`;
-    notify("outbox", text, { kind: "error" });
+    const left = count(waiting().length, "mark");
+    notify("outbox", `Not saved yet: ${left}. This browser keeps trying, and you can go on.${cause}`, {
+      kind: "error",
+    });
   } else clear("outbox");
   emit("outbox");
 }
 
 // Resolves when all are stored, or when that has failed for now.
 export function flush() {
-  if (waiting().length)
-    sending ??= send()
-      .catch(report)
-      .finally(() => (sending = null));
+  if (waiting().length && !sending) {
+    sending = send().catch(report);
+    sending.finally(() => (sending = null));
+  }
   return sending;
 }
 
 on("status", (earlier) => {
-  if (!earlier.store)
-    for (const key of browserShelf.keys()) if (key.startsWith(prefix())) marks.set(key, browserShelf.get(key));
+  if (!earlier.store) for (const [key, mark] of browserShelf.startingWith(prefix())) marks.set(key, mark);
   flush();
 });
 
-addEventListener("storage", ({ key, newValue }) => {
+// Another tab has made a mark, or has stored one.
+addEventListener("storage", async ({ key, newValue }) => {
   if (!key?.startsWith(prefix())) return;
   if (newValue) {
     marks.set(key, JSON.parse(newValue));
     emit("outbox");
   } else {
-    sync().then(
-      () => marks.delete(key) && report(null),
-      () => {},
-    ); // otherwise it is sent again, which does no harm
+    await sync().catch(() => {}); // the next status makes up for it
+    if (marks.delete(key)) report(null);
   }
 });
 

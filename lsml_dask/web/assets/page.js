@@ -1,8 +1,8 @@
 // Shows the section that the address names, and comes back to a place as it was left.
 //
-// A section is `async (place, kept) => draw`. It fetches what it needs, and `draw()` then puts that on the page at once and
-// gives {title, start, keep, renew, leave}: what to focus, what to hand back as `kept`, and what to do for a new generation
-// and on leaving. All but the title are optional.
+// A section is `async (place, kept) => draw`. It fetches what it needs, and `draw()` then shows that all at once and
+// gives {title, start, keep, renew, leave}: what to focus, what to hand back as `kept`, and what to do for a new
+// generation and on leaving. All but the title are optional.
 
 import { changed, entry, place, recall, remember } from "./address.js";
 import { busy } from "./api.js";
@@ -15,6 +15,7 @@ import { judgements } from "./judgements.js";
 import "./keys.js";
 import { isLargeShown, showLarge } from "./large.js";
 import { clear } from "./notices.js";
+import { flush, isStuck } from "./outbox.js";
 import { search } from "./search.js";
 import { refresh, status, watch } from "./status.js";
 import { sync } from "./stored.js";
@@ -33,7 +34,9 @@ function sectionOf(now) {
 }
 
 const beneathLayers = () => changed({ large: null, beside: null });
-const subject = () => changed({ large: null, beside: null, k: null, before: null }); // what was kept holds good for this
+
+// What a section has kept holds good for as long as this stays the same.
+const subject = () => changed({ large: null, beside: null, k: null, before: null });
 
 function rememberShown() {
   if (!shown || shown.section === "failure") return;
@@ -52,16 +55,17 @@ function failure(error) {
 
 async function prepare(section, kept) {
   if (!status.store) await refresh().then(sync);
+  if (!isStuck) await flush(); // so that the answer knows of every mark
   return SECTIONS[section](place(), kept);
 }
 
 async function render() {
   rememberShown();
   const [own, name, section, isFirst] = [++turn, entry(), sectionOf(place()), !shown];
-  const memory = recall(name);
-  const kept = memory?.subject === subject() ? memory.kept : undefined;
+  const kept = recall(name)?.subject === subject() ? recall(name).kept : undefined;
   const draw = await busy(prepare(section, kept)).catch(failure);
   if (own !== turn) return;
+  rememberShown(); // again, since the user may have moved meanwhile
   shown?.leave?.();
   clear("failure");
   for (const node of document.querySelectorAll(".cards, #query-picture")) node.replaceChildren();
@@ -75,8 +79,8 @@ async function render() {
   if (!$("tools").hidden) showTools();
   emit("shown");
   if (shown.section !== "failure") showLarge();
-  scrollTo(0, memory?.scroll ?? 0);
-  if (!$("large").open) restoreFocus(memory, isFirst);
+  scrollTo(0, recall(name)?.scroll ?? 0);
+  if (!$("large").open) restoreFocus(recall(name), isFirst);
 }
 
 function restoreFocus(memory, isFirst) {
@@ -99,10 +103,9 @@ on("address", () => {
 });
 on("generation", () => (shown?.renew ?? render)());
 on("back", () => shown && (shown.renew ?? render)());
-addEventListener(
-  "focusin",
-  ({ target }) => shown && target.closest?.(".card") && (shown.lastTile = target.closest(".card")),
-);
+addEventListener("focusin", ({ target }) => {
+  if (shown) shown.lastTile = target.closest?.(".card") ?? shown.lastTile;
+});
 addEventListener("pagehide", rememberShown);
 $("retry").onclick = render;
 

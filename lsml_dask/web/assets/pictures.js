@@ -1,5 +1,5 @@
-// Pictures are fetched as they come into view, and only a few at once. A browser makes six requests at a time, and a mark
-// must never wait behind pictures.
+// Pictures are fetched as they come into view, and only a few at once. A browser makes six requests at a time, and a
+// mark must never wait behind pictures.
 
 import { request } from "./api.js";
 import { element, on } from "./dom.js";

@@ -1,4 +1,4 @@
-// Starting a re-index, its progress, and how it ended. A run has a name, so its end is told once, however soon it comes.
+// Starting a re-index, its progress, and how it ended. A run has a name, so its end is told however soon it comes.
 
 import { link, place } from "./address.js";
 import { busy, request } from "./api.js";
@@ -29,11 +29,12 @@ export function forgetRun() {
 }
 
 async function tellEnd({ run, state, message, generation }) {
-  if (state === "failed")
+  if (state === "failed") {
     return notify("reindex", `The re-index failed. ${message}`, {
       kind: "error",
       onDismiss: forgetRun,
     });
+  }
   if (generation === null) return notify("reindex", message, { onDismiss: forgetRun });
   if (generation !== status.generation) return;
   const action = element("a", { className: "button primary", href: link({ changes: "" }) }, "See what changed");

@@ -7,7 +7,7 @@ export class Results {
   #vacated = new Map(); // the slot that each rejected result gave up
 
   // `make(id)` gives a tile, `isOut(id)` says whether a result was rejected, and `groupOf(id)` is its group or null.
-  constructor(grid, make, isOut, groupOf) {
+  constructor(grid, make, isOut = () => false, groupOf = () => null) {
     Object.assign(this, { grid, make, isOut, groupOf });
     grid.replaceChildren();
   }
@@ -25,7 +25,7 @@ export class Results {
     this.#fill(ids);
   }
 
-  // Tiles that have been on the screen stay, and a rejected one gives its slot to the best of the rest, which then follow.
+  // Tiles on or above the screen stay. A rejected one gives its slot to the best of the rest, and the others follow.
   hold(ranked) {
     const seen = this.ids.slice(0, this.#countSeen());
     for (const [id, slot] of this.#vacated) {
@@ -64,8 +64,9 @@ export class Results {
       node.classList.toggle("moved", tiles.length > 0);
       this.grid.insertBefore(node, this.grid.children[slot] ?? null);
     });
-    if (focused >= 0 && !this.grid.contains(document.activeElement))
+    if (focused >= 0 && !this.grid.contains(document.activeElement)) {
       focusCard(nodes[focused] ?? nodes.at(-1), { preventScroll: true });
+    }
     emit("shown");
   }
 }

@@ -2,7 +2,7 @@
 
 import { changed, filters, go, link, place } from "./address.js";
 import { busy, request } from "./api.js";
-import { card } from "./cards.js";
+import { card, focusCard } from "./cards.js";
 import { $, element, on, shown } from "./dom.js";
 import { verdictOf } from "./marks.js";
 import { complain } from "./notices.js";
@@ -48,12 +48,7 @@ class Search {
     const make = (id) => card(id, { query: this.query, facts: facts(id) });
     const isOut = (id) => this.query !== null && verdictOf(this.query, id) === false;
     this.results = new Results($("after"), make, isOut, (id) => this.facts.get(id)[this.group] ?? null);
-    this.plain = new Results(
-      $("before"),
-      make,
-      () => false,
-      () => null,
-    );
+    this.plain = new Results($("before"), make);
     this.sort(order && [...new Set([...order.filter((id) => !isOut(id)), ...this.after])].slice(0, this.k));
   }
 
@@ -100,15 +95,17 @@ class Search {
 
 function help(upload) {
   if (upload) return ["An upload is not in the index, so its results cannot be judged. Open one of them to teach."];
-  if (Object.values(status.taught).some(Boolean))
+  if (Object.values(status.taught).some(Boolean)) {
     return ["Mark results ✓ or ✕. A ✕ leaves, and the rest are ranked anew."];
+  }
   const teach = element("a", { href: link({ teach: "" }) }, "Teach");
   return ["Nothing has been taught yet. Mark results ✓ or ✕, here or in ", teach, ", and then press Re-index."];
 }
 
 export async function search(place, kept) {
-  if (!place.has("id") && !uploadOf(place))
+  if (!place.has("id") && !uploadOf(place)) {
     throw new Error("The page no longer has the image that was uploaded. Upload it again.");
+  }
   const own = new Search(place, kept?.facts);
   const needsFacts = place.has("id") && own.columns.length;
   const [item] = await Promise.all([needsFacts && request("item", { id: place.get("id") }), own.ask()]);
@@ -127,8 +124,9 @@ export async function search(place, kept) {
 }
 
 on("stored", (judgements) => {
-  if (current && judgements.some(({ a, b }) => a === current.query || b === current.query))
+  if (current && judgements.some(({ a, b }) => a === current.query || b === current.query)) {
     current.update().catch(complain);
+  }
 });
 addEventListener("pointerdown", (event) => (device = event.pointerType), true);
 addEventListener("keydown", () => (device = "keys"), true);
@@ -136,4 +134,7 @@ $("sides").onpointerleave = () =>
   setTimeout(() => current && !current.isSorted && !isAttending() && current.sort(), 1000 * SETTLE_SECONDS);
 $("sort").onclick = () => current?.sort();
 $("compare").onchange = () => go(changed({ before: $("compare").checked ? null : 0 }), { replace: true });
-$("more-results").onclick = () => go(changed({ k: Math.min(current.k + STEP, MOST) }), { replace: true });
+$("more-results").onclick = () => {
+  focusCard($("after").lastElementChild, { preventScroll: true }); // the keys then go on to the first new result
+  go(changed({ k: Math.min(current.k + STEP, MOST) }), { replace: true });
+};

@@ -9,7 +9,10 @@ function shelf(storage) {
     }
   };
   return {
-    keys: () => attempt(Object.keys, []),
+    startingWith: (prefix) =>
+      attempt(Object.entries, [])
+        .filter(([key]) => key.startsWith(prefix))
+        .map(([key, text]) => [key, JSON.parse(text)]),
     get: (key) => attempt((own) => JSON.parse(own.getItem(key)), null),
     remove: (key) => attempt((own) => own.removeItem(key)),
     // Whether it was kept.

@@ -1,4 +1,5 @@
-// Where the served view stands. It emits "status" at each answer, "generation" for a new one, and "back" after an outage.
+// Where the served view stands.
+// It emits "status" at each answer, "generation" for a new one, and "back" after an outage.
 
 import { request, scope } from "./api.js";
 import { emit, on } from "./dom.js";

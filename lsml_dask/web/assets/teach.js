@@ -5,12 +5,10 @@ import { request } from "./api.js";
 import { randomSeed } from "./browse.js";
 import { card, grid, row } from "./cards.js";
 import { $ } from "./dom.js";
-import { flush } from "./outbox.js";
 
 // The server leaves out what has been judged, so the same seed would not bring back the questions that were left.
 export async function teach(place, kept) {
   const seed = place.get("seed") ?? randomSeed();
-  if (!kept) await flush();
   const offer = kept ?? (await request("suggestions", { count: 5, seed, column: place.getAll("column") }));
   const question = ({ query, candidates }) =>
     row(query, offer.metadata[query], grid(candidates.map((id) => card(id, { query, facts: offer.metadata[id] }))));

@@ -88,8 +88,9 @@ function showForm() {
 async function suggestValues() {
   const [column, q] = [$("filter-column").value, $("filter-value").value];
   const { values } = await request("values", { column, q }).catch(() => ({ values: [] })); // one can still be typed
-  if (column === $("filter-column").value)
+  if (column === $("filter-column").value) {
     $("filter-values").replaceChildren(...values.map((value) => new Option(value)));
+  }
 }
 
 // It is tried first, so that a slip can be mended in the form.
@@ -127,6 +128,7 @@ $("captions").onchange = () => {
 };
 for (const menu of document.querySelectorAll(".menu")) {
   menu.addEventListener("keydown", (event) => event.key === "Escape" && closeMenu(menu));
-  for (const name of ["pointerdown", "focusin"])
+  for (const name of ["pointerdown", "focusin"]) {
     addEventListener(name, (event) => menu.contains(event.target) || (menu.open = false));
+  }
 }
