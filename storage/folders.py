@@ -1,7 +1,7 @@
 """An immutable folder of zarr arrays, finished by a manifest that lists the checksum of every file.
 
-zarr reads a missing chunk as its fill value and checks no metadata, so it is only ever handed bytes that have been
-compared with the manifest.
+Arrays are read with zarr's own codecs but without zarr, which takes a missing chunk for its fill value, and takes
+longer to import than a query takes to answer. Every byte is first compared with the manifest.
 """
 
 import json
@@ -13,11 +13,7 @@ from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import numpy as np
-import zarr
-from numcodecs import blosc
-from zarr.codecs import BloscCodec, Crc32cCodec
-from zarr.core.buffer.cpu import Buffer
-from zarr.storage import MemoryStore, StorePath
+from numcodecs import VLenUTF8, blosc, zstd
 
 from lsml_dask.arrays import Array, Rows
 from lsml_dask.errors import Collected, DamagedStore
@@ -34,6 +30,7 @@ M = TypeVar("M", bound=Manifest)
 
 MANIFEST = "manifest.json"
 _TEXT_ROW_BYTES = 128
+_UNPACKERS = {"blosc": blosc.decompress, "zstd": zstd.decompress}
 
 
 def row_bytes(shape: tuple[int, ...], dtype: np.dtype[Any]) -> int:
@@ -111,38 +108,21 @@ class Folder(Generic[M]):
                 yield str(error)
 
 
-class _CheckedFiles(dict[str, Any]):
-    """What zarr sees of one array."""
-
-    def __init__(self, folder: Folder, name: str) -> None:
-        self._folder, self._name = folder, name
-
-    def __missing__(self, key: str) -> Buffer:
-        return Buffer.from_bytes(self._folder.read(f"{self._name}/{key}"))
-
-
 class StoredArray(Chunked):
     def __init__(self, folder: Folder, name: str, cached: bool) -> None:
         self._arguments, self.remote = (folder, name, cached), is_url(folder.files.url)
-        files = StorePath(MemoryStore(_CheckedFiles(folder, name), read_only=True))
-        # `zarr.open_array` would go through its event loop, which takes longer than reading a small array does.
-        array = zarr.Array.from_dict(files, json.loads(folder.read(f"{name}/zarr.json")))
-        self.shape, self.dtype, self.chunk_rows, self.codecs = (
-            array.shape,
-            array.dtype,
-            array.chunks[0],
-            array.compressors,
-        )
+        described = json.loads(folder.read(f"{name}/zarr.json"))
+        layout, *self.codecs = described["codecs"]
+        shape = tuple(described["chunk_grid"]["configuration"]["chunk_shape"])
+        is_text, packing = layout["name"] == "vlen-utf8", self.codecs[0]["name"]
+        self.dtype = dtype = np.dtypes.StringDType() if is_text else np.dtype(described["data_type"])
+        self.shape, self.chunk_rows, self.packed = tuple(described["shape"]), shape[0], packing == "blosc"
         self.starts = range(0, self.shape[0], self.chunk_rows)
-        shape, dtype, first = array.chunks, self.dtype, type(self.codecs[0])
-        self.packed = first is BloscCodec
 
-        def load(chunk: int) -> Any:
-            if first not in (Crc32cCodec, BloscCodec):
-                return array[chunk * shape[0] : (chunk + 1) * shape[0]]
-            # A search reads many chunks of numbers once each, and zarr's overhead would show.
-            data = memoryview(folder.read(chunk_key(name, chunk, len(shape))))[:-4]
-            return np.frombuffer(blosc.decompress(data) if first is BloscCodec else data, dtype).reshape(shape)
+        def load(chunk: int) -> Array:
+            data = memoryview(folder.read(chunk_key(name, chunk, len(shape))))[:-4]  # which are its crc32c
+            data = _UNPACKERS[packing](data) if packing in _UNPACKERS else data
+            return (VLenUTF8().decode(data).astype(dtype) if is_text else np.frombuffer(data, dtype)).reshape(shape)
 
         self._chunk = ChunkCache(load, shape[0] * row_bytes(shape, dtype)) if cached else lru_cache(1)(load)
 

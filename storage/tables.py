@@ -12,13 +12,14 @@ import numpy as np
 
 from lsml_dask.arrays import Array
 from lsml_dask.ids import SPELLING_MASK, Lookup
-from lsml_dask.storage.drafts import Draft
 from lsml_dask.storage.folders import Folder
 from lsml_dask.storage.manifests import INSIDE, TableManifest
 from lsml_dask.storage.schema import LOOKUP, LOOKUP_KEYS, LOOKUP_ROWS
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from lsml_dask.storage.drafts import Draft
 
 
 class KeptTable(Folder[TableManifest]):
@@ -58,7 +59,12 @@ def encoded(table: "pa.Table") -> bytes:
 
 
 def write_kept_table(
-    draft: Draft, parts: Iterable[bytes], part_rows: int, lookup: Lookup, digest: str, earlier: Iterable[KeptTable] = ()
+    draft: "Draft",
+    parts: Iterable[bytes],
+    part_rows: int,
+    lookup: Lookup,
+    digest: str,
+    earlier: Iterable[KeptTable] = (),
 ) -> None:
     """A part is named for its content, so one that an `earlier` table has is shared and not written."""
     holders, names = {name: table for table in earlier for name in table.manifest.parts}, []

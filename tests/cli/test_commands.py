@@ -73,7 +73,7 @@ def test_help_and_query_load_no_scheduler_and_compile_nothing(photos, taught):
     heavy = {"prefect", "distributed", "dask", "sklearn", "faiss", "pyarrow"}
     for arguments, absent in [
         (["--help"], {"prefect", "distributed", "numba", "numpy"}),
-        (["query", taught, "--id", name_of(0)], heavy | {"numba", "PIL", "scipy.sparse"}),
+        (["query", taught, "--id", name_of(0)], heavy | {"numba", "zarr", "PIL", "scipy.sparse"}),
         (["query", taught, photos / name_of(0)], heavy),
     ]:
         command, env = (
