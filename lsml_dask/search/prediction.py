@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from lsml_dask.arrays import Array, Table, spans
+from lsml_dask.arrays import Table, spans
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import InputError
 from lsml_dask.feedback.feedback import Feedback
@@ -27,14 +27,14 @@ _TASK_ROWS = 8192
 
 def predicted_tables(workspace: Workspace, store: Store, generation: Generation) -> Iterator[pa.Table]:
     """In the source's order."""
-    taught = taught_feedback(generation)
+    taught = taught_feedback(generation, named=True)
     if not taught.classes.any():
         has = "labels of only one class" if len(taught.classes) else "no labels"
         raise InputError(
             f"Generation {generation.manifest.generation} was taught {has}, and predicting needs two classes. "
             "Run `lsml index` with --labels FILE or --labels-from-folders, and let it refit."
         )
-    names = pa.array(_class_names(store, generation, taught), pa.string())
+    names = pa.array(taught.names or _names_from_files(store, generation, taught), pa.string())
     if len(alone := np.flatnonzero(np.bincount(taught.classes) == 1)):
         example = names[alone[0]].as_py()
         log.warning("Labels that only one item has: %d, such as %r. Their doubt is high.", len(alone), example)
@@ -68,24 +68,19 @@ def _of_segments(generation: Generation, spec: schema.Spec) -> Table:
     return segments.gathered(stored_members(generation), spec)
 
 
-def _class_names(store: Store, generation: Generation, taught: Feedback) -> list[str]:
-    """The classes are numbered anew once items have moved or gone, so each is named by one of its items."""
-    fitted, firsts = generation.fitted, np.unique(taught.classes, return_index=True)[1]
-    if schema.CLASS_NAMES in fitted:
-        rows = fitted.rows_of(generation[schema.KEYS][taught.labelled[firsts]])
-        classes: Array = fitted[schema.CLASSES][np.searchsorted(fitted[schema.LABELLED][:], rows)]
-        return fitted[schema.CLASS_NAMES][classes].tolist()
+def _names_from_files(store: Store, generation: Generation, taught: Feedback) -> tuple[str, ...]:
+    """For format 1, which keeps none."""
     try:
         now = _read_again(store, generation, taught)
     except (InputError, OSError) as error:
         raise _unnamed(f"they cannot be read: {str(error).rstrip('.')}") from None
     if not (np.array_equal(now.labelled, taught.labelled) and np.array_equal(now.classes, taught.classes)):
         raise _unnamed("they have changed")
-    return list(now.names)
+    return now.names
 
 
 def _read_again(store: Store, generation: Generation, taught: Feedback) -> Feedback:
-    """Format 1 keeps no names. What the remembered files and the folders now say of the items that were taught."""
+    """What the remembered files and the folders now say of the items that were taught."""
     reader = feedback_reader(generation, settings := Settings(**generation.fitted.manifest.settings))
     if settings.labels_from_folders:
         ids, paths = (_of_segments(generation, s)[taught.labelled].tolist() for s in (schema.IDS, schema.LOCATIONS))

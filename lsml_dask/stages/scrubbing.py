@@ -60,6 +60,10 @@ def scrub_layer(draft: Draft, layer: Folder, keys: Array, steps: int) -> None:
             positions = np.flatnonzero(np.isin(layer[schema.ROWS.under(group)][:], slots))
             draft.patch(layer, schema.VECTORS.under(group), positions, FAR)
             draft.patch(layer, schema.NAMES.under(group), positions, "")
+    if schema.CLASS_NAMES in layer:  # a label that no other item has may be a person's name
+        labelled, classes = layer[schema.LABELLED][:], layer[schema.CLASSES][:]
+        stays = ~np.isin(labelled, slots) & (layer[schema.IDS][labelled] != "")
+        draft.patch(layer, schema.CLASS_NAMES, np.setdiff1d(classes, classes[stays]), "")
 
 
 def scrub_centres(draft: Draft, generation: Generation, keys: Array) -> bool:

@@ -8,6 +8,7 @@ import pytest
 from lsml_dask.search import prediction
 from lsml_dask.storage import schema
 from lsml_dask.storage.drafts import Draft
+from lsml_dask.storage.store import Store
 from tests.promises.test_formats import FIXTURES
 from tests.support import add_photos, blobs, index, name_of
 
@@ -72,6 +73,7 @@ def test_names_follow_their_items_through_nights_and_forgetting(build, predict, 
     lsml("forget", store, "n12")
     assert list(column(rows := predict(), "label").items()) == list(truth(n for n in numbers if n != 12).items())
     assert column(rows, "given") == truth(range(2, 12))
+    assert sorted(Store.open(store).generation().fitted[schema.CLASS_NAMES][:].tolist()) == sorted(["", *NAMES])
     build(range(1, 200))
     assert column(predict(), "label") == truth(n for n in range(1, 200) if n != 12)
 
