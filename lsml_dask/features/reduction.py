@@ -21,12 +21,16 @@ def moments(workspace: Workspace, table: Table, *, full: bool = True) -> Moments
     return reduce(add, workspace.map("moments", _moments, parts, table, full))
 
 
-def fit_reduction(workspace: Workspace, table: Table, dim: int) -> Projection:
-    """PCA to `dim` axes; with 0, only what float32 needs."""
-    if not dim:
-        return recentring(moments(workspace, table, full=False))
-    check_pca(table.shape[1])
-    return pca(moments(workspace, table), dim)
+def fit_reduction(
+    workspace: Workspace, table: Table, dim: int, check: Callable[[float], None] | None = None
+) -> Projection:
+    """PCA to `dim` axes; with 0, only what float32 needs. `check` is first given the table's variance."""
+    if dim:
+        check_pca(table.shape[1])
+    spread = moments(workspace, table, full=bool(dim))
+    if check:
+        check(spread.variance)
+    return pca(spread, dim) if dim else recentring(spread)
 
 
 def project(workspace: Workspace, table: Table, step: Step, dtype: DTypeLike = np.float32) -> Table:

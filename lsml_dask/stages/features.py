@@ -1,10 +1,13 @@
 """From descriptors to features, by PCA."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
-from lsml_dask.arrays import sample_rows
+from lsml_dask.arrays import Table, sample_rows
 from lsml_dask.compute.workspace import Workspace
+from lsml_dask.errors import InputError
 from lsml_dask.features.extractor import Extractor
+from lsml_dask.features.outliers import find_outliers
 from lsml_dask.features.projection import Projection
 from lsml_dask.features.reduction import fit_reduction, project
 from lsml_dask.neighbors.index import CellIndex
@@ -20,6 +23,8 @@ from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.manifests import Recipe
 
+_RUINOUS = 1000
+
 
 @dataclass(frozen=True)
 class Features:
@@ -34,7 +39,13 @@ def features(run: Run, inventory: Inventory, extractor: Extractor | None, recipe
         run.note(extractor.advice(descriptors[sample_rows(inventory.counts.items, 64, 0)]))
     reused = _reusable(run, inventory, recipe)
     kept = run.kept or reused
-    reduction = StoredChain(kept).reduction if kept else fit_reduction(run.workspace, descriptors, run.dim)
+    # An image file's descriptors are bounded, and plain distance with no PCA is harmed by no row.
+    check = (
+        partial(_check_rows, run, inventory, descriptors)
+        if recipe.item_shape and (run.dim or run.chain != [])
+        else None
+    )
+    reduction = StoredChain(kept).reduction if kept else fit_reduction(run.workspace, descriptors, run.dim, check)
     grid, known = (
         extractor.grid if extractor and not run.dim else None,
         _known(run.workspace, reused) if reused else None,
@@ -42,6 +53,20 @@ def features(run: Run, inventory: Inventory, extractor: Extractor | None, recipe
     return Features(
         reduction, Space(run.workspace, project(run.workspace, descriptors, reduction), grid, known), reused
     )
+
+
+def _check_rows(run: Run, inventory: Inventory, descriptors: Table, variance: float) -> None:
+    if (found := find_outliers(run.workspace, descriptors, variance)) is None:
+        return
+    (ids,), own = inventory.gathered(run, schema.IDS), slice(found.row, found.row + 1)
+    fault = (
+        f"{run.source}: the row with the id {ids[own][0]!r} holds {descriptors[own][0, found.column]:.10g} in column "
+        f"{found.column}, and lies {found.times:.3g} times as far out as nine rows in ten. Rows that are far out: "
+        f"{found.far:,}. They outweigh all the others in PCA and in learning."
+    )
+    if found.times >= _RUINOUS:
+        raise InputError(f"{fault} Remove or mend them, or do without both: --dim 0 --method none.")
+    run.note(f"{fault} If they hold codes for missing values, remove or mend them.")
 
 
 def _reusable(run: Run, inventory: Inventory, recipe: Recipe) -> Generation | None:
