@@ -22,8 +22,8 @@ class Extractor:
         """One row for each image, which is (height, width) or (height, width, 3)."""
         raise NotImplementedError
 
-    def resolved(self, stack_shape: tuple[int, ...] | None) -> "Extractor":
-        """The extractor with everything filled in that it takes from the source or from its model's files."""
+    def resolved(self, stack_shape: tuple[int, ...] | None, earlier: "Extractor | None" = None) -> "Extractor":
+        """With everything filled in that it takes from the source, its model's files, or the store's last extractor."""
         return self
 
     @property

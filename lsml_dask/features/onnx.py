@@ -1,6 +1,5 @@
-"""`--features onnx:FILE`: an ONNX model, preprocessed as the `preprocessor_config.json` beside it says."""
+"""`--features onnx:FILE`: an ONNX model, preprocessed as the settings beside it say."""
 
-import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +10,9 @@ from PIL import Image
 
 from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError
-from lsml_dask.features.pretrained import Network, Pretrained
+from lsml_dask.features.preprocessing import IMAGENET, completed, preprocess
+from lsml_dask.features.pretrained import PREPROCESSOR, PROCESSOR, Network, Pretrained, image_settings, pooled, probe
 
-_IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225], "resample": 3}
 _POOLED_OUTPUTS = ("pooler_output", "image_embeds")
 
 
@@ -27,11 +26,23 @@ class Onnx(Pretrained):
         if not model.is_file():
             raise InputError(f"The model file {model} does not exist.")
         weights = [path for path in (Path(f"{model}.data"), Path(f"{model}_data")) if path.exists()]
-        return [model, *weights, *self._settings_file()]
+        return [model, *weights, *self._settings_files()]
 
-    def _settings_file(self) -> list[Path]:
+    def _settings_files(self) -> list[Path]:
+        """The preprocessor's, if there is one; and the model's, which says what that leaves out."""
         folders = Path(self.model).parents[:2]  # exports on Hugging Face keep the model one folder down
-        return [path for folder in folders if (path := folder / "preprocessor_config.json").exists()][:1]
+        names = [PREPROCESSOR] if self.is_legacy else [PROCESSOR, PREPROCESSOR]
+        for path in (folder / name for folder in folders for name in names):
+            if path.exists() and (path.name == PREPROCESSOR or image_settings(path)):
+                config = path.with_name("config.json")
+                return [path, config] if config.exists() and not self.is_legacy else [path]
+        return []
+
+    def _settings(self, height: int, width: int) -> dict[str, Any]:
+        files, usual = self._settings_files(), IMAGENET | {"size": {"height": height, "width": width}}
+        if not files:
+            return usual
+        return usual | image_settings(files[0]) if self.is_legacy else completed(usual["size"], *files)
 
     def load(self) -> Network:
         import onnxruntime
@@ -49,9 +60,10 @@ class Onnx(Pretrained):
             raise InputError(f"{self.model} must take one input of shape (batch, 3, height, width), not {entry.shape}.")
         output = next((name for name in _POOLED_OUTPUTS if name in outputs), outputs[0])
         height, width = (size if isinstance(size, int) else 224 for size in entry.shape[2:])
-        settings = _IMAGENET | {"size": {"height": height, "width": width}}
-        for path in self._settings_file():
-            settings |= json.loads(path.read_bytes())
+        settings = self._settings(height, width)
+        shape = preprocess(probe(), settings).shape
+        if any(isinstance(size, int) and size != own for size, own in zip(entry.shape[1:], shape, strict=True)):
+            raise InputError(f"{self.model} takes {entry.shape}, and the settings beside it give {list(shape)}.")
         dtype = np.float16 if "float16" in entry.type else np.float32
 
         def network(pictures: list[Image.Image]) -> Array:
@@ -60,29 +72,11 @@ class Onnx(Pretrained):
             padded = np.resize(batch, (-(-len(batch) // size) * size, *batch.shape[1:]))
             runs = [session.run([output], {entry.name: part})[0] for part in np.split(padded, len(padded) // size)]
             rows = np.concatenate(runs)[: len(batch)]
-            return rows[:, 0] if rows.ndim == 3 else rows.mean(axis=(2, 3)) if rows.ndim == 4 else rows
+            return pooled(rows, has_class_token=self.is_legacy or not _is_grid(rows.shape[1], *shape[1:]))
 
         return network
 
 
-def preprocess(picture: Image.Image, settings: dict[str, Any]) -> Array:
-    """Resize, crop, rescale and normalise, by the keys of a Hugging Face image processor."""
-    size, crop = settings["size"], settings.get("crop_size") if settings.get("do_center_crop") else None
-    if isinstance(size, int):
-        size = {"shortest_edge": size} if crop or settings.get("crop_pct") else {"height": size, "width": size}
-    if edge := size.get("shortest_edge"):
-        crop, edge = crop or edge, int(edge / settings.get("crop_pct", 1))
-        width, height = (edge * side // min(picture.size) for side in picture.size)
-    else:
-        width, height = size["width"], size["height"]
-    picture = picture.resize((width, height), settings["resample"])
-    if crop:
-        wide, high = (crop, crop) if isinstance(crop, int) else (crop["width"], crop["height"])
-        left, top = (width - wide) // 2, (height - high) // 2
-        picture = picture.crop((left, top, left + wide, top + high))
-    pixels = np.asarray(picture, np.float32)
-    if settings.get("do_rescale", True):
-        pixels = pixels * settings.get("rescale_factor", 1 / 255)
-    if settings.get("do_normalize", True):
-        pixels = (pixels - settings["image_mean"]) / settings["image_std"]
-    return pixels.transpose(2, 0, 1)
+def _is_grid(tokens: int, height: int, width: int) -> bool:
+    """Whether there is one token for each patch of some size, and so none for the class."""
+    return any((height // side) * (width // side) == tokens for side in range(1, min(height, width) + 1))

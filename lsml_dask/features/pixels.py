@@ -25,7 +25,7 @@ class Pixels(Extractor):
     colour: bool = False
     normalize: bool = False  # square root, then zero mean and unit norm: undoes much of a change in lighting
 
-    def resolved(self, stack_shape: tuple[int, ...] | None) -> "Pixels":
+    def resolved(self, stack_shape: tuple[int, ...] | None, earlier: Extractor | None = None) -> "Pixels":
         native = stack_shape is not None and math.prod(stack_shape[:2]) * (3 if self.colour else 1) <= MAX_WIDTH
         pixels = replace(self, size=self.size or ("{}x{}".format(*stack_shape) if stack_shape and native else "32x32"))
         check_limit(math.prod(pixels.grid), MAX_WIDTH, "pixel values", "Lower pixels.size, or use other features.")

@@ -1,12 +1,14 @@
 """What the two kinds of pretrained model share: identity, loading once a process, and batches."""
 
 import hashlib
+import json
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from PIL import Image
@@ -18,7 +20,10 @@ from lsml_dask.features.extractor import Extractor
 
 Network = Callable[[list[Image.Image]], Array]
 
-_loaded: dict[tuple[str, str], Network] = {}
+PREPROCESSOR, PROCESSOR = "preprocessor_config.json", "processor_config.json"
+_ROUNDING = 1e-3
+
+_loaded: dict[tuple[str, str, bool], Network] = {}
 _loading = threading.Lock()
 
 
@@ -29,10 +34,15 @@ class Pretrained(Extractor):
     model: str = ""
     identity: str = ""  # a digest of the weights and the preprocessing: other files would give other features
     batch_size: Annotated[int, Field(ge=1)] = 16
+    # Unless it is False, the model is read as the first release read it. A store that did so stays with its vectors.
+    legacy: bool | None = None
 
     short_side = 512
     most_rows = 128
-    incidental = ("model", "batch_size")  # `identity` tells models apart, wherever their files lie
+    incidental: ClassVar[tuple[str, ...]] = (
+        "model",
+        "batch_size",
+    )  # `identity` tells models apart, wherever their files lie
     extra: ClassVar[str]
     libraries: ClassVar[tuple[str, ...]]
 
@@ -42,7 +52,19 @@ class Pretrained(Extractor):
     def load(self) -> Network:
         raise NotImplementedError
 
-    def resolved(self, stack_shape: tuple[int, ...] | None) -> "Pretrained":
+    @property
+    def is_legacy(self) -> bool:
+        return self.legacy is not False
+
+    def resolved(self, stack_shape: tuple[int, ...] | None, earlier: Extractor | None = None) -> Self:
+        if self.is_legacy and isinstance(earlier, type(self)) and earlier.is_legacy:
+            with suppress(InputError):  # files that only today's reading accepts are another model
+                if self._digest() == earlier.identity:
+                    return replace(self, identity=earlier.identity, legacy=None)
+        current = replace(self, legacy=False)
+        return replace(current, identity=current._digest())
+
+    def _digest(self) -> str:
         if missing := [name for name in self.libraries if find_spec(name) is None]:
             raise InputError(
                 f"These features need {' and '.join(missing)}. Install the extra lsml-dask[{self.extra}]: "
@@ -52,7 +74,7 @@ class Pretrained(Extractor):
         for path in self.files():
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
-        return replace(self, identity=digest.hexdigest())
+        return digest.hexdigest()
 
     def describe(self, images: Sequence[Array]) -> Array:
         network, pictures = self._network(), [Image.fromarray(self.rgb(image)) for image in images]
@@ -64,11 +86,45 @@ class Pretrained(Extractor):
 
     def _network(self) -> Network:
         with _loading:
-            if (key := (self.model, self.identity)) not in _loaded:
-                if self.resolved(None).identity != self.identity:
+            if (key := (self.model, self.identity, self.is_legacy)) not in _loaded:
+                if self._digest() != self.identity:
                     raise InputError(
                         f"The model {self.model} is not the one that the index was built with: its files differ. "
                         "Put the old files back, or run `lsml index` to describe every image anew."
                     )
-                _loaded[key] = self.load()
+                _loaded[key] = self._steady(self.load())
             return _loaded[key]
+
+    def _steady(self, network: Network) -> Network:
+        one, other = network([probe(), probe()])
+        if np.linalg.norm(one - other) > _ROUNDING * np.linalg.norm(one):
+            raise InputError(
+                f"The model {self.model} gives one picture another vector each time, as random masks or dropout do. "
+                "Save or export it without them."
+            )
+        return network
+
+
+def probe() -> Image.Image:
+    """A picture to try a model on."""
+    return Image.fromarray(np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)).resize((224, 224))
+
+
+def pooled(output: Array, *, has_class_token: bool) -> Array:
+    """One row a picture, from (batch, width), (batch, token, width) or (batch, width, y, x)."""
+    if output.ndim == 3:
+        return output[:, 0] if has_class_token else output.mean(axis=1)
+    return output.mean(axis=(2, 3)) if output.ndim == 4 else output
+
+
+def image_settings(path: Path) -> dict[str, Any]:
+    """Those of a `preprocessor_config.json`, or those that transformers 5 nests in a `processor_config.json`."""
+    settings = json_object(path)
+    return settings.get("image_processor", {}) if path.name == PROCESSOR else settings
+
+
+def json_object(path: Path) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(content := json.loads(path.read_bytes()), dict):
+            return content
+    raise InputError(f"{path} is not a JSON object. Mend it, or fetch the model again.")

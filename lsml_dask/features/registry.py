@@ -41,12 +41,14 @@ def recipe_of(extractor: Extractor | None, item_shape: tuple[int, ...] | None) -
 
 def interchangeable(one: Recipe, other: Recipe) -> bool:
     """Whether they give the same descriptors."""
-    blank = dict.fromkeys(EXTRACTORS[one.name].incidental if one.name in EXTRACTORS else ())
-    return (one.name, one.item_shape, one.parameters | blank) == (
-        other.name,
-        other.item_shape,
-        other.parameters | blank,
-    )
+
+    def essence(recipe: Recipe) -> tuple[Any, ...]:
+        """A parameter that is None was not there in an earlier release."""
+        incidental = EXTRACTORS[recipe.name].incidental if recipe.name in EXTRACTORS else ()
+        parameters = {key: own for key, own in recipe.parameters.items() if own is not None and key not in incidental}
+        return recipe.name, recipe.item_shape, parameters
+
+    return essence(one) == essence(other)
 
 
 def extractor_of(recipe: Recipe) -> Extractor | None:

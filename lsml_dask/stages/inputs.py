@@ -3,6 +3,7 @@
 from hashlib import blake2b
 
 from lsml_dask.arrays import Array
+from lsml_dask.features.registry import interchangeable
 from lsml_dask.feedback.feedback import Feedback, Kind
 from lsml_dask.stages.ingest import Inventory
 from lsml_dask.stages.run import Run
@@ -34,11 +35,12 @@ def is_current(run: Run, inputs: Inputs, inventory: Inventory, *, metadata: bool
     """Whether the last generation is what this run would make; without `metadata`, in all but that."""
     if run.trusted is None or inventory.counts.changes:
         return False
-    compared = {"source", "settings", "recipe", *["side_digest"] * (not run.kept), *["metadata"] * metadata}
+    compared = {"source", "settings", *["side_digest"] * (not run.kept), *["metadata"] * metadata}
     aside = None if metadata else {"settings": {"metadata", "keep_column"}}
     before, now = (own.model_dump(include=compared, exclude=aside) for own in (run.trusted.manifest, inputs))
     return (
         before == now
+        and interchangeable(run.trusted.manifest.recipe, inputs.recipe)
         and run.trusted.source_order().numbers().equals(inventory.old_rows)
         and [(s.id, s.stamp) for s in run.trusted.skips()] == [(s.id, s.stamp) for s in inventory.skips]
         and not (run.kept is None and _is_renamed(run.trusted.fitted, inventory.feedback))

@@ -14,6 +14,8 @@ from lsml_dask.compute.cluster import LocalWorkers, open_executor
 from lsml_dask.compute.scratch import Scratch
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import DamagedStore, InputError, LsmlError
+from lsml_dask.features.extractor import Extractor
+from lsml_dask.features.registry import extractor_of
 from lsml_dask.methods.chains import Learner
 from lsml_dask.settings import DEFAULT_DIM, Request, Settings
 from lsml_dask.sources.globs import is_glob, root_of
@@ -57,6 +59,13 @@ class Run:
     def trusted(self) -> Generation | None:
         """The generation whose contents this run may reuse unchecked."""
         return None if self.request.repair else self.previous
+
+    @property
+    def last_extractor(self) -> Extractor | None:
+        """For a new view, that of the first, whose segments it shares."""
+        others = (view for name, view in self.head.all_views.items() if name != self.store.view)
+        last = self.previous or next((self.store.at(view.path_of(view.generation)) for view in others), None)
+        return extractor_of(last.manifest.recipe) if last else None
 
     @property
     def refit(self) -> str:

@@ -106,7 +106,8 @@ def _extractor(run: Run, item_shape: tuple[int, ...] | None) -> Extractor | None
     settings, extractor = run.settings, None
     if item_shape is None or len(item_shape) > 1:
         default = "pixels" if item_shape or run.needs_grid else "ccv"
-        extractor = parse_extractor(settings.features or default, settings.overrides).resolved(item_shape)
+        extractor = parse_extractor(settings.features or default, settings.overrides)
+        extractor = extractor.resolved(item_shape, run.last_extractor)
     elif settings.features:
         run.note(
             f"The source holds vectors, which are taken as they are: --features {settings.features} has no effect."

@@ -67,3 +67,11 @@ def test_a_file_that_is_no_model_is_refused(photos, store, tmp_path, lsml):
     (tmp_path / "model.onnx").write_text("no")
     assert "Cannot load" in lsml("index", photos, "--store", store, "--features", f"onnx:{tmp_path}/model.onnx").refusal
     assert not store.exists()
+
+
+def test_a_new_host_fetches_the_recorded_revision(tmp_path, monkeypatch):
+    recorded = HuggingFace(MODEL).resolved(None)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    assert HuggingFace(MODEL).resolved(None, recorded) == recorded
+    assert [path.name for path in tmp_path.glob("*/snapshots/*")] == [recorded.revision]
+    assert not list(tmp_path.glob("*/refs/main"))

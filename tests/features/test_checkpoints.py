@@ -1,0 +1,214 @@
+"""Checkpoints of many kinds, each tiny and random, as transformers saves them."""
+
+import json
+import shutil
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from lsml_dask import InputError, open_index
+from lsml_dask.features import pretrained, registry
+from lsml_dask.features.huggingface import HuggingFace
+from lsml_dask.features.onnx import Onnx
+from lsml_dask.features.preprocessing import completed, preprocess
+from lsml_dask.stages import survey
+from lsml_dask.storage import schema
+from lsml_dask.storage.store import Store
+from tests.support import add_photos, index, matrix, name_of, picture
+
+pytestmark = pytest.mark.external
+
+PICTURES = [picture(number) for number in range(3)]
+SIZE = {"height": 32, "width": 32}
+TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+VISION = TINY | {"image_size": 32, "patch_size": 8, "initializer_range": 0.3}
+STAGES = {"num_encoder_blocks": 2, "depths": [1, 1], "hidden_sizes": [8, 16], "num_attention_heads": [1, 2]}
+
+
+@pytest.fixture(scope="module")
+def hf():
+    import transformers
+
+    return transformers
+
+
+@pytest.fixture
+def save(hf, tmp_path):
+    def run(kind="ViTModel", folder="model", seed=0, **config):
+        hf.set_seed(seed)
+        model = getattr(hf, kind)(getattr(hf, kind).config_class(**config or VISION)).eval()
+        model.save_pretrained(tmp_path / folder)
+        hf.ViTImageProcessorPil(size=SIZE).save_pretrained(tmp_path / folder)
+        return tmp_path / folder, model
+
+    return run
+
+
+def described(extractor):
+    return extractor.resolved(None).describe(list(map(np.asarray, PICTURES)))
+
+
+def unit(rows):
+    return (rows := rows.detach().numpy()) / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def pixels(hf):
+    return hf.ViTImageProcessorPil(size=SIZE)(PICTURES, return_tensors="pt").pixel_values
+
+
+def edit_weights(folder, edit):
+    from safetensors.numpy import load_file, save_file
+
+    path = folder / "model.safetensors"
+    save_file(edit(load_file(path)), path, {"format": "pt"})
+
+
+def without(word):
+    return lambda weights: {name: own for name, own in weights.items() if word not in name}
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        without("cls_token"),
+        without("layernorm.bias"),
+        lambda weights: {f"backbone.other.{name}": own for name, own in weights.items()},
+        lambda weights: weights | {"layernorm.weight": np.ones(3, np.float32)},
+    ],
+)
+def test_missing_renamed_or_misshapen_weights_are_refused(save, edit, photos, store, lsml):
+    edit_weights(folder := save()[0], edit)
+    assert "would be random" in lsml("index", photos, "--store", store, "--features", f"hf:{folder}").refusal
+
+
+def test_weights_that_the_vector_does_not_need_may_be_missing(hf, save):
+    folder, model = save("ViTForImageClassification")
+    expected = model.vit(pixels(hf)).last_hidden_state[:, 0]
+    np.testing.assert_allclose(described(HuggingFace(str(folder))), unit(expected), atol=1e-5)
+    folder, model = save("CLIPModel", "clip", text_config=TINY, vision_config=VISION, projection_dim=8)
+    edit_weights(folder, without("text_"))
+    expected = model.get_image_features(pixels(hf)).pooler_output
+    np.testing.assert_allclose(described(HuggingFace(str(folder))), unit(expected), atol=1e-5)
+    edit_weights(folder, without("visual_projection"))
+    with pytest.raises(InputError, match="would be random"):
+        described(HuggingFace(str(folder)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "config", "axes"),
+    [("IJepaModel", VISION, 1), ("SegformerModel", STAGES, (2, 3)), ("ViTMAEModel", VISION, 1)],
+)
+def test_a_model_with_no_class_token_or_with_masks_gives_the_mean_of_all_patches(hf, save, kind, config, axes):
+    folder, model = save(kind, **config)
+    model.config.mask_ratio, found = 0.0, described(HuggingFace(str(folder)))
+    np.testing.assert_allclose(found, unit(model(pixels(hf)).last_hidden_state.mean(axes)), atol=1e-5)
+    np.testing.assert_array_equal(found, described(HuggingFace(str(folder))))
+
+
+def test_what_is_no_model_of_images_is_refused(save, tmp_path):
+    save(folder="cut")[0].joinpath("model.safetensors").write_bytes(b"cut short")
+    save(folder="bare")[0].joinpath("preprocessor_config.json").unlink()
+    save("BertModel", "text", **TINY)
+    for name, message in {"cut": "Cannot use", "bare": "is no model", "text": "Cannot use"}.items():
+        with pytest.raises(InputError, match=message):
+            described(HuggingFace(str(tmp_path / name)))
+
+
+def exported(model, folder, batch=3):
+    import torch
+
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(model, (torch.zeros(batch, 3, 32, 32),), folder / "model.onnx", dynamo=False)
+    return Onnx(str(folder / "model.onnx"))
+
+
+def test_settings_nested_in_a_processor_config_are_read_and_watched(hf, save):
+    folder, model = save("ViTMSNModel")
+    extractors = HuggingFace(str(folder)), exported(model, folder)
+    settings, expected = json.loads((folder / "preprocessor_config.json").read_text()), described(extractors[0])
+    (folder / "preprocessor_config.json").unlink()
+    for extractor in extractors:
+        (folder / "processor_config.json").write_text(json.dumps({"image_processor": settings}))
+        np.testing.assert_allclose(described(extractor), expected, atol=1e-4)
+        (folder / "processor_config.json").write_text(json.dumps({"image_processor": settings | {"resample": 0}}))
+        assert not np.allclose(described(extractor), expected, atol=1e-3)
+
+
+def test_an_export_with_no_class_token_is_pooled_and_one_with_masks_is_refused(save):
+    folder, model = save("IJepaModel")
+    np.testing.assert_allclose(described(exported(model, folder)), described(HuggingFace(str(folder))), atol=1e-4)
+    folder, model = save("ViTMAEModel", "masked")
+    with pytest.raises(InputError, match="another vector each time"):
+        described(exported(model, folder))
+
+
+@pytest.mark.parametrize("given", [{}, {"size": 240}])
+@pytest.mark.parametrize(
+    "name", ["ViT", "Beit", "Siglip", "DeiT", "Bit", "CLIP", "ConvNext", "MobileNetV1", "MobileNetV2", "Segformer"]
+)
+def test_what_a_preprocessor_leaves_out_is_its_own_default(hf, tmp_path, name, given):
+    if name == "Siglip" and given:
+        given = {"size": {"height": 240, "width": 240}}
+    (path := tmp_path / "preprocessor_config.json").write_text(
+        json.dumps({"image_processor_type": f"{name}ImageProcessor"} | given)
+    )
+    image = pretrained.probe().resize((300, 260), 0)
+    expected = hf.AutoImageProcessor.from_pretrained(tmp_path, backend="pil")(image).pixel_values[0]
+    np.testing.assert_allclose(preprocess(image, completed({"height": 224, "width": 224}, path)), expected, atol=1e-4)
+
+
+def test_a_preprocessor_with_no_name_is_the_models_or_vits_and_an_unknown_one_must_say_all(tmp_path):
+    (path := tmp_path / "preprocessor_config.json").write_text('{"size": 32}')
+    (config := tmp_path / "config.json").write_text('{"model_type": "data2vec-vision"}')
+    assert [completed(SIZE, *files)["resample"] for files in ([path], [path, config])] == [2, 3]
+    config.write_text('{"model_type": "novel"}')
+    with pytest.raises(InputError, match="has no 'resample'"):
+        completed(SIZE, path, config)
+
+
+@pytest.mark.parametrize("scope", ["hf", "onnx"])
+def test_a_store_of_the_first_release_keeps_its_vectors_until_told(
+    hf, save, tmp_path, store, monkeypatch, caplog, scope
+):
+    (folder, model), photos = save("IJepaModel"), add_photos(tmp_path / "in", range(2))
+    (folder / "preprocessor_config.json").write_text('{"size": 32, "image_processor_type": "ViTImageProcessor"}')
+    extractor = HuggingFace(str(folder)) if scope == "hf" else exported(model, folder)
+
+    def first_recipe(*arguments):
+        recipe = registry.recipe_of(*arguments)
+        parameters = {key: recipe.parameters[key] for key in ("model", "identity", "batch_size")}
+        return recipe.model_copy(update={"parameters": parameters})
+
+    with monkeypatch.context() as first:
+        first.setattr(type(extractor), "resolved", lambda own, *_: replace(own, identity=own._digest()))
+        first.setattr(survey, "recipe_of", first_recipe)
+        index(photos, store, features=f"{scope}:{extractor.model}", dim=0, method="none")
+    assert not index(photos, store).committed and ("hf.legacy=false" in caplog.text) == (scope == "hf")
+    assert index(add_photos(photos, [2]), store).decoded == 1 and index(photos, store, view="other").decoded == 0
+    old = {"resample": 3, "image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+    inputs = hf.ViTImageProcessorPil(size=SIZE, **old if scope == "onnx" else {})(PICTURES, return_tensors="pt")
+    np.testing.assert_allclose(matrix(store, schema.FEATURES), unit(model(**inputs)[0][:, 0]), atol=1e-4)
+    assert open_index(store).query(PICTURES[1])[0] == (name_of(1), pytest.approx(0, abs=1e-4))
+
+    assert index(photos, store, set=f"{scope}.legacy=false").decoded == 3
+    np.testing.assert_allclose(matrix(store, schema.FEATURES), unit(model(pixels(hf))[0].mean(1)), atol=1e-4)
+
+
+def test_a_store_stays_with_its_revision_when_main_moves(save, tmp_path, store, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    (refs := tmp_path / "hub/models--us--tiny/refs").mkdir(parents=True)
+    photos, commits = add_photos(tmp_path / "in", range(3)), ["a" * 40, "b" * 40]
+    for seed, commit in enumerate(commits):
+        save(folder=refs.parent / "snapshots" / commit, seed=seed)
+        (refs / "main").write_text(commit)
+        pretrained._loaded.clear()
+        assert index(photos, store, features="hf:us/tiny", method="none").committed == (seed == 0)
+        assert open_index(store).query(PICTURES[1])[0] == (name_of(1), pytest.approx(0, abs=1e-4))
+    assert Store.open(store).generation().manifest.recipe.parameters["revision"] == commits[0]
+    shutil.rmtree(refs.parent / "snapshots" / commits[0])
+    with pytest.raises(InputError, match=f"Cannot get the model us/tiny at {commits[0]}"):
+        index(photos, store)
+    assert index(photos, store, set=f"hf.revision={commits[1]}").decoded == 3
