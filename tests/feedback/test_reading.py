@@ -249,3 +249,11 @@ def test_triplets_read_as_the_clean_file(tmp_path, form, caplog):
     reader.add_triplet_file(str(tmp_path / "table.csv"))
     assert reader.feedback().triplets.tolist() == [[0, 3, 1], [2, 5, 0]]
     assert "one item twice: 1" in caplog.text
+
+
+def test_naming_another_column_is_changed_feedback(photos, store, tmp_path):
+    rows = [(name_of(n), n % 3, n % 2) for n in range(30)]
+    (tmp_path / "labels.csv").write_text(lines([("id", "colour", "side"), *(map(str, row) for row in rows)]))
+    index(photos, store, labels=tmp_path / "labels.csv", label_column="colour", method="rca", refit="auto")
+    assert not index(photos, store).refitted
+    assert index(photos, store, label_column="side").refitted

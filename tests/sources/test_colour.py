@@ -12,6 +12,7 @@ from PIL import Image, ImageCms
 from lsml_dask import open_index
 from lsml_dask.sources.images import colour
 from lsml_dask.sources.images.decode import decode
+from lsml_dask.sources.images.isolated import decode_all
 from tests.sources.test_images import difference
 from tests.support import encoded, index, picture
 
@@ -71,6 +72,22 @@ def test_any_kind_of_profile_is_applied(mode, kind, profile):
     image = picture(0).convert(mode)
     found = decode(encoded(image, kind, icc_profile=profile, **{"subsampling": 0} if kind == "JPEG" else {}), 128)
     assert difference(found, converted(image, profile, SRGB)) < 4 < difference(found, image.convert("RGB"))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "CMYK"])
+def test_a_grid_agrees_with_littlecms(mode):
+    pixels = np.random.default_rng(0).integers(256, size=(64, 64, len(mode)), dtype=np.uint8)
+    pixels[0, :2], profile = [[0], [255]], table_profile(mode.ljust(4).encode(), len(mode))
+    assert (managed := colour.managed(pixels, profile)).table.ndim == len(mode)
+    expected = converted(Image.frombytes(mode, (64, 64), pixels.tobytes()), profile, SRGB)
+    assert difference(colour.in_srgb(managed), expected) < 0.5
+
+
+def test_each_picture_of_a_batch_gets_its_own_profile():
+    profiles = [ADOBE, ADOBE, None, ADOBE, PROPHOTO, table_profile(b"RGB ", 3), PROPHOTO, PROPHOTO]
+    files = [encoded(picture(0), icc_profile=profile) for profile in profiles]
+    for _ in range(2):
+        np.testing.assert_array_equal(list(decode_all(files, 128, 60)), [decode(data, 128) for data in files])
 
 
 def test_a_colour_space_may_be_named_instead():

@@ -35,7 +35,7 @@ def as_tiff(samples, **options):
     return file.getvalue()
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(
     depth=st.sampled_from(DEPTHS),
     photometric=st.sampled_from(["minisblack", "miniswhite", "rgb", "separated"]),

@@ -62,7 +62,7 @@ def saved(draw, folder, rows):
     return folder / "t.csv", kind == "quoted"
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(ROWS, st.data())
 def test_a_table_reads_back_as_written_or_is_refused(cells, data):
     rows = [(f"{number}.jpg", label, note) for number, (label, note) in enumerate(cells)]

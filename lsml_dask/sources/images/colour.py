@@ -1,21 +1,18 @@
 """From a picture's colour profile to sRGB, once the picture is small.
 
-Nearly every profile is a curve for each channel and then a matrix. LittleCMS takes as long over a small picture as
-decoding it does, so it is only asked for those tables, and a kernel applies them.
+LittleCMS takes as long over a small picture as decoding it does, so it is only asked for tables, which kernels apply.
+Nearly every profile is a curve for each channel and then a matrix. Any other is sampled on a grid.
 """
 
 import io
 import re
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from lsml_dask.arrays import Array
-
-if TYPE_CHECKING:
-    from PIL.ImageCms import ImageCmsTransform
 
 _WHITE = 1 << 14  # of linear light, in fixed point
 _REACH = 4 * _WHITE  # of one share, either way. It is added to each, so that three fit in one unsigned word.
@@ -27,6 +24,7 @@ _PRIMARIES = {
     "2020": (0.708, 0.292, 0.17, 0.797, 0.131, 0.046),
 }
 _CODED = re.compile(rb"colrnclx\0([\x09\x0c])\0[\x01\x02\x06\x0d-\x0f]")  # wide primaries, with an ordinary curve
+_GRIDS = {"RGB": (52,) * 3, "CMYK": (18,) * 4}  # whose nodes are whole levels
 _TOLERANCE = 2  # levels of 255
 
 
@@ -34,28 +32,28 @@ class Profiled(NamedTuple):
     """Pixels that are not yet sRGB. The decoding process sends them so, which spares it loading the compiler."""
 
     pixels: Array
-    shares: Array  # for each channel and level, the linear sRGB that it adds, packed
+    # For each channel and level, the linear sRGB that it adds; or a grid of sRGB levels, with an axis for each channel.
+    table: Array
 
 
 def in_srgb(picture: Array | Profiled) -> Array:
     if not isinstance(picture, Profiled):
         return picture
-    from lsml_dask.sources.images.recolour import recolour
+    from lsml_dask.sources.images import recolour
 
-    return recolour(np.ascontiguousarray(picture.pixels), picture.shares, _levels())
+    pixels, table = np.ascontiguousarray(picture.pixels), picture.table
+    if table.ndim == 2:
+        return recolour.recolour(pixels, table, _levels())
+    return recolour.interpolate(pixels, table.ravel(), *_places(table.shape))
 
 
 def managed(pixels: Array, profile: bytes | None) -> Array | Profiled:
     """`pixels` are RGB or CMYK. A profile that is broken, or is for other channels, is passed over."""
     is_grey = profile and profile[16:20] == b"GRAY" and np.array_equal(pixels[..., 0], pixels[..., 2])
     mode = "CMYK" if pixels.shape[2] == 4 else "L" if is_grey else "RGB"
-    conversion = _conversion(profile, mode) if profile else None
-    if isinstance(conversion, np.ndarray):
-        return Profiled(pixels, conversion)
-    if conversion is None and mode != "CMYK":
-        return pixels
-    image = _image(pixels, mode)
-    return np.asarray(conversion.apply(image) if conversion else image.convert("RGB"))
+    if profile and (table := _table(profile, mode)) is not None:
+        return Profiled(pixels, table)
+    return np.asarray(_image(pixels, mode).convert("RGB")) if mode == "CMYK" else pixels
 
 
 def implied_profile(image: Image.Image, head: bytes) -> bytes | None:
@@ -92,30 +90,47 @@ def _image(pixels: Array, mode: str) -> Image.Image:
     return Image.frombytes(mode, pixels.shape[1::-1], (pixels[..., 0] if mode == "L" else pixels).tobytes())
 
 
-@lru_cache(maxsize=64)
-def _conversion(profile: bytes, mode: str) -> "Array | ImageCmsTransform | None":
-    """None if there is nothing to do. Tables serve only where they agree with LittleCMS."""
+@cache
+def _places(shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Where each level lies in a grid, as `recolour.interpolate` takes it."""
+    position = np.arange(256) * (shape[0] - 1) / 255
+    lower, strides = np.minimum(position.astype(np.int64), shape[0] - 2), shape[0] ** np.arange(len(shape))[::-1, None]
+    ways, unused = np.round(256 * (position - lower)).astype(np.int64), [(0, 4 - len(shape)), (0, 0)]
+    return np.pad(lower * strides, unused), np.pad(ways << 32 | strides, unused)
+
+
+def _nodes(count: int, channels: int) -> Array:
+    """A grid's colours, as a picture of one row."""
+    return np.moveaxis(np.indices((count,) * channels, np.uint8), 0, -1).reshape(1, -1, channels) * (255 // (count - 1))
+
+
+@lru_cache(maxsize=32)
+def _table(profile: bytes, mode: str) -> Array | None:
+    """None if there is nothing to do. Shares serve only where they agree with LittleCMS."""
     from PIL import ImageCms
 
-    try:
-        transform = ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
+    def converted(pixels: Array) -> Array:
+        return np.asarray(transform.apply(_image(pixels, mode)), int)
+
+    try:  # optimising would sample a grid of its own
+        srgb, flags = ImageCms.createProfile("sRGB"), ImageCms.Flags.NOOPTIMIZE
+        transform = ImageCms.buildTransform(io.BytesIO(profile), srgb, mode, "RGB", flags=flags)
     except (ImageCms.PyCMSError, OSError):
         return None
-    if mode == "CMYK":
-        return transform
-    greys = np.arange(256, dtype=np.uint8).repeat(3).reshape(1, -1, 3)
-    probe = greys if mode == "L" else np.hstack([greys, 23 * np.indices((12, 12, 12)).T.reshape(1, -1, 3)])
-    expected = np.asarray(transform.apply(_image(probe.astype(np.uint8), mode)), int)
-    if np.abs(expected - probe).max() <= 1:
-        return None
-    if mode == "L":
-        return _packed(np.pad(_light(expected / 255), [(0, 2), (0, 0), (0, 0)]))
-    if (light := _linear_shares(profile)) is not None:
-        shares = _packed(light)
-        sums = sum(shares[channel, probe[..., channel], None] for channel in range(3))
-        if np.mean(np.abs(_levels()[sums >> _FIELDS & np.uint64(2**21 - 1)] - expected) > _TOLERANCE) < 0.01:
-            return shares
-    return transform
+    if mode != "CMYK":
+        greys = np.arange(256, dtype=np.uint8).repeat(3).reshape(1, -1, 3)
+        expected = converted(probe := greys if mode == "L" else np.hstack([greys, _nodes(12, 3)]))
+        if np.abs(expected - probe).max() <= 1:
+            return None
+        if mode == "L":
+            return _packed(np.pad(_light(expected / 255), [(0, 2), (0, 0), (0, 0)]))
+        if (light := _linear_shares(profile)) is not None:
+            shares = _packed(light)
+            sums = sum(shares[channel, probe[..., channel], None] for channel in range(3))
+            if np.mean(np.abs(_levels()[sums >> _FIELDS & np.uint64(2**21 - 1)] - expected) > _TOLERANCE) < 0.01:
+                return shares
+    shape = _GRIDS[mode]
+    return (converted(_nodes(shape[0], len(shape))).astype(np.uint64) << _FIELDS).sum(axis=2).reshape(shape)
 
 
 def _packed(light: Array) -> Array:

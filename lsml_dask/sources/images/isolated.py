@@ -17,6 +17,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from lsml_dask.arrays import Array
 from lsml_dask.errors import LsmlError
 from lsml_dask.sources.images.colour import Profiled, in_srgb
@@ -30,6 +32,7 @@ _SOCKET_BYTES = 4 << 20  # lets the child run many images ahead
 _HOLD_SECONDS = 0.005  # waking the parent for each small image would cost a tenth of the ingest
 _MAX_STALLS = 5
 _READ_THROUGH_BYTES = 256 << 20
+_SAME_TABLE: Array = np.empty(0)  # as the last picture's, since a colour table can be ten times a picture's size
 _CUT_OFF = EOFError, OSError, pickle.UnpicklingError
 
 
@@ -92,7 +95,7 @@ def decode_all(sources: Sequence[Content], short_side: int, timeout: float) -> I
     """The pixels of each file, or why there are none."""
     done, suspect, hold, stalls = 0, -1, _HOLD_SECONDS, 0
     while done < len(sources):
-        child, is_read = vars(_idle).pop("child", None) or _Child(), False
+        child, is_read, table = vars(_idle).pop("child", None) or _Child(), False, _SAME_TABLE
         try:
             child.channel.send((sources[done:], short_side, hold))
             while done < len(sources):
@@ -100,7 +103,10 @@ def decode_all(sources: Sequence[Content], short_side: int, timeout: float) -> I
                 done, is_read, stalls = done + len(results), not results, 0
                 if done == len(sources):
                     _idle.child = child
-                yield from (result if isinstance(result, Failure) else in_srgb(result) for result in results)
+                for result in results:
+                    if isinstance(result, Profiled):
+                        result = Profiled(result.pixels, table := result.table if result.table.size else table)
+                    yield result if isinstance(result, Failure) else in_srgb(result)
         except _CUT_OFF as error:
             child.stop()
             if hold:  # results were lost with the child, so only another try can tell which file is at fault
@@ -154,12 +160,14 @@ def _serve(channel: _Channel) -> None:
     channel.send(None)
     while True:
         sources, short_side, hold = channel.receive()
-        results, due = [], time.monotonic() + hold
+        results, due, table = [], time.monotonic() + hold, None
         for done, source in enumerate(sources, 1):
             if not hold:  # an empty message tells a decoder that hangs from a mount that has stalled
                 _read_through(source)
                 channel.send([])
-            results.append(_attempt(source, short_side))
+            if isinstance(result := _attempt(source, short_side), Profiled):
+                result, table = result._replace(table=_SAME_TABLE) if result.table is table else result, result.table
+            results.append(result)
             if time.monotonic() >= due or done == len(sources):
                 channel.send(results)
                 results, due = [], time.monotonic() + hold
