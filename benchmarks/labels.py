@@ -137,28 +137,37 @@ def copies(arguments):
             yield title, "none", *grouping(folder / "in.npy", folder)
 
 
+def copy_search(source, store, **options):
+    """The time that a run spends on finding copies."""
+    moments = []
+
+    def note(stage, step, done, total):
+        moments.extend([time.perf_counter()] * (step == "copies"))
+
+    whole = sum(build_index(source, store, progress=note, **options).seconds.values())
+    return f"{moments[-1] - moments[0]:.2f} s of {whole:.2f} s", ""
+
+
 def labels_at_scale(arguments):
     yield f"On 200,000 vectors. {machine()}", "Time", "Largest process"
     with workplace() as folder:
-        labels, store, moments = datasets.mixed_fashion(folder / "in.npy", 200_000), folder / "store", []
+        labels, store = datasets.mixed_fashion(folder / "all.npy", 201_000), folder / "store"
+        vectors, source = np.load(folder / "all.npy"), folder / "?.npy"
 
-        def note(stage, step, done, total):
-            moments.extend([time.perf_counter()] * (step == "copies"))
+        def label_file(classes):
+            return write_rows(folder / "labels.csv", "id,label", ((f"0.npy:{n}", c) for n, c in enumerate(classes)))
 
-        few = write_rows(folder / "few.csv", "id,label", enumerate(labels[:3000]))
-        outcome = build_index(folder / "in.npy", store, labels=few, method="lsml", progress=note)
-        seconds = moments[-1] - moments[0]
-        yield (
-            "Finding the copies",
-            f"{seconds:.1f} s, {seconds / sum(outcome.seconds.values()):.0%} of a run of LSML",
-            "",
-        )
-        ran = watched("predict", store, folder / "out.parquet")
-        yield "`predict`, 3,000 labels of 10 classes", f"{ran.seconds:.0f} s", ran.peak
-        many = write_rows(folder / "many.csv", "id,label", ((row, row % 2000) for row in range(50_000)))
-        build_index(folder / "in.npy", store, labels=many, method="none")
-        ran = watched("predict", store, folder / "out.parquet")
-        yield "`predict`, 50,000 labels of 2,000 classes", f"{ran.seconds:.0f} s", ran.peak
+        def predict():
+            ran = watched("predict", store, folder / "out.parquet")
+            return f"{ran.seconds:.0f} s", ran.peak
+
+        np.save(folder / "0.npy", vectors[:200_000])
+        yield "Copies, in a run of LSML", *copy_search(source, store, labels=label_file(labels[:3000]), method="lsml")
+        np.save(folder / "1.npy", vectors[200_000:])
+        yield "Copies, in placing 1,000 more", *copy_search(source, store, no_refit=True)
+        yield "`predict`, 3,000 labels of 10 classes", *predict()
+        build_index(source, store, labels=label_file(np.arange(30_000) % 2000), method="none")
+        yield "`predict`, 30,000 labels of 2,000 classes", *predict()
 
 
 if __name__ == "__main__":

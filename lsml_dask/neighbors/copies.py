@@ -40,14 +40,15 @@ def fit_copy_rule(workspace: Workspace, cells: Cells) -> CopyRule:
 def _fit_rule(cells: Cells) -> CopyRule:
     """In D dimensions, a share rᴰ of the items has a gap of ratio r by chance. So a low D needs a wider gap."""
     sample = cells.index.vectors[sample_rows(len(cells.index), _SAMPLE, 0)]
-    ratio, radius = _RATIO, _RADIUS * float(np.sqrt(sample.var(axis=0, dtype=np.float64).sum()))
-    if len(cells.index) > MAX_GROUP:
-        # Twice the rank is 2^(1/D) times as far. The gap around a group of copies spoils only one of two such steps.
-        ranked = cells.index.nearest(sample, MAX_GROUP + 1, _PROBES).distances[:, MAX_GROUP // np.array([4, 2, 1])]
-        if len(ranked := ranked[ranked[:, 0] > 0]):
-            growth = np.median(np.diff(np.log2(ranked)), axis=0).min() / 2
-            ratio = min(ratio, _CHANCE ** float(growth))
-    return CopyRule(ratio, radius)
+    rule = CopyRule(_RATIO, _RADIUS * float(np.sqrt(sample.var(axis=0, dtype=np.float64).sum())))
+    if len(cells.index) <= MAX_GROUP:
+        return rule
+    # Counting from beyond an item's own copies, twice the rank is 2^(1/D) times as far.
+    distances = cells.index.nearest(sample, MAX_GROUP + 1, _PROBES).distances
+    own = np.count_nonzero(distances <= rule.reach(distances)[:, None], axis=1)
+    half, last = np.take_along_axis(distances, (own[:, None] + MAX_GROUP - 1) // 2, 1)[:, 0], distances[:, -1]
+    growth = np.median(np.log2(last[half > 0] / half[half > 0])) / 2 if half.any() else 0
+    return rule._replace(ratio=min(_RATIO, _CHANCE ** float(growth)))
 
 
 def find_copies(workspace: Workspace, cells: Cells, rule: CopyRule, older: Callable[[], Cells] | None = None) -> Array:

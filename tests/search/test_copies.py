@@ -70,6 +70,12 @@ def test_identical_items_are_grouped_in_any_number(distinct, graph):
     np.testing.assert_array_equal(grouped(POINTS[origins], **graph), origins)
 
 
+def test_large_groups_do_not_pass_for_few_dimensions():
+    points, origins = blobs(600, 8)[0], np.append(np.arange(600), np.arange(50).repeat(30))
+    space = Space(Workspace(), near(points[origins]).astype(np.float32))
+    assert fit_copy_rule(space.workspace, space.cells).ratio == 0.42
+
+
 @pytest.mark.parametrize("width", [1, 2, 5])
 def test_a_dense_region_does_not_chain_and_few_dimensions_give_few_groups_by_chance(width):
     rng = np.random.default_rng(0)
