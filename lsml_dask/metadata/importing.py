@@ -49,7 +49,8 @@ def import_extras(extras: Extras, root: str, items: Lookup, forgotten: Array, sh
 
 def naming_keys(ids: list[str], root: str) -> tuple[Array, Array]:
     """The key of each id, and of what else it may mean; and the row of each key."""
-    others = {row: meant for row, name in enumerate(ids) if (meant := respelt(name, root)) != name.replace("\\", "/")}
+    odd = ((row, name) for row, name in enumerate(ids) if name.startswith(("/", "\\", "'")) or ":" in name)
+    others = {row: meant for row, name in odd if (meant := respelt(name, root)) != name.replace("\\", "/")}
     return keys_of([*ids, *others.values()]), np.array([*range(len(ids)), *others], np.int32)
 
 

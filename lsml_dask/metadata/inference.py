@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, time
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,6 +15,8 @@ from lsml_dask.metadata.readings import READINGS, SHORT_YEAR, Value, values_of
 # Among numbers or dates; in a column of text they are text.
 _NO_VALUE = {"", "-", "–", "na", "n/a", "nan", "nat", "null", "none", "\\n", "#n/a", "#div/0!", "#value!", "#ref!"}
 _SAMPLE = 100
+_DATES = {"day first", "month first"}
+_PLAIN = r"^-?\d+(\.\d+)?$"
 _WIDEST_FIRST = pa.float64(), pa.int64(), pa.timestamp("us"), pa.date32(), pa.bool_()
 
 
@@ -29,8 +32,11 @@ class Typing:
 
     def apply(self, cells: pa.ChunkedArray) -> pa.Array:
         coded = pc.utf8_trim_whitespace(cells).combine_chunks().dictionary_encode()
+        texts = pc.if_else(pc.equal(coded.dictionary, ""), None, coded.dictionary)
         if self.reading is None:
-            return pc.if_else(pc.equal(coded.dictionary, ""), None, coded.dictionary).take(coded.indices)
+            return texts.take(coded.indices)
+        if self.reading == "decimal point" and pc.all(pc.match_substring_regex(texts, _PLAIN)).as_py():
+            return texts.cast(self.type).take(coded.indices)
         values = pa.array(map(READINGS[self.reading], coded.dictionary.to_pylist()))
         return values.cast(self.type, safe=False).take(coded.indices)
 
@@ -50,17 +56,24 @@ class Evidence:
         cells = pc.utf8_trim_whitespace(cells)
         if not self.sample:
             self.sample = [text for text in cells[:_SAMPLE].to_pylist() if text.casefold() not in _NO_VALUE]
-        for text in pc.unique(cells).to_pylist() if self.fitting else []:
-            if text.casefold() in _NO_VALUE:
-                continue
-            values = {name: value for name in self.fitting if (value := READINGS[name](text)) is not None}
+        for span in (slice(_SAMPLE), slice(_SAMPLE, None)):  # the first few rule most readings out
+            if self.fitting and len(own := cells[span].combine_chunks()):
+                # Whether a text is a number, and of which kind, depends on its shape alone.
+                may_be_dates = not _DATES.isdisjoint(self.fitting)
+                kinds = own if may_be_dates else pc.replace_substring_regex(own, "[2-9]", "1")
+                firsts = np.unique(kinds.dictionary_encode().indices, return_index=True)[1]
+                self._weigh(map(Cell, rows[span].take(firsts).to_pylist(), own.take(firsts).to_pylist()))
+
+    def _weigh(self, cells: Iterable[Cell]) -> None:
+        for cell in (cell for cell in cells if cell.text.casefold() not in _NO_VALUE):
+            values = {name: value for name in self.fitting if (value := READINGS[name](cell.text)) is not None}
             self.fitting = list(values)
             self.types.update((name, _type_of(value)) for name, value in values.items())
-            if not values or (not self.ambiguous and len(set(values.values())) > 1):
-                cell = Cell(rows[pc.index(cells, text).as_py()].as_py(), text)
-                self.ambiguous, self.misfit = (cell, None) if values else (None, cell)
             if not values:
+                self.misfit = cell
                 return
+            if len(set(values.values())) > 1:
+                self.ambiguous = self.ambiguous or cell
 
     @property
     def is_nearly_typed(self) -> bool:
@@ -85,7 +98,7 @@ def _typing(column: Evidence, shown: set[str], separator: str, origin: str) -> T
     if not column.fitting or not column.types:
         return Typing(None, pa.string())
     reading = column.fitting[0]
-    if cell := column.ambiguous:
+    if len(column.fitting) > 1 and (cell := column.ambiguous):
         # A comma for decimals goes with another separator of cells, and `1.200` is otherwise what it seems.
         plain = {"decimal point"} if "," not in cell.text and separator != ";" else set()
         if len(likely := set(column.fitting) & shown or set(column.fitting) & plain) != 1:

@@ -1,6 +1,6 @@
 """The steps that answer every query: filter, retrieve, refine, obey the marks, and group."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lsml_dask.arrays import Array, Table
-from lsml_dask.search.filtering import FEW_EQUALS, Filter, Filters, Scope
+from lsml_dask.search.filtering import Filter, Filters, Scope
 from lsml_dask.search.query import Query, Ranking
 from lsml_dask.search.refining import POOL, Examples
 from lsml_dask.search.stored import StoredIndex
@@ -16,6 +16,7 @@ from lsml_dask.search.stored import StoredIndex
 if TYPE_CHECKING:
     from lsml_dask.search.columns import Metadata
 
+_SPARE, _COMMON = 128, 64  # results that are fetched to be dropped; a value is common if one item in so many has it
 _NARROW_FROM, _MAX_DEPTH = 1024, 16384  # of the search for distinct groups
 
 
@@ -35,6 +36,10 @@ class Subjects:
     points: Array
     rows: Array  # -1 for one that is not indexed
     bounds: dict[int, Bound] = field(default_factory=dict)  # by place, for those that have any
+
+    def __getitem__(self, places: Array) -> "Subjects":
+        bounds = {at: self.bounds[own] for at, own in enumerate(places.tolist()) if own in self.bounds}
+        return Subjects(self.points[places], self.rows[places], bounds)
 
 
 NO_ROWS = np.empty(0, np.int32)
@@ -65,7 +70,21 @@ class Search:
     unliked: Array
 
     def answer(self, subjects: Subjects) -> Ranking:
-        """A row for each subject. Those that need only retrieving are retrieved together."""
+        """A row for each subject.
+
+        Items that must differ from it are dropped from its results. That is cheaper than an index without them, which
+        it gets only if they are common, or turn out to fill its results.
+        """
+        found = self._answer(subjects, common := max(_SPARE, len(self.within.space.index) // _COMMON))
+        if self.query.different:
+            equals = self._equals(subjects.rows, self.query.different)
+            again = np.flatnonzero((found.rows[:, -1] < 0) & ((equals * (equals <= common)).sum(axis=0) > _SPARE))
+            if len(again):
+                found[again, :] = self._answer(subjects[again], _SPARE // len(equals))
+        return found
+
+    def _answer(self, subjects: Subjects, few: int) -> Ranking:
+        """Those that need only retrieving are retrieved together."""
         query, whole, count = self.query, Scope(self.within.space.index), len(subjects.rows)
         k, is_filtered = min(query.k, len(whole.index)), query.where or query.same or query.different
         are_plain = not (query.like or query.unlike or query.group_by)
@@ -73,7 +92,7 @@ class Search:
             return self._retrieved(whole, subjects.points, subjects.rows, k)
         found, is_plain = Ranking.empty(count, k), np.full(count, are_plain)
         is_plain[list(subjects.bounds)] = False
-        shares = self.within.filters.of(query, subjects.rows) if is_filtered else [(None, np.arange(count))]
+        shares = self.within.filters.of(query, subjects.rows, few) if is_filtered else [(None, np.arange(count))]
         for wanted, places in shares:
             scope = self.within.filters.scope(wanted) if wanted else whole
             if len(plain := places[is_plain[places]]):
@@ -125,15 +144,17 @@ class Search:
 
     def _retrieved(self, scope: Scope, points: Array, rows: Array, count: int) -> Ranking:
         """The nearest to each point, without its own item and those that fail to differ from that."""
-        spare = 1
-        for name in self.query.different:
-            equals = (column := self.within.metadata().coded(name)).counts[column.codes[rows]]
-            spare += int(equals[equals <= FEW_EQUALS].max(initial=0))
-        near = scope.nearest(points, count + spare)
+        lurking = [name for name in self.query.different if name not in scope.rid_of]
+        spare = min(int(self._equals(rows, lurking).sum(axis=0).max()), _SPARE) if lurking else 0
+        near = scope.nearest(points, count + 1 + spare)
         found = self.within.space.rows[near.rows]
         allowed = (found != rows[:, None]) & self._differ(found, rows)
         best = np.arange(len(rows))[:, None], np.argsort(~allowed, axis=1, kind="stable")[:, :count]
         return Ranking(np.where(allowed, found, -1)[best], np.sqrt(near.distances[best]), near.rows[best])
+
+    def _equals(self, rows: Array, names: Iterable[str]) -> Array:
+        """For each column and row, how many items have its value."""
+        return np.array([own.counts[own.codes[rows]] for own in map(self.within.metadata().coded, names)])
 
     def _differ(self, found: Array, rows: Array) -> Array:
         allowed = np.ones(found.shape, bool)

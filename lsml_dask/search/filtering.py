@@ -18,7 +18,6 @@ from lsml_dask.storage.cache import remembering
 if TYPE_CHECKING:
     from lsml_dask.search.columns import Metadata
 
-FEW_EQUALS = 128  # so many items that share the query's value are cheaper to drop from its results than from the index
 _KEPT_POSITIONS = 1 << 26
 
 Values = tuple[tuple[str, int], ...]  # columns, each with the code of a value
@@ -34,6 +33,7 @@ class Filter(NamedTuple):
 class Scope:
     index: CellIndex
     positions: Array | None = None  # of its vectors in the whole space, unless it is that
+    rid_of: tuple[str, ...] = ()  # the columns in which none of its items has the value that must differ
 
     def nearest(self, points: Array, k: int) -> Neighbors:
         near = self.index.nearest(points, k)
@@ -46,17 +46,20 @@ class Filters:
     def __init__(self, space: StoredIndex, metadata: "Metadata") -> None:
         self._space, self._metadata = space, metadata
         self.scope = remembering(self._scope, min(max(_KEPT_POSITIONS // len(space.index), 2), 256))
-        self._by_value = remembering(self._sorted, 4)
+        self.by_value = remembering(self._sorted, 4)
 
     @cached_property
     def _rows(self) -> Array:
         return self._space.rows[:]
 
-    def of(self, query: Query, rows: Array) -> Iterator[tuple[Filter, Array]]:
-        """The filters that the query means for these items, each with the places of its own among them."""
+    def of(self, query: Query, rows: Array, few: int) -> Iterator[tuple[Filter, Array]]:
+        """The filters that the query means for these items, each with the places of its own among them.
+
+        A value that must differ is left out of them if no more than `few` items have it.
+        """
         codes = [self._metadata.coded(name).codes[rows] for name in query.same]
         for column in map(self._metadata.coded, query.different):
-            codes.append(np.where(column.counts[own := column.codes[rows]] > FEW_EQUALS, own, -1))
+            codes.append(np.where(column.counts[own := column.codes[rows]] > few, own, -1))
         places = [np.arange(len(rows))]
         for own in codes if len(rows) > 1 else []:
             places = [at[inner] for at in places for _, inner in groups(own[at] + 1)]
@@ -81,17 +84,17 @@ class Filters:
     def _scope(self, wanted: Filter) -> Scope:
         if not any(wanted):
             return Scope(self._space.index)
-        if not wanted.same:
-            return self._of(np.flatnonzero(self.admits(wanted, self._rows)).astype(np.int32))
-        (name, code), *_ = wanted.same
-        order, starts = self._by_value(name)
-        positions = order[starts[code + 1] : starts[code + 2]] if code >= 0 else order[:0]
-        return self._of(positions[self.admits(wanted, self._rows[positions])])
+        if wanted.same:
+            (name, code), *_ = wanted.same
+            order, starts = self.by_value(name)
+            positions = order[starts[code + 1] : starts[code + 2]] if code >= 0 else order[:0]
+            positions = positions[self.admits(wanted, self._rows[positions])]
+        else:
+            positions = np.flatnonzero(self.admits(wanted, self._rows)).astype(np.int32)
+        return Scope(subset(self._space.index, positions), positions, tuple(name for name, _ in wanted.different))
 
     def without(self, scope: Scope, name: str, codes: Array) -> Scope:
         """Less the items that have one of these values."""
         positions = np.arange(len(self._rows), dtype=np.int32) if scope.positions is None else scope.positions
-        return self._of(positions[~np.isin(self._metadata.coded(name).codes[self._rows[positions]], codes[codes >= 0])])
-
-    def _of(self, positions: Array) -> Scope:
-        return Scope(subset(self._space.index, positions), positions)
+        positions = positions[~np.isin(self._metadata.coded(name).codes[self._rows[positions]], codes[codes >= 0])]
+        return Scope(subset(self._space.index, positions), positions, scope.rid_of)

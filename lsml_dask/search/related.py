@@ -26,7 +26,7 @@ def neighbor_tables(
     columns: Sequence[str] = (),
     since: Generation | None = None,
 ) -> Iterator[pa.Table]:
-    """Every item's results, as `query` gives them by id. Items come by cell, so a task reads few cells.
+    """Every item's results, as `query` gives them by id. Items come by cell, or by the value to share.
 
     With `since`, only the lists that differ from its own. An item whose list is no more has one row, of rank 0.
     """
@@ -44,17 +44,18 @@ def _neighbor_table(
 ) -> pa.Table:
     searcher = Searcher(generation)
     space = searcher.space(True)
-    names = pa.array(space.names[part].tolist(), pa.string())
-    lists = _lists(searcher, space.rows[part], names, space.index.vectors[part], query, columns)
+    own = searcher.searchable(True).filters.by_value(query.same[0])[0][part] if query.same else part
+    names = pa.array(space.names[own].tolist(), pa.string())
+    lists = _lists(searcher, space.rows[own], names, space.index.vectors[own], query, columns)
     if since is None:
         return lists
-    rows = since.rows_of(generation[schema.KEYS][space.rows[part]])
+    rows = since.rows_of(generation[schema.KEYS][space.rows[own]])
     rows, known = rows[rows >= 0], names.filter(rows >= 0)
     earlier = _lists(Searcher(since), rows, known, since[schema.EMBEDDINGS][rows], query, columns)
-    now, then = (_comparable(own) for own in (lists, earlier))
+    now, then = map(_comparable, (lists, earlier))
     sides = (now, then), (then, now)
     unmatched = (one.join(other, now.column_names, join_type="left anti", use_threads=False) for one, other in sides)
-    differing = pc.unique(pa.concat_arrays([own["id"].combine_chunks() for own in unmatched]))
+    differing = pc.unique(pa.concat_arrays([table["id"].combine_chunks() for table in unmatched]))
     emptied = differing.filter(pc.invert(pc.is_in(differing, pc.unique(lists["id"]))))
     changed = lists.filter(pc.is_in(lists["id"], differing))
     return pa.concat_tables([changed, _withdrawn(emptied.to_pylist(), lists.schema)])

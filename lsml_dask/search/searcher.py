@@ -63,7 +63,7 @@ class Searcher:
         if query.learned and query.obey:
             for at in np.flatnonzero(self.marks.touch(rows) | bool(query.later)).tolist():
                 bounds[at] = self._marks_on(int(rows[at]), query.later or {})
-        points = self._searchable(query.learned).vectors[rows] if points is None else points
+        points = self.searchable(query.learned).vectors[rows] if points is None else points
         return self._answer(Subjects(points, rows, bounds), query)
 
     def rank_features(self, features: Array, query: Query) -> Ranking:
@@ -82,7 +82,7 @@ class Searcher:
         liked, unliked = (np.unique(self.rows(names)) if names else NO_ROWS for names in (query.like, query.unlike))
         if len(unliked) and len(both := np.intersect1d(np.append(liked, subjects.rows), unliked)):
             raise InputError(f"{self.ids(both)[0]!r} is unliked, and also liked or searched for. Leave one out.")
-        return Search(self._searchable(query.learned), query, liked, unliked).answer(subjects)
+        return Search(self.searchable(query.learned), query, liked, unliked).answer(subjects)
 
     def check(self, query: Query) -> None:
         """Refuse what no item could be asked."""
@@ -141,9 +141,9 @@ class Searcher:
         return self.generation.cached(schema.IDS)
 
     def space(self, learned: bool) -> StoredIndex:
-        return self._searchable(learned).space
+        return self.searchable(learned).space
 
-    def _searchable(self, learned: bool) -> Searchable:
+    def searchable(self, learned: bool) -> Searchable:
         if learned not in self._searchables:
             generation, number = self.generation, len(self.generation.manifest.steps) if learned else 0
             space = self.chain.index(number) if generation.refitted else StoredIndex(generation, number)

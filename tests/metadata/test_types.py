@@ -81,6 +81,12 @@ def test_an_ambiguous_cell_is_named(tmp_path, cells, separator, words):
         read(tmp_path, cells, separator)
 
 
+def test_a_late_cell_counts_as_much_as_an_early_one(tmp_path):
+    assert read(tmp_path, [*map(str, range(300)), "2.5"])[-2:] == [299.0, 2.5]
+    assert read(tmp_path, [*["1,200"] * 300, "2,5"])[-2:] == [1.2, 2.5]
+    assert read(tmp_path, [*["4/3/2021"] * 300, "14/3/2021"])[-2:] == MARCH
+
+
 def test_other_columns_settle_what_one_leaves_open(tmp_path):
     assert read(tmp_path, ["1.200", "3"], ";", price=["1,5", "2"]) == [1200, 3]
     assert read(tmp_path, ["4/3/2021"], sold=["25/3/2021"]) == MARCH[:1]

@@ -103,6 +103,21 @@ def test_among_cells_a_filter_finds_k_however_rare_or_far(celled, how, passing):
     assert found[3] == ids(celled.index.query(id=celled.table.index[rows[3]], **how))
 
 
+def test_a_value_that_fills_the_results_is_left_out_of_the_index(small, monkeypatch):
+    monkeypatch.setattr(answering, "_COMMON", 1)
+    monkeypatch.setattr(answering, "_SPARE", 8)
+    regions = small.table.region
+    found = small.index.query_batch(ids=small.table.index[:9], different=["region", "object"])
+    assert list(map(ids, found)) == [small.expected(n, 20, np.array(regions != regions.iloc[n])) for n in range(9)]
+
+
+def test_the_table_of_items_that_share_a_value_is_whole(small, lsml, tmp_path):
+    lsml("neighbors", small.store, tmp_path / "same.parquet", "--same", "object")
+    lists = pd.read_parquet(tmp_path / "same.parquet").groupby("id").neighbor_id.agg(list)
+    assert len(lists) == small.table.object.count()
+    assert lists["item 31"] == ids(small.index.query(id="item 31", same="object"))
+
+
 def test_groups_are_found_behind_large_ones(celled, monkeypatch):
     monkeypatch.setattr(answering, "_NARROW_FROM", 64)
     monkeypatch.setattr(answering, "_MAX_DEPTH", 64)
