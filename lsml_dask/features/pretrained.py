@@ -39,10 +39,8 @@ class Pretrained(Extractor):
 
     short_side = 512
     most_rows = 128
-    incidental: ClassVar[tuple[str, ...]] = (
-        "model",
-        "batch_size",
-    )  # `identity` tells models apart, wherever their files lie
+    # `identity` tells models apart, wherever their files lie.
+    incidental: ClassVar[tuple[str, ...]] = ("model", "batch_size")
     extra: ClassVar[str]
     libraries: ClassVar[tuple[str, ...]]
 
