@@ -17,6 +17,7 @@ MAX_ID_BYTES = 1024
 SPELLING_MASK = np.uint64(0xFFFF)
 
 _NEEDS_ESCAPE = re.compile(r"[\udc80-\udcff]|\\(?=x(?:5c|[89a-f][0-9a-f]))")
+_WHOLE_NUMBER = re.compile(r"^(\d+)\.0$")  # as a data frame writes a column of ids that has a gap
 _ESCAPED = re.compile(r"\\x(5c|[89a-f][0-9a-f])")
 
 
@@ -114,12 +115,12 @@ class Lookup:
 
 
 def respelt(name: str, root: str) -> str:
-    """An id written as an absolute path inside the source, or guarded with an apostrophe by our own CSV files."""
+    """An id written as an absolute path inside the source, as 12.0, or with the apostrophe of our own CSV files."""
     name = name.strip().replace("\\", "/")
     for prefix in (root, os.path.realpath(root)) if "/" in name else ():
         if name.startswith(prefix := escape(prefix).rstrip("/") + "/"):
             return name.removeprefix(prefix)
-    return name.removeprefix("'")
+    return _WHOLE_NUMBER.sub(r"\1", name.removeprefix("'"))
 
 
 def cell_text(value: Any) -> str:

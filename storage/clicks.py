@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from lsml_dask.storage.commits import DEFAULT_VIEW, FEEDBACK, highest_number, numbered
+from lsml_dask.storage.commits import DEFAULT_VIEW, FEEDBACK, highest_number, numbered, raise_format
 from lsml_dask.storage.overlap import overlapped
 from lsml_dask.storage.sealed import Document, read_sealed, seal
 from lsml_dask.storage.store import Store
@@ -47,6 +47,8 @@ def _entry(judgement: Judgement) -> Document:
 def save_batch(store: Store, judgements: Sequence[Judgement]) -> int:
     data = seal({"time": time.time(), "token": uuid.uuid4().hex, "judgements": list(map(_entry, judgements))})
     folder = store.state().clicks
+    if any(judgement.token or judgement.undoes for judgement in judgements):
+        raise_format(store.files)
     number = highest_number(store.files, folder)
     while True:
         number += 1

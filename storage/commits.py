@@ -131,11 +131,16 @@ def read_commit(files: Files, number: int) -> Commit:
     return commit
 
 
+def raise_format(files: Files) -> None:
+    """Ahead of anything new, so that an older release refuses the store and never misreads it."""
+    version, count = read_root(files)
+    if version < FORMAT:
+        files.write(ROOT, root(count))
+
+
 def create_commit(files: Files, commit: Commit) -> bool:
     """Whether its number was still free."""
-    version, count = read_root(files)
-    if version < FORMAT:  # first, so that an older release refuses the store and never misreads it
-        files.write(ROOT, root(count))
+    raise_format(files)
     key, data = numbered(COMMITS, commit.number), seal(commit.model_dump(mode="json"))
     try:
         files.create(key, data)

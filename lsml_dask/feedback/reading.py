@@ -1,7 +1,6 @@
 """Labels, pairs and triplets, from files and from clicks, matched to rows."""
 
 import logging
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
@@ -28,7 +27,6 @@ from lsml_dask.storage.store import Store
 log = logging.getLogger(__name__)
 
 MAX_WEIGHT = 5.0  # times the median, so that no pair outvotes the rest however often it was clicked
-_WHOLE_NUMBER = re.compile(r"^(\d+)\.0$")  # as a data frame writes a column of ids that has a gap
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,7 @@ class Matcher:
     def rows(self, ids: Sequence[str]) -> Array:
         rows = self.lookup.find(ids)
         missing = np.flatnonzero(rows < 0)
-        others = (_WHOLE_NUMBER.sub(r"\1", respelt(ids[at], self.root)) for at in missing.tolist())
-        rows[missing] = self.lookup.find(list(others))
+        rows[missing] = self.lookup.find([respelt(ids[at], self.root) for at in missing.tolist()])
         return rows
 
 

@@ -1,5 +1,6 @@
 """Turn columns beside ids into the parts of a kept table. It streams, and holds only a key for each row."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from lsml_dask.sources.extras import ExtraRows, Extras
 from lsml_dask.storage.tables import encoded
 
 PART_ROWS = 16384
+_MAY_BE_RESPELT = re.compile(r"^[/\\']|:|[.,]0+$")
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Imported:
 def import_extras(extras: Extras, root: str, items: Lookup, forgotten: Array, shelf: Shelf) -> Imported:
     """Rows for items that are not there yet are kept, and apply once they are."""
     notes, parts, keys, rows = list[str](), [], [np.empty(0, np.uint64)], [np.empty(0, np.int32)]
-    count, matched, example = 0, 0, ""
+    count, matched, example, as_written = 0, 0, "", [np.empty(0, bool)]
     for table in _in_parts(_typed(extras, notes)):
         ids = table["id"].to_pylist()
         own, at = naming_keys(ids, root)
@@ -38,10 +40,13 @@ def import_extras(extras: Extras, root: str, items: Lookup, forgotten: Array, sh
         parts.append(shelf.put(np.frombuffer(encoded(blanked(table, is_gone)), np.uint8)))
         keys.append(own[~is_gone[at]])
         rows.append(count + at[~is_gone[at]])
+        as_written.append((np.arange(len(at)) < len(ids))[~is_gone[at]])
         count, matched = count + len(ids), matched + int(is_known.sum())
         example = example or next((ids[row] for row in np.flatnonzero(~is_known)), "")
-    distinct, last = np.unique(np.concatenate(keys)[::-1], return_index=True)
-    standing = np.concatenate(rows)[::-1][last].astype(np.int32)
+    # A later row wins, but an id as it is written wins over what another may mean.
+    order = np.argsort(np.concatenate(as_written), kind="stable")[::-1]
+    distinct, first = np.unique(np.concatenate(keys)[order], return_index=True)
+    standing = np.concatenate(rows)[order[first]].astype(np.int32)
     if repeated := len(np.unique(np.concatenate(rows))) - len(np.unique(standing)):
         notes.append(f"{extras.origin}: rows that repeat an id: {repeated:,}. The later row wins.")
     return Imported(parts, Lookup(shelf.put(distinct), shelf.put(standing)), count, matched, example, notes)
@@ -49,7 +54,7 @@ def import_extras(extras: Extras, root: str, items: Lookup, forgotten: Array, sh
 
 def naming_keys(ids: list[str], root: str) -> tuple[Array, Array]:
     """The key of each id, and of what else it may mean; and the row of each key."""
-    odd = ((row, name) for row, name in enumerate(ids) if name.startswith(("/", "\\", "'")) or ":" in name)
+    odd = ((row, name) for row, name in enumerate(ids) if _MAY_BE_RESPELT.search(name))
     others = {row: meant for row, name in odd if (meant := respelt(name, root)) != name.replace("\\", "/")}
     return keys_of([*ids, *others.values()]), np.array([*range(len(ids)), *others], np.int32)
 

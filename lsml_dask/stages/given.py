@@ -166,8 +166,11 @@ def _labels(value: Any) -> pa.Table:
     if isinstance(value, Mapping):
         return pa.table({"id": _texts(value.keys()), "label": _texts(value.values())})
     if hasattr(value, "to_frame"):
-        return _with_ids(value.to_frame("label"), "labels", None)
-    return pa.table({"label": ["" if label == "-1" else label for label in _texts(np.asarray(value))]})
+        table = _with_ids(value.to_frame("label"), "labels", None)
+        if "id" in table.column_names:
+            return table
+        value = table["label"].to_pylist()
+    return pa.table({"label": ["" if label == "-1" else label for label in _texts(np.asarray(value, object))]})
 
 
 def _by_position(table: pa.Table, name: str, arrays: Arrays | None) -> pa.Table:

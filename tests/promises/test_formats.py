@@ -10,6 +10,7 @@ import pytest
 import zarr
 
 from lsml_dask import open_index
+from lsml_dask.storage.clicks import Judgement, save_batch
 from lsml_dask.storage.store import Store
 from tests.support import ROOT, index, matrix, picture, stored
 
@@ -142,6 +143,13 @@ def test_format_1_is_upgraded_by_its_next_commit_with_no_decoding_and_no_refit(t
     del before["7é.bmp"]
     np.testing.assert_equal(stored(old), before)
     assert lsml("verify", old).status == 0
+
+
+def test_a_mark_that_format_1_could_not_read_raises_the_format_first(old):
+    save_batch(Store.open(old), [Judgement("a", "b", True)])
+    assert format_of(old) == 1
+    save_batch(Store.open(old), [Judgement("a", "b", True, token="first")])
+    assert format_of(old) == 2 and len(open_index(old))
 
 
 def test_format_2_keeps_its_deltas_its_second_view_and_what_it_forgot(tmp_path, lsml):

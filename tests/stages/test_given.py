@@ -32,7 +32,7 @@ FORMS = {
     "arrays": (X, np.array(IDS), np.where(np.arange(60) < 12, Y, -1), np.array(PAIRS)),
     "dask": (da.from_array(X, (7, 2)), IDS, pd.Series(LABELS), pd.DataFrame(PAIRS, columns=["a", "b", "similar"])),
     "frames": (pd.DataFrame(X, IDS), None, pd.DataFrame({"id": IDS[:12], "label": Y[:12]}), PAIRS),
-    "arrow": (pa.table({"id": IDS, "v": list(X)}), None, LABELS, PAIRS),
+    "arrow": (pa.table({"id": IDS, "v": list(X)}), None, pd.Series(np.where(np.arange(60) < 12, Y, -1)), PAIRS),
 }
 
 

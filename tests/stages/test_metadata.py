@@ -146,3 +146,9 @@ def test_damaged_metadata_is_reported_and_repaired(photos, store, tmp_path, lsml
     assert "damaged" in lsml("query", store, "--id", name_of(0), "--where", "year>0").err
     index(photos, store, repair=True)
     assert column(store, "year")[name_of(1)] == 1901
+
+
+def test_an_id_as_written_wins_over_what_another_may_mean(tmp_path, store):
+    (table := tmp_path / "m.csv").write_text("id,n\n1,1\n1.0,2\n2.0,3\n'=a,4\n")
+    index(np.eye(4), store, ids=["1", "1.0", "2", "=a"], metadata=table)
+    assert column(store, "n") == {"1": 1, "1.0": 2, "2": 3, "=a": 4}
