@@ -109,7 +109,9 @@ class Metadata:
 
     def as_json(self, rows: Array, names: Sequence[str]) -> list[dict[str, Any]]:
         """Dates are written as in ISO 8601, and NaN as null."""
-        return json.loads(to_json(self.take(rows, names).to_pylist(), bytes_mode="base64", inf_nan_mode="null"))
+        table = self.take(rows, names)
+        fields = [own.with_type(pa.float64()) if pa.types.is_decimal(own.type) else own for own in table.schema]
+        return json.loads(to_json(table.cast(pa.schema(fields)).to_pylist(), bytes_mode="base64", inf_nan_mode="null"))
 
     def _table_rows(self, path: str, keys: Array) -> Array:
         return next(table for table in self._generation.tables if table.path == path).lookup.meant(keys)

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from lsml_dask.arrays import Array, spans
 from lsml_dask.errors import InputError
 from lsml_dask.search.describing import Item
@@ -136,6 +138,9 @@ class Index:
             Best first. It shows as pictures in Jupyter, and has `to_pandas(columns)` and `to_arrow(columns)`.
         """
         query = Query.of(k, like, unlike, where, same, different, group_by, learned)
+        is_stack = getattr(item, "ndim", 0) == 2 and self._searcher.generation.manifest.recipe.name == "vectors"
+        if is_stack or np.ndim(id):  # type: ignore[arg-type]
+            raise InputError("query takes one vector or id. For several, use query_batch.")
         if item is None and id is None:
             return Results(self._searcher.by_examples(query), self._searcher)
         return self._answers(None if item is None else [item], None if id is None else [id], query)[0]

@@ -50,6 +50,9 @@ class LazyArray:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self[:], dtype)
 
+    def tolist(self) -> list[Any]:
+        return self[:].tolist()
+
     def __iter__(self) -> Iterator[Any]:
         return (row for span in spans(len(self), block_rows(max((*self.shape[1:], 32)))) for row in self[span])
 
@@ -70,6 +73,14 @@ class LazyTable:
 
     def __len__(self) -> int:
         return len(self._order)
+
+    def __iter__(self) -> Iterator[str]:
+        """The names of its columns, as of a data frame."""
+        return iter(self.column_names)
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        """So that polars, DuckDB and pyarrow take it as a table."""
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def __repr__(self) -> str:
         return f"<lazy table of {len(self):,} rows: {', '.join(self.column_names)}>"

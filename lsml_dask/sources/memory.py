@@ -19,7 +19,7 @@ from lsml_dask.sources.shards import Contents
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
 
-IN_MEMORY = "memory:"  # stands for the source in a manifest
+IN_MEMORY = "<memory>"  # stands for the source in a manifest
 
 
 @dataclass(frozen=True)

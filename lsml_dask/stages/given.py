@@ -4,7 +4,7 @@ Tables become Parquet files of the store, which later runs remember like any oth
 """
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from hashlib import blake2b
@@ -48,7 +48,9 @@ class Given:
         elif ids is not None:
             raise InputError("ids= names the rows of an array in memory. For a file, give id_column=.")
         for name in ("labels", "pairs", "triplets", "metadata"):
-            if (value := options.get(name)) is not None and not _is_paths(value):
+            if isinstance(value := options.get(name), Iterator | Set):
+                value = options[name] = list(value)
+            if isinstance(value, Sized) and not _is_paths(value):
                 tables.setdefault(name, []).append(_table(name, options.pop(name), arrays, options.get("id_column")))
         return cls(IN_MEMORY if arrays else os.fspath(source), options, arrays, tables)
 

@@ -56,6 +56,20 @@ def test_the_store_stands_alone_wherever_it_is_moved(from_files, store, tmp_path
     assert (outcome.added, outcome.changed, outcome.removed) == (1, 0, 1)
 
 
+def test_what_was_given_is_kept_filtered_predicted_and_forgotten_in_any_place(place, lsml, tmp_path):
+    index(X, store := f"{place}/store", ids=IDS, labels=LABELS, metadata={"n": range(60)})
+    assert lsml("forget", store, "001").status == 0 and index(store, store, refit="always").items == 59
+    assert {own.id for own in open_index(store).query(id="000", where="n<4")} == {"002", "003"}
+    assert lsml("predict", store, tmp_path / "out.csv").status == lsml("verify", store).status == 0
+    assert pd.read_csv(tmp_path / "out.csv").given.count() == 11
+
+
+def test_paths_may_come_in_any_collection(store, tmp_path):
+    (pairs := tmp_path / "pairs.csv").write_text("a,b\n0,3\n")
+    assert index(X, store, pairs={str(pairs)}, method="lsml").committed
+    assert not index(X, store, pairs=tmp_path.glob("*.csv")).committed
+
+
 def test_a_stack_of_images_is_needed_again_only_for_other_features(store):
     stack = np.array([picture(number) for number in range(12)])
     index(stack, store, features="ccv")
@@ -76,6 +90,7 @@ def test_a_stack_of_images_is_needed_again_only_for_other_features(store):
         (pd.DataFrame({"a": [1.0], "name": ["x"]}), {}, "column 'name' holds"),
         (X, {"labels": Y[:7]}, "needs a column of ids"),
         (X, {"labels": {"nobody": 1}}, "No id in"),
+        (X, {"metadata": 5}, "metadata=5"),
         (X, {"pairs": [(1, 2), (3,)]}, "rows of equal length"),
         (X, {"metadata": {"a": [1, "b"] * 30}}, "cannot be read as a table"),
         ("x.npy", {"ids": IDS}, "names the rows of an array"),
@@ -101,6 +116,9 @@ def test_an_index_reads_like_arrays_and_a_frame(store):
     with pytest.raises(IndexError):
         opened.ids[57]
     assert opened.metadata.to_pandas(["kind", "n"]).iloc[4].tolist() == ["007", "b", 7]
+    assert "kind" in opened.metadata and pa.table(opened.metadata)["id"].to_pylist() == opened.ids.tolist() == IDS[3:]
+    with pytest.raises(InputError, match="use query_batch"):
+        opened.query(X)
     results = opened.query(id="004", same="kind")
     assert opened.query_batch(X[5:7], k=1)[1][0].id == "006" and pickle.loads(pickle.dumps(results)) == results
     assert results[:3].to_pandas().columns.tolist() == ["id", "distance", "kind", "n"]
