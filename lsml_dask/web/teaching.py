@@ -16,11 +16,12 @@ def suggest(searcher: Searcher, ledger: Ledger, count: int, seed: int | None) ->
     Twice as many are drawn at random, and those whose results lie farthest away are kept. The others sit in tight
     groups already, and have less to teach.
     """
-    rng, offered = np.random.default_rng(seed), []
+    rng, offered, asked = np.random.default_rng(seed), [], set[tuple[str, str]]()
     rows = rng.choice(len(searcher), min(2 * count, len(searcher)), replace=False)
     for name, results in zip(searcher.ids(rows), searcher.by_rows(rows, Query(k=RANKS[1])), strict=True):
         deep = results[len(results) * RANKS[0] // RANKS[1] :]
-        if fresh := [result.id for result in deep if ledger.verdict(name, result.id) is None]:
+        if fresh := [own.id for own in deep if ledger.verdict(name, own.id) is None and (own.id, name) not in asked]:
             candidates = [fresh[at] for at in np.sort(rng.permutation(len(fresh))[:CANDIDATES])]
+            asked.update((name, own) for own in candidates)
             offered.append((deep[0].distance, name, candidates))
     return [(name, candidates) for _, name, candidates in sorted(offered, reverse=True)[:count]]

@@ -30,6 +30,7 @@ def page(browser, server):
     context.on("request", lambda own: own.url.startswith((server.url, "blob:", "data:")) or faults.append(own.url))
     context.on("weberror", lambda own: faults.append(own.error))
     context.on("dialog", lambda dialog: faults.append(dialog.message) or dialog.accept())
+    context.add_init_script("{ let n = 1; Math.random = () => (n = (n * 48271) % 2147483647) / 2147483647; }")
     yield context.new_page()
     context.close()
     assert not faults

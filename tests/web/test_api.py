@@ -30,6 +30,12 @@ def test_search_gives_results_before_and_after_learning(api, taught):
     assert api.get("/api/items?offset=28").json()["items"] == [name_of(26), name_of(29)]
 
 
+def test_no_pair_is_offered_from_both_its_ends(api):
+    offers = api.get("/api/suggestions?count=30&seed=0").json()["suggestions"]
+    pairs = [frozenset([offer["query"], other]) for offer in offers for other in offer["candidates"]]
+    assert len(set(pairs)) == len(pairs) > 100
+
+
 def test_clicks_are_saved_at_once_and_reindexing_moves_to_the_new_generation(api, taught):
     (offer,) = api.get("/api/suggestions?count=1&seed=0").json()["suggestions"]
     for candidate in offer["candidates"]:
