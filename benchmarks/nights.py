@@ -15,6 +15,7 @@ from lsml_dask.arrays import spans
 from lsml_dask.evaluate import purity_curve, sample_labels
 from lsml_dask.ids import keys_of
 from lsml_dask.neighbors.nearest import exact_nearest
+from lsml_dask.storage import cache as chunks
 from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
 
@@ -71,6 +72,7 @@ class Archive:
 
 def query_seconds(stores):
     """For each store, a query by id from a warm cache and from a cold one, and its recall."""
+    chunks.BUDGET_BYTES *= len(stores)  # or they would evict each other's chunks, and neither would be warm
     rng, opened = np.random.default_rng(0), [open_index(store) for store in stores]
     generations = [Store.open(store).generation() for store in stores]
     names = rng.choice(generations[0][schema.IDS][:], 500).tolist()
