@@ -52,7 +52,8 @@ class Cluster:
             with self.reaching():
                 return self.client.map(_retried, [call] * len(batch), [*map(cloudpickle.dumps, batch)], key=keys)
 
-        return windowed(submit, partial(self._results, name), jobs, lambda: 4 + 2 * self._working_threads())
+        results = partial(self._results, name)
+        return windowed(submit, results, self._cancel, jobs, lambda: 4 + 2 * self._working_threads())
 
     def await_worker(self) -> "Future":
         """An adaptive cluster starts a worker only for a task, and keeps it while the returned result is held."""
@@ -74,6 +75,11 @@ class Cluster:
                 f"The dask scheduler at {self._address} is lost, or has cancelled the tasks. Run again: nothing is "
                 "decoded twice."
             ) from None
+
+    def _cancel(self, futures: list["Future"]) -> None:
+        """A lost scheduler has no tasks left, and must not hide the error that ended the step."""
+        with suppress(LsmlError), self.reaching():
+            self.client.cancel(futures)
 
     def _working_threads(self) -> int:
         def count(dask_scheduler: Any) -> int:  # nested, so that it is sent whole

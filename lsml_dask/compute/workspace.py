@@ -51,6 +51,7 @@ class _InMemory:
 def windowed(
     submit: Callable[[Sequence[Any]], list[Any]],
     results: Callable[[list[Any]], Iterator[T]],
+    cancel: Callable[[list[Any]], object],
     jobs: Sequence[Any],
     size: Callable[[], int],
 ) -> Iterator[T]:
@@ -68,8 +69,7 @@ def windowed(
                 ahead, sent = submit(batch), sent + len(batch)
             yield from results(awaited)
     except BaseException:
-        for future in (*awaited, *ahead):
-            future.cancel()
+        cancel([*awaited, *ahead])
         raise
 
 
@@ -102,6 +102,7 @@ class Threads:
             yield from windowed(
                 lambda batch: [pool.submit(function, job, *shared) for job in batch],
                 partial(map, Future.result),
+                lambda futures: [future.cancel() for future in futures],
                 jobs,
                 lambda: 2 * self.count,
             )

@@ -103,6 +103,15 @@ def test_more_tasks_are_sent_once_more_workers_have_joined(brisk):
         results.close()
 
 
+@pytest.mark.parametrize("ending", [list, lambda results: results.throw(InputError("The first cause"))])
+def test_a_client_that_has_closed_hides_no_error(ending, brisk):
+    with cluster_of(1, processes=False, protocol="tcp") as client:
+        results = Cluster(client).map(abs, range(10_000))
+        next(results)
+    with pytest.raises(LsmlError, match="is lost" if ending is list else "The first cause"):
+        ending(results)
+
+
 @pytest.mark.parametrize("victim", ["scheduler", "command"])
 def test_a_lost_scheduler_or_ctrl_c_is_one_message(victim, tmp_path, store):
     source, address = add_photos(tmp_path / "photos", range(60)), f"tcp://127.0.0.1:{(port := free_port())}"
