@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsml_dask.arrays import Array, Table, sample_rows
+from lsml_dask.arrays import Array, Table, as_slice, sample_rows
+from lsml_dask.compute.kernels import FLOAT, kernel, reads
 from lsml_dask.compute.workspace import Workspace
+from lsml_dask.neighbors.edges import compact
 from lsml_dask.neighbors.nearest import Neighbors
 from lsml_dask.neighbors.sorting import Cells
-from lsml_dask.neighbors.space import SharedIndex
+from lsml_dask.neighbors.space import Graph, SharedIndex
 
 MAX_GROUP = 64  # of items that differ. Identical ones are grouped in any number.
 _RATIO = 0.42
@@ -51,13 +53,66 @@ def _fit_rule(cells: Cells) -> CopyRule:
     return rule._replace(ratio=min(_RATIO, _CHANCE ** float(growth)))
 
 
-def find_copies(workspace: Workspace, cells: Cells, rule: CopyRule, older: Callable[[], Cells] | None = None) -> Array:
-    """Pairs of rows, which join the items of `cells` to their copies: among themselves, and in an older index."""
+def find_copies(
+    workspace: Workspace,
+    cells: Cells,
+    rule: CopyRule,
+    *,
+    graph: Graph | None = None,
+    older: Callable[[], Cells] | None = None,
+) -> Array:
+    """Pairs of rows, which join the items of `cells` to their copies: among themselves, and in an older index.
+
+    With no older index, the items' own `graph` spares nearly all of them a search.
+    """
     parts, index = workspace.heavy_parts(cells.index.vectors), SharedIndex.of(workspace, cells.index)
-    return np.concatenate(workspace.run("copies", _find, parts, index, cells.order, rule, older))
+    if graph:
+        return np.concatenate(workspace.run("copies", _read_off, parts, index, cells.order, rule, graph))
+    return np.concatenate(workspace.run("copies", _search, parts, index, cells.order, rule, older))
 
 
-def _find(part: slice, shared: SharedIndex, order: Table, rule: CopyRule, older: Callable[[], Cells] | None) -> Array:
+def _read_off(part: slice, shared: SharedIndex, order: Table, rule: CopyRule, graph: Graph) -> Array:
+    """An item is searched for only if a gap might lie beyond the end of its list."""
+    own, index = np.arange(part.start, part.stop), shared.whole()
+    near = _listed(graph, own)
+    unsure = np.flatnonzero(_may_have_gap(near.distances, near.rows - part.start, near.rows, near.distances, *rule))
+    outside, places = compact(near.rows[unsure])  # the few at the part's border need other parts' lists
+    theirs = _listed(graph, outside)
+    unsure = own[unsure[_may_have_gap(near.distances[unsure], places, theirs.rows, theirs.distances, *rule)]]
+    deeper = index.nearest(index.vectors[unsure], MAX_GROUP + 1, _PROBES)
+    return order[np.concatenate([_links(own, near, rule), _links(unsure, deeper, rule)])]
+
+
+def _listed(graph: Graph, positions: Array) -> Neighbors:
+    """As a search gives them, with each item first in its own list."""
+    rows, distances = (table[as_slice(positions)][:, :MAX_GROUP] for table in (graph.neighbors, graph.distances))
+    return Neighbors(np.column_stack([positions.astype(np.int32), rows]), np.pad(distances, ((0, 0), (1, 0))))
+
+
+@kernel((reads("float32", 2), reads("int32", 2), reads("int32", 2), reads("float32", 2), FLOAT, FLOAT))
+def _may_have_gap(near: Array, places: Array, rows: Array, distances: Array, ratio: float, radius: float) -> Array:
+    """An item has none beyond its list if paths of two edges show more than a group to be too near for one.
+
+    `near` holds the items' distances, and `places` where each neighbour's own list stands in `rows`, if it does. Items
+    are told apart by the low bits of their positions, so the count can only err on the safe side.
+    """
+    width, counted_for, unsure = near.shape[1], np.full(1 << 12, -1, np.int32), near[:, -1] <= radius**2
+    for i in np.flatnonzero(unsure):
+        count = 0
+        for step in range(width):
+            edge = -step % width  # the item's own list, and then the farthest neighbours', which differ most from it
+            via, room = places[i, edge], (np.sqrt(near[i, -1]) / ratio - np.sqrt(near[i, edge])) ** 2
+            for j in range(width if 0 <= via < len(rows) else 0):
+                if distances[via, j] < room:
+                    count += counted_for[rows[via, j] & 0xFFF] != i
+                    counted_for[rows[via, j] & 0xFFF] = i
+            if count > MAX_GROUP:
+                unsure[i] = False
+                break
+    return unsure
+
+
+def _search(part: slice, shared: SharedIndex, order: Table, rule: CopyRule, older: Callable[[], Cells] | None) -> Array:
     index, old = shared.around(part), older and older()
     queries, count = index.vectors[part], len(index)
     near = index.nearest(queries, MAX_GROUP + 1, _PROBES)

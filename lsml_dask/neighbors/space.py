@@ -33,11 +33,13 @@ class Graph:
     neighbors: WritableTable
     distances: WritableTable
     twins: WritableTable  # the first position that is identical to each
+    gaps: WritableTable  # the squared distance to the nearest that is not, or infinity
 
     def write(self, part: slice, near: Neighbors) -> None:
         own = np.arange(part.start, part.stop, dtype=np.int32)[:, None]
         self.neighbors[part], self.distances[part] = near.rows, near.distances
         self.twins[part] = np.hstack([own, np.where(near.distances[:, :1] == 0, near.rows[:, :1], own)]).min(axis=1)
+        self.gaps[part] = near.distances.min(axis=1, where=near.distances > 0, initial=np.inf)
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,12 @@ class SharedIndex:
     def of(cls, workspace: Workspace, index: CellIndex) -> "SharedIndex":
         return cls(replace(index, starts=index.starts[:0]), workspace.share(index.starts))
 
+    def whole(self) -> CellIndex:
+        return replace(self.index, starts=self.starts[:])
+
     def around(self, part: slice) -> CellIndex:
         """For a task that searches for the items of this part."""
-        return replace(self.index, vectors=Held(self.index.vectors, part), starts=self.starts[:])
+        return replace(self.whole(), vectors=Held(self.index.vectors, part))
 
 
 class Space:
@@ -75,7 +80,7 @@ class Space:
     ) -> None:
         """`rows` gives the row of each item, if the table is in another order."""
         self.known = known or Known()
-        self.found_neighbors: Table | None = None  # by a search at full recall, and so worth keeping
+        self.found_graph: Graph | None = None  # by a search at full recall, and so worth keeping
         self.workspace, self.table, self.grid, self._rows = workspace, table, grid, rows
         self.length, self.width = table.shape
         self.parts, self.is_large = workspace.heavy_parts(table), self.length >= _LARGE_FROM
@@ -121,13 +126,13 @@ class Space:
             if ranks is not None and k <= CALIBRATION_K:
                 recall = self.workspace.graph.recall ** (2 if rough and self.is_large else 1)
                 probes = probes_for_recall(ranks[:, :k], recall)
-            graph = Graph(self.new_table(np.int32, k), self.new_table(np.float32, k), self.new_table(np.int32))
+            graph = Graph(*(self.new_table(dtype, *width) for width in ([k], []) for dtype in (np.int32, np.float32)))
             if known is not None and known.shape[1] == k and not rough:
                 self.workspace.run("distances", _measure, self.parts, index.vectors, known, graph)
             else:
                 shared = SharedIndex.of(self.workspace, index)
                 self.workspace.run("neighbours", _search, self.parts, shared, probes, graph)
-                self.found_neighbors = None if rough else graph.neighbors
+                self.found_graph = None if rough else graph
             self._graph = graph
         return self._graph
 

@@ -62,7 +62,7 @@ def _copies(workspace: Workspace, kept: Generation, features: Array) -> Array:
         return NO_PAIRS
     space = Space(workspace, workspace.share(features), rows=Numbering.counting(len(features), kept.manifest.items))
     rule = CopyRule(*kept.base[schema.COPY_RULE][:].tolist())
-    return find_copies(workspace, space.cells, rule, partial(_cells, kept))
+    return find_copies(workspace, space.cells, rule, older=partial(_cells, kept))
 
 
 def _cells(generation: Generation) -> Cells:

@@ -119,8 +119,8 @@ def publish(
                 writer, inventory.feedback, origin.feedback, features.reduction, embedded
             )
         searched, first = sorted({0, last, *local_inputs}), schema.space_group(0)
-        if features.space.found_neighbors is not None:
-            writer.table(schema.GRAPH.under(first), features.space.found_neighbors)
+        if graph := features.space.found_graph:
+            writer.table(schema.GRAPH.under(first), graph.neighbors)
         for number in searched[bool(features.reused) :]:
             writer.search_index(number, embedded.spaces[number], ids)
         writer.finish()
@@ -136,8 +136,9 @@ def _write_copies(workspace: Workspace, draft: Draft, features: Features) -> Non
     if (reused := features.reused) and schema.COPY_RULE in reused:
         draft.share(reused, [*reused.keys_of(schema.COPY_RULE), *reused.keys_of(schema.COPY_LINKS)])
         return
-    draft.write(schema.COPY_RULE, rule := fit_copy_rule(workspace, features.space.cells))
-    draft.write(schema.COPY_LINKS, find_copies(workspace, features.space.cells, rule))
+    cells, graph = features.space.cells, features.space.found_graph
+    draft.write(schema.COPY_RULE, rule := fit_copy_rule(workspace, cells))
+    draft.write(schema.COPY_LINKS, find_copies(workspace, cells, rule, graph=graph))
 
 
 def _write_chain(

@@ -14,6 +14,7 @@ from scipy.spatial.distance import cdist
 
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.neighbors.copies import MAX_GROUP, CopyRule, find_copies, fit_copy_rule
+from lsml_dask.neighbors.index import CellIndex
 from lsml_dask.neighbors.space import Space
 from lsml_dask.search.copies import _lowest_linked, copy_groups
 from lsml_dask.settings import GraphOptions
@@ -29,10 +30,11 @@ def near(points, seed=0):
     return points + 0.1 * np.random.default_rng(seed).normal(size=points.shape)
 
 
-def grouped(points, rule=None, **graph):
+def grouped(points, rule=None, neighbors=0, **graph):
+    """With `neighbors`, they are read off a graph of so many."""
     space = Space(Workspace(graph=GraphOptions(**graph)), points.astype(np.float32))
-    links = find_copies(space.workspace, space.cells, rule or fit_copy_rule(space.workspace, space.cells))
-    return _lowest_linked(links, len(points))
+    rule, found = rule or fit_copy_rule(space.workspace, space.cells), space.graph(neighbors) if neighbors else None
+    return _lowest_linked(find_copies(space.workspace, space.cells, rule, graph=found), len(points))
 
 
 def groups_in(store, generation=None):
@@ -42,8 +44,8 @@ def groups_in(store, generation=None):
     return sorted(sorted(ids[groups == first].tolist()) for first in np.flatnonzero(np.bincount(groups) > 1))
 
 
-@given(st.integers(1, MAX_GROUP), st.integers(0, 99))
-def test_the_groups_are_those_of_the_definition(count, seed):
+@given(st.integers(1, MAX_GROUP), st.integers(0, 99), st.sampled_from([0, 3, 30]))
+def test_the_groups_are_those_of_the_definition(count, seed, neighbors):
     rng, rule = np.random.default_rng(seed), CopyRule(0.42, 300.5)
     points = np.round(rng.normal(size=(count, 2)) * 10 ** rng.uniform(0, 3, (count, 1)))
     joined = np.zeros((count, count), bool)
@@ -53,21 +55,45 @@ def test_the_groups_are_those_of_the_definition(count, seed):
             if reach == 0 or (len(beyond) and reach <= rule.ratio * beyond.min()):
                 joined[item] |= distances <= reach
     components = connected_components(joined, directed=False)[1]
-    np.testing.assert_array_equal(grouped(points, rule), [np.argmax(components == own) for own in components])
+    expected = [np.argmax(components == own) for own in components]
+    np.testing.assert_array_equal(grouped(points, rule, neighbors), expected)
+
+
+@given(st.integers(0, 99), st.sampled_from([2, 8]), st.sampled_from([10, 30]))
+def test_a_graph_gives_the_groups_that_a_search_does(seed, width, neighbors):
+    rng, rule = np.random.default_rng(seed), CopyRule(0.42, 5.0)
+    origins = np.arange(12).repeat(rng.integers(1, 90, 12))
+    spreads = 10 ** rng.uniform(-2, -0.3, (12, 1))
+    points = rng.normal(size=(12, width))[origins] + spreads[origins] * rng.normal(size=(len(origins), width))
+    np.testing.assert_array_equal(grouped(points, rule, neighbors, part_rows=256), grouped(points, rule))
+
+
+def test_a_graph_spares_nearly_every_item_its_search(monkeypatch):
+    searched, plain = [], CellIndex.nearest
+
+    def counted(index, queries, k, probes=None):
+        searched.append(len(queries) * (k > MAX_GROUP))
+        return plain(index, queries, k, probes)
+
+    monkeypatch.setattr(CellIndex, "nearest", counted)
+    grouped(np.random.default_rng(0).uniform(size=(3000, 5)), CopyRule(0.42, 10.0), 30)
+    assert searched and sum(searched) <= 30
 
 
 @pytest.mark.parametrize("graph", [{}, SMALL_CELLS["graph"] | {"cell_rows": 64}])
 @pytest.mark.parametrize(("originals", "copies"), [(600, 1), (5, 1), (5, MAX_GROUP - 1), (40, 20), (40, 40)])
-def test_copies_are_grouped_however_many_there_are(originals, copies, graph):
+@pytest.mark.parametrize("neighbors", [0, 30])
+def test_copies_are_grouped_however_many_there_are(originals, copies, graph, neighbors):
     origins = np.append(np.arange(600), np.arange(originals).repeat(copies))
-    assert (grouped(near(POINTS[origins]), **graph) == origins).mean() >= (0.99 if graph else 1)
+    assert (grouped(near(POINTS[origins]), None, neighbors, **graph) == origins).mean() >= (0.99 if graph else 1)
 
 
 @pytest.mark.parametrize("graph", [{}, SMALL_CELLS["graph"]])
 @pytest.mark.parametrize("distinct", [1, 7])
-def test_identical_items_are_grouped_in_any_number(distinct, graph):
+@pytest.mark.parametrize("neighbors", [0, 30])
+def test_identical_items_are_grouped_in_any_number(distinct, graph, neighbors):
     origins = np.arange(1000) % distinct
-    np.testing.assert_array_equal(grouped(POINTS[origins], **graph), origins)
+    np.testing.assert_array_equal(grouped(POINTS[origins], None, neighbors, **graph), origins)
 
 
 def test_large_groups_do_not_pass_for_few_dimensions():

@@ -121,7 +121,8 @@ def pose(
     workspace, graph, cuts = space.workspace, space.graph(k), space.cuts(dissimilar)
     anchors = Space(workspace, workspace.share(space.table[anchor_rows])).cells
     count, order = 1 if rule.paper else min(n_anchors, len(anchor_rows)), anchors.order[:]
-    near = NearAnchors(space.new_table(np.int32, count), space.new_table(np.float32, count), space.new_table(np.int64))
+    rows = space.new_table(np.min_scalar_type(len(anchor_rows)), count)
+    near = NearAnchors(rows, space.new_table(np.float32, count), space.new_table(np.int64))
     shared = anchors.index, workspace.share(anchor_rows[order]), workspace.share(edges.pair_codes(dissimilar))
     vectors, k = space.cells.index.vectors, min(k, space.length - 1)
     found = workspace.run("anchors", _find_anchors, space.parts, vectors, space.cells.order, graph, *shared, near)
@@ -147,8 +148,7 @@ def _find_anchors(
     cut = edges.among(own, anchor_rows[:][near.rows], cut_rows[:]) & (near.distances > 0)
     out.rows[part], out.distances[part] = near.rows, np.where(cut, np.inf, near.distances)
     out.turns[part] = near.distances.view(np.int32)[:, 0].astype(np.int64) << 32 | own  # the bits sort as floats do
-    distances = graph.distances[part]
-    gaps = distances.min(axis=1, where=distances > 0, initial=np.inf)
+    gaps = graph.gaps[part]
     gaps = gaps[np.isfinite(gaps)]
     return _Gaps(float(near.distances[:, 0].sum(dtype=np.float64)), float(gaps.sum(dtype=np.float64)), len(gaps))
 
