@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -79,7 +79,8 @@ class Draft:
     def share(self, source: Folder, keys: Iterable[str]) -> None:
         """Take those of these files that are not written yet: by hard link, or by a copy on the server."""
         keys = [key for key in keys if key not in self.written]
-        self._each(lambda key: self.files.copy(f"{source.path}/{key}", f"{self.path}/{key}"), keys)
+        remote = is_url(self.files.url)
+        overlapped(lambda key: self.files.copy(f"{source.path}/{key}", f"{self.path}/{key}"), keys, remote)
         self.written.update({key: source.manifest.files[key] for key in keys})
 
     def _encode(
@@ -103,11 +104,9 @@ class Draft:
         self.put({f"{spec.name}/{key}": buffer.to_bytes() for key, buffer in encoded.items()})
 
     def put(self, contents: dict[str, bytes]) -> None:
-        self._each(lambda key: self.files.write(f"{self.path}/{key}", contents[key]), contents)
+        """Each file waits for its server, or for the disk to flush it, so they wait together."""
+        overlapped(lambda key: self.files.write(f"{self.path}/{key}", contents[key]), contents)
         self.written.update({key: checksum(data) for key, data in contents.items()})
-
-    def _each(self, request: Callable[[str], None], keys: Iterable[str]) -> None:
-        overlapped(request, keys, is_url(self.files.url))
 
     def seal(self, manifest: Manifest) -> None:
         """Finish the folder. Until its manifest exists, it does not count."""
