@@ -8,6 +8,11 @@ Checksums = dict[str, str]  # by the file's name within its folder
 INSIDE = "store:"  # starts the location of a file that the store itself keeps
 
 
+def kept_table_of(location: str) -> str | None:
+    """The folder of the table, if the store keeps one at this location."""
+    return location.removeprefix(INSIDE).rpartition("/")[0] if location.startswith(f"{INSIDE}tables/") else None
+
+
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -120,7 +125,7 @@ class Inputs(Record):
     def given_tables(self) -> list[str]:
         """The folders of the tables that Python gave in place of files."""
         named = (text for value in self.settings.values() if isinstance(value, list) for text in value)
-        return [text.removeprefix(INSIDE).rpartition("/")[0] for text in named if text.startswith(f"{INSIDE}tables/")]
+        return list(filter(None, map(kept_table_of, named)))
 
 
 class Learning(Record):

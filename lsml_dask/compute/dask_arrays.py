@@ -19,10 +19,13 @@ def is_dask(array: object) -> bool:
     return type(array).__module__.startswith("dask.array")
 
 
+def with_sizes(array: Any) -> Any:
+    return array.compute_chunk_sizes() if np.isnan(array.shape).any() else array
+
+
 def by_rows(array: Any) -> Any:
     """The array as floats, with known sizes, and with whole rows in each block."""
-    array = array.compute_chunk_sizes() if np.isnan(array.shape).any() else array
-    return array.astype(np.float32 if array.dtype == np.float32 else np.float64).rechunk({1: -1})
+    return with_sizes(array).astype(np.float32 if array.dtype == np.float32 else np.float64).rechunk({1: -1})
 
 
 def spill(array: Any) -> tuple[Workspace, Table]:

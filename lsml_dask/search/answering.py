@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lsml_dask.arrays import Array, Table
+from lsml_dask.feedback.feedback import NO_ROWS
 from lsml_dask.search.filtering import Filter, Filters, Scope
 from lsml_dask.search.query import Query, Ranking
 from lsml_dask.search.refining import POOL, Examples
@@ -42,7 +43,6 @@ class Subjects:
         return Subjects(self.points[places], self.rows[places], bounds)
 
 
-NO_ROWS = np.empty(0, np.int32)
 _FREE = Bound(NO_ROWS, NO_ROWS)
 
 

@@ -14,7 +14,7 @@ from lsml_dask.arrays import Array, Table, groups, spans
 from lsml_dask.errors import InputError
 from lsml_dask.metadata.conditions import Condition, column_named, holding, listing
 from lsml_dask.search.copies import copy_groups
-from lsml_dask.search.gathered import Segments, stored_members
+from lsml_dask.search.gathered import of_segments
 from lsml_dask.storage import schema
 from lsml_dask.storage.cache import ChunkCache, remembering
 from lsml_dask.storage.generations import Generation
@@ -119,11 +119,10 @@ class Metadata:
     @cached_property
     def _paths(self) -> Table:
         """Where the ids are a catalogue's, the segments know the files."""
-        generation, manifest = self._generation, self._generation.manifest
+        manifest = self._generation.manifest
         if manifest.recipe.item_shape is not None or manifest.root == manifest.source:
             return self._ids
-        segments = Segments.of(generation.files, manifest.segments, generation.owner)
-        return segments.gathered(stored_members(generation, cached=True), schema.LOCATIONS)
+        return of_segments(self._generation, schema.LOCATIONS, cached=True)
 
     def coded(self, name: str) -> Coded:
         return self._coded(column_named(name, self.schema))

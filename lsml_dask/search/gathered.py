@@ -55,6 +55,12 @@ class Segments(NamedTuple):
         return _Gathered(self, members, spec, (members.shape[0], *first.shape[1:]), first.dtype)
 
 
+def of_segments(generation: Generation, spec: schema.Spec, *, cached: bool = False) -> Table:
+    """By row."""
+    segments = Segments.of(generation.files, generation.manifest.segments, generation.owner)
+    return segments.gathered(stored_members(generation, cached=cached), spec)
+
+
 @dataclass(frozen=True)
 class _Gathered:
     segments: Segments

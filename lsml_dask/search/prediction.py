@@ -12,7 +12,7 @@ from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import InputError
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.methods.spreading import Spread, spread_labels
-from lsml_dask.search.gathered import Segments, stored_members
+from lsml_dask.search.gathered import of_segments
 from lsml_dask.search.scoring import feedback_reader
 from lsml_dask.search.stored import taught_feedback
 from lsml_dask.settings import Settings
@@ -38,7 +38,7 @@ def predicted_tables(workspace: Workspace, store: Store, generation: Generation)
     if len(alone := np.flatnonzero(np.bincount(taught.classes) == 1)):
         example = names[alone[0]].as_py()
         log.warning("Labels that only one item has: %d, such as %r. Their doubt is high.", len(alone), example)
-    descriptors = _of_segments(generation, schema.DESCRIPTORS)
+    descriptors = of_segments(generation, schema.DESCRIPTORS)
     spread = spread_labels(descriptors, generation[schema.EMBEDDINGS], taught.labelled, taught.classes)
     order = generation.source_order().numbers()
     return workspace.map("predict", _predicted, spans(len(order), _TASK_ROWS), order, generation, taught, names, spread)
@@ -63,11 +63,6 @@ def _predicted(
     )
 
 
-def _of_segments(generation: Generation, spec: schema.Spec) -> Table:
-    segments = Segments.of(generation.files, generation.manifest.segments, generation.owner)
-    return segments.gathered(stored_members(generation), spec)
-
-
 def _names_from_files(store: Store, generation: Generation, taught: Feedback) -> tuple[str, ...]:
     """For format 1, which keeps none."""
     try:
@@ -83,7 +78,7 @@ def _read_again(store: Store, generation: Generation, taught: Feedback) -> Feedb
     """What the remembered files and the folders now say of the items that were taught."""
     reader = feedback_reader(generation, settings := Settings(**generation.fitted.manifest.settings))
     if settings.labels_from_folders:
-        ids, paths = (_of_segments(generation, s)[taught.labelled].tolist() for s in (schema.IDS, schema.LOCATIONS))
+        ids, paths = (of_segments(generation, s)[taught.labelled].tolist() for s in (schema.IDS, schema.LOCATIONS))
         reader.add_labels("The folders", ids, list(map(posixpath.dirname, paths)))
     for path in settings.labels or []:
         reader.add_label_file(store.resolve(path))

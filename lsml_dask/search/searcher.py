@@ -9,9 +9,10 @@ import numpy as np
 
 from lsml_dask.arrays import Array, Table
 from lsml_dask.errors import InputError, check_limit
+from lsml_dask.feedback.feedback import NO_ROWS
 from lsml_dask.ids import keys_of
 from lsml_dask.methods.interpolation import NEIGHBORS, count_originals
-from lsml_dask.search.answering import NO_ROWS, Bound, Search, Searchable, Subjects
+from lsml_dask.search.answering import Bound, Search, Searchable, Subjects
 from lsml_dask.search.finding import Finder
 from lsml_dask.search.marks import Marks
 from lsml_dask.search.query import Query, Ranking, Result

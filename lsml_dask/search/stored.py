@@ -16,7 +16,7 @@ from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.methods.interpolation import NEIGHBORS
 from lsml_dask.neighbors.index import DISTRICT_PROBES, CellIndex
 from lsml_dask.neighbors.nearest import Neighbors, as_points
-from lsml_dask.search.gathered import Segments, stored_members
+from lsml_dask.search.gathered import of_segments
 from lsml_dask.search.merged import Interleaving, Merged
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
@@ -47,8 +47,7 @@ def stored_centroids(base: Generation, number: int) -> CellIndex | None:
 
 def stored_features(generation: Generation) -> Table:
     """By row. They are stored only by cell, so these are computed from the segments' descriptors."""
-    segments = Segments.of(generation.files, generation.manifest.segments, generation.owner)
-    descriptors = segments.gathered(stored_members(generation, cached=True), schema.DESCRIPTORS)
+    descriptors = of_segments(generation, schema.DESCRIPTORS, cached=True)
     reduction = StoredChain(generation).reduction
     return Mapped(descriptors, reduction.apply, reduction.width, np.dtype(np.float32))
 

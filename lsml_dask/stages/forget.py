@@ -25,7 +25,7 @@ from lsml_dask.storage.collect import needed_by
 from lsml_dask.storage.commits import DELTAS, GENERATIONS, SEGMENTS, TABLES, WORK, Commit
 from lsml_dask.storage.folders import Folder
 from lsml_dask.storage.generations import Delta, Generation
-from lsml_dask.storage.manifests import INSIDE, Counts
+from lsml_dask.storage.manifests import Counts, kept_table_of
 from lsml_dask.storage.overlap import overlapped
 from lsml_dask.storage.runs import announced, live_runs
 from lsml_dask.storage.segments import Segment
@@ -187,10 +187,8 @@ class _Scrubber:
         """With the clean copy of each table that Python gave."""
         if isinstance(value, list):
             return list(map(self._clean_setting, value))
-        if not (isinstance(value, str) and value.startswith(f"{INSIDE}{TABLES}/")):
-            return value
-        path = self._clean_table(value.removeprefix(INSIDE).rpartition("/")[0])
-        return KeptTable(self.store.files, path).location
+        path = kept_table_of(value) if isinstance(value, str) else None
+        return KeptTable(self.store.files, self._clean_table(path)).location if path else value
 
     def _clean(self, path: str, steps: int) -> str:
         """The folder itself if it holds none of the items, and otherwise a copy without them."""

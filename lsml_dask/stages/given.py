@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lsml_dask.compute.dask_arrays import is_dask
+from lsml_dask.compute.dask_arrays import is_dask, with_sizes
 from lsml_dask.errors import InputError
 from lsml_dask.feedback.columns import LABEL_COLUMNS
 from lsml_dask.ids import Lookup, cell_text, escape
@@ -124,7 +124,7 @@ def _vectors(table: pa.Table, column: str | None) -> Any:
 
 def _numbers(source: Any) -> Any:
     if is_dask(source):
-        rows = source.compute_chunk_sizes() if np.isnan(source.shape).any() else source
+        rows = with_sizes(source)
     else:
         try:
             rows = np.asarray(source)
