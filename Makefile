@@ -4,6 +4,9 @@ BIN := .venv/bin
 COMPILE := $(BIN)/python -m compileall -q lsml_dask storage flows && $(BIN)/python -c "import lsml_dask.stages.job"
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin:$(CURDIR)/.tools/node_modules/.bin
 
+# Two test processes fill two cores, and BLAS threads that spin for a third make a small eigh twenty times slower.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
+
 .PHONY: coverage demo install lint test test-all test-external
 
 demo: install
@@ -18,14 +21,14 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist worksteal -m "not external"
+	$(PYTEST) --dist worksteal -m "not external"
 
 coverage: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist worksteal -m "not external" --cov
+	$(PYTEST) --dist worksteal -m "not external" --cov
 
 # These need server programs, a browser, a model and root. .ci/run installs the programs.
 test-external: .venv/installed-dev-all
-	$(BIN)/pytest -n 2 --dist loadfile -m external
+	$(PYTEST) --dist loadfile -m external
 
 test-all: test test-external
 
