@@ -58,7 +58,7 @@ def _predicted(
             "label": names.take(classes),
             "confidence": confidences,
             "given": names.take(pa.array(taught.classes[at], mask=is_open)),
-            "doubt": pa.array(spread.doubts[at], mask=is_open),
+            "doubt": pa.array(spread.doubts[at].astype(np.float32), mask=is_open),
         }
     )
 
