@@ -93,19 +93,23 @@ def keys(subject, value, path=""):
             yield from keys(subject, entry, f"{path}[]")
     elif isinstance(value, dict):
         for key, entry in value.items():
-            yield from keys(subject, entry, f"{path}.{key}")
+            yield from keys(subject, entry, f"{path}.{'ID' if '/' in key else key}")
     elif value is not None:
         yield f"{subject}: gives {path} as {'number' if type(value) in (int, float) else type(value).__name__}"
 
 
-def printed(lsml, photos, store, truth):
+def printed(lsml, photos, store, truth, pairs):
     """Leaves the store that the others read."""
     for name, *arguments in [
         ["index", photos, "--store", store, "--labels", truth, "--keep", 5],
-        ["query", store, "--id", name_of(0)],
+        ["index", photos, "--store", store, "--view", "other", "--labels-from-folders", "--method", "rca"],
+        ["index", photos, "--store", store, "--all-views"],
+        ["query", store, "--id", name_of(0), "--column", "folder"],
         ["evaluate", store, "--labels", truth],
-        *([name, store] for name in ("info", "skipped", "history", "verify", "gc")),
+        ["evaluate", store, "--pairs", pairs],
+        *([name, store] for name in ("info", "skipped", "history", "verify", "gc", "views")),
         ["rollback", store, 1],
+        ["forget", store, name_of(9), "--dry-run"],
     ]:
         yield from keys(f"lsml {name} --json", lsml(name, *arguments, "--json").json)
 
@@ -117,21 +121,33 @@ def written(lsml, store, folder):
         "npz": lambda path: list(np.load(path)),
         "faiss": lambda path: [type(json.loads(path.with_suffix(".faiss.ids.json").read_text())).__name__],
     }
-    for command, suffixes in (("export", readers), ("neighbors", ["csv", "parquet"])):
+    for command, suffixes, *flags in [
+        ("export", readers),
+        ("export", ["parquet", "npz"], "--since", 1),
+        ("neighbors", ["csv", "parquet"]),
+        ("predict", ["csv", "parquet"], "--view", "other"),
+    ]:
         for suffix in suffixes:
-            path = folder / f"{command}.{suffix}"
-            assert lsml(command, store, path).status == 0
-            yield from (f"lsml {command} OUT.{suffix}: gives {column}" for column in readers[suffix](path))
+            path, since = folder / f"{command}.{suffix}", " --since" * ("--since" in flags)
+            assert lsml(command, store, path, *flags).status == 0
+            yield from (f"lsml {command} OUT.{suffix}{since}: gives {column}" for column in readers[suffix](path))
 
 
 def objects(photos, store):
     outcome, index = lsml_dask.build_index(photos, store, workers=0), lsml_dask.open_index(store)
     for field in fields(outcome):
         yield from keys("build_index()", getattr(outcome, field.name), field.name)
-    yield from signature("Index.query", index.query)
-    yield from signature("Index.transform", index.transform)
+    results = index.query(id=name_of(0))
+    for subject, owner, methods, attributes in [
+        ("Index", index, "query query_batch transform", "ids embeddings metadata"),
+        ("Index.query()", results, "to_pandas to_arrow", ""),
+        ("Index.metadata", index.metadata, "to_pandas to_arrow", "column_names schema"),
+    ]:
+        for method in methods.split():
+            yield from signature(f"{subject}.{method}", getattr(owner, method))
+        yield from (f"{subject}: has {name}" for name in attributes.split() if getattr(owner, name) is not None)
     yield from keys("Index", {"generation": index.generation, "length": len(index)})
-    result = index.query(id=name_of(0))[0]
+    result = results[0]
     yield f"Index.query(): gives {result._fields}, which unpack to {[type(value).__name__ for value in result]}"
 
 
@@ -149,24 +165,37 @@ def routes(store):
         ("POST", "search", {"k": 3}, {"content": encoded(picture(50))}),
         ("GET", "image", {"id": name_of(0)}, {}),
         ("GET", "suggestions", {"count": 2, "seed": 0}, {}),
+        ("GET", "search", {"like": name_of(0), "unlike": name_of(4), "same": "folder", "column": "folder"}, {}),
+        ("GET", "item", {"id": name_of(0)}, {}),
+        ("GET", "values", {"column": "folder", "q": "a"}, {}),
+        ("POST", "image", {"side": 16}, {"content": encoded(picture(50))}),
+        ("GET", "judgements", {"since": 0}, {}),
+        ("GET", "judgements.csv", {}, {}),
         ("POST", "reindex", {}, {"json": {"method": "none"}}),
+        ("GET", "changes", {"since": 1, "count": 2}, {}),
+        ("POST", "rollback", {}, {"json": {"generation": 1}}),
     ]:
         response = api.request(method, f"/api/{path}", params=parameters, **body)
         subject, kind = f"{method} {response.url.raw_path.decode()}", response.headers["content-type"]
         yield f"{subject}: answers {response.status_code} with {kind}"
         yield from keys(subject, response.json() if "json" in kind else None)
-    wait_until(lambda: api.get("/api/status").json()["reindex"]["state"] == "done")
+        if path == "reindex":
+            wait_until(lambda: api.get("/api/status").json()["reindex"]["state"] == "done")
+    for path, methods in api.app.openapi()["paths"].items():
+        for method, route in methods.items():
+            yield from (f"{method.upper()} {path}: takes {own['name']}" for own in route.get("parameters", []))
 
 
 def surface(lsml, photos, folder):
     (photos / "bad.jpg").touch()
     (truth := folder / "truth.csv").write_text("".join(f"{name_of(n)},one class\n" for n in range(30)))  # gets a note
+    (pairs := folder / "pairs.csv").write_text(f"{name_of(0)},{name_of(3)},1\n{name_of(0)},{name_of(1)},0\n")
     store = folder / "store"
     return {
         *commands(),
         *python(),
         *flows(),
-        *printed(lsml, photos, store, truth),
+        *printed(lsml, photos, store, truth, pairs),
         *written(lsml, store, folder),
         *objects(photos, store),
         *routes(store),

@@ -6,6 +6,7 @@ import shutil
 import zlib
 
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
 
@@ -76,6 +77,7 @@ QUERIES = {
     "format-1-shards": ("1.npy:30", np.array([3.0, 9, 1, 4, 7])),
     "format-1-no-refit": ("9é.bmp", picture(99, (12, 8))),
     "format-2": ("9é.bmp", picture(99, (12, 8))),
+    "format-2-tables": ("v30", np.array([3.0, 9, 1, 4, 7])),
 }
 
 
@@ -164,3 +166,22 @@ def test_format_2_keeps_its_deltas_its_second_view_and_what_it_forgot(tmp_path, 
     outcome = index(fixture_photos(tmp_path / "photos", range(1, 45)), old, refit="never", unset="pairs")
     assert (outcome.added, outcome.removed, outcome.decoded) == (1, 0, 1) and "5é.bmp" not in stored(old)
     assert lsml("verify", old).status == 0
+
+
+def test_format_2_keeps_its_tables_its_copies_its_label_names_and_its_marks(tmp_path, lsml):
+    """It was given arrays and tables from Python, and then placed `late`, a copy of `v8`."""
+    old = shutil.copytree(FIXTURES / "format-2-tables", tmp_path / "old")
+
+    def check():
+        table = open_index(old).metadata.to_pandas(["year", "shown", "duplicate"]).set_index("id")
+        assert table.loc["v12"].tolist() == [1912, True, "v12"]
+        assert (table.duplicate["copy"], table.duplicate["late"]) == ("v7", "v8")
+        assert {found.id for found in open_index(old).query(id="v0", where="year>=1958")} == {"v58", "v59"}
+        assert lsml("predict", old, tmp_path / "out.csv").status == 0
+        given = pd.read_csv(tmp_path / "out.csv", index_col="id").given.dropna().to_dict()
+        assert given == {"v0": "jug", "v1": "jug", "v2": "théière", "v3": "théière"}
+
+    check()
+    assert index(old, old, refit="always", seed=1).method == "contrastive,lsml"
+    assert lsml("info", old, "--json").json["taught"] == {"labels": 4, "similar": 2, "dissimilar": 1, "triplets": 1}
+    check()

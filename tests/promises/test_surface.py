@@ -19,6 +19,7 @@ METHODS = {
     "lsml": f"{_LOCAL} mode=default",
     "lsml-paper": f"{_LOCAL} mode=paper",
     "kernel-lsml": f"{_LOCAL} kernel=linear bandwidth=2",
+    "contrastive": "temperature=0.5 stiffness=0.1 n_steps=3",
     "2dsml": f"{_GRAPHS} zeta=cv graph=propagated sparsity=0.1",
     "lrml": _GRAPHS,
     "sdml": f"{_GRAPHS} sparsity=0.1",
@@ -35,7 +36,7 @@ OTHER_SCOPES = {
     "pixels": "size=3x4 colour=true normalize=true",
     "hf": "batch_size=2",
     "onnx": "batch_size=2",
-    "graph": "recall=0.9 exact_below=10 cell_rows=4 part_rows=16",
+    "graph": "recall=0.9 exact_below=10 cell_rows=4 part_rows=16 region_rows=64",
 }
 
 
