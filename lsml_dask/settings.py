@@ -90,7 +90,9 @@ class Settings(BaseModel):
         default=None, description="Keep this column of the source as metadata."
     )
     features: Annotated[str | None, Flag("NAME")] = Field(
-        default=None, description="ccv (the default for image files), pixels (for image stacks), hf:MODEL or onnx:FILE."
+        default=None,
+        description="ccv (the default for image files), pixels (for image stacks), dino (the best for photographs), "
+        "hf:MODEL or onnx:FILE.",
     )
     dim: Annotated[int | None, Flag("N")] = Field(
         default=None, ge=0, description=f"PCA size, or 0 for no PCA. The default is {DEFAULT_DIM}, and 0 for 2dsml."

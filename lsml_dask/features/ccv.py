@@ -34,7 +34,7 @@ class Ccv(Extractor):
             return None
         return (
             "Most of these pictures are grey, so colour says little about them. Use --features pixels for aligned "
-            "pictures such as faces or digits, or a model, as in --features hf:facebook/dinov2-small."
+            "pictures such as faces or digits, or --features dino for others."
         )
 
 

@@ -1,5 +1,7 @@
 """From a batch of a source to the rows of a segment."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -11,8 +13,6 @@ from lsml_dask.features.pixels import preview
 from lsml_dask.sources.images.isolated import Failure
 from lsml_dask.sources.listing import Batch
 from lsml_dask.storage.generations import Skip
-
-_TOGETHER = 32  # images that are held, and handed to the extractor, at once
 
 
 @dataclass(frozen=True)
@@ -36,21 +36,36 @@ def describe(batch: Batch, extractor: Extractor | None, timeout: float) -> Descr
         vectors = np.asarray(loaded.contents)
         descriptors = vectors.astype(np.result_type(vectors.dtype, np.float16), copy=False)
         return Described(np.arange(len(vectors)), loaded.ids, loaded.keys, loaded.locations, loaded.stamps, descriptors)
-    kept, skips, blocks, contents = [], [], [], enumerate(loaded.contents)
-    previews: list[Array] = []
-    while group := list(islice(contents, _TOGETHER)):
-        images = []
-        for at, content in group:
+    kept, skips, previews = [], [], []
+
+    def readable() -> Iterator[Array]:
+        for at, content in enumerate(loaded.contents):
             if isinstance(content, Failure):
                 skips.append(Skip(loaded.ids[at], content.reason, int(loaded.stamps[at]) if content.lasting else 0))
             else:
                 kept.append(at)
-                images.append(content)
-        if images:
-            blocks.append(extractor.describe(images))
-            previews += map(preview, images)
+                previews.append(preview(content))
+                yield content
+
+    blocks = list(_blocks(extractor, readable()))
     rows, descriptors = np.array(kept, int), np.concatenate(blocks or [np.empty((0, 0), np.float32)])
     ids, locations = ([column[at] for at in kept] for column in (loaded.ids, loaded.locations))
     return Described(
         rows, ids, loaded.keys[rows], locations, loaded.stamps[rows], descriptors, np.array(previews), skips
     )
+
+
+def _blocks(extractor: Extractor, images: Iterator[Array]) -> Iterator[Array]:
+    """The decoder runs only a socket's buffer ahead, so a slow extractor works on one group while the next is read."""
+    groups = iter(lambda: list(islice(images, extractor.together)), [])
+    if not extractor.is_slow:
+        yield from map(extractor.describe, groups)
+        return
+    with ThreadPoolExecutor(1) as pool:
+        running = None
+        for group in groups:
+            earlier, running = running, pool.submit(extractor.describe, group)
+            if earlier:
+                yield earlier.result()
+        if running:
+            yield running.result()

@@ -16,6 +16,8 @@ class Extractor:
 
     short_side = 128  # images are decoded to at most this
     most_rows = 1024  # in one ingest task
+    together = 32  # images that are held, and handed to `describe`, at once
+    is_slow = False  # if so, the next images are taken in while it describes
     incidental: ClassVar[tuple[str, ...]] = ()  # fields that change no output
 
     def describe(self, images: Sequence[Array]) -> Array:

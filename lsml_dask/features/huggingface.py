@@ -1,41 +1,85 @@
 """`--features hf:MODEL`: a vision model from Hugging Face, or from a folder in the same layout."""
 
 import logging
-import re
+import math
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from PIL import Image
+from pydantic import Field
 
-from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError
 from lsml_dask.features.extractor import Extractor
-from lsml_dask.features.pretrained import PREPROCESSOR, PROCESSOR, Network, Pretrained, image_settings, pooled, probe
+from lsml_dask.features.pretrained import (
+    PREPROCESSOR,
+    PROCESSOR,
+    Network,
+    Pretrained,
+    image_settings,
+    json_object,
+    probe,
+)
 
 log = logging.getLogger(__name__)
 
 _NEEDED = f"config.json, safetensors weights, and {PREPROCESSOR} or {PROCESSOR}"
-_CLASS_TOKEN = re.compile(r"cls_token|class_embedding")
+_USUAL_CROP = 224 / 256  # of a picture's short side
+_HALF_ROUNDING = 0.04  # a cosine of 0.9992
 
 
 @dataclass(frozen=True)
 class HuggingFace(Pretrained):
     revision: str | None = None  # on the hub. A store records the commit, and stays with it.
+    size: Annotated[int, Field(ge=8, le=2048)] | None = None  # of the square that the model sees, if not its own
+    precision: Literal["float32", "bfloat16"] | None = None  # of the weights, and of the products where that is quicker
 
     extra = "models"
     libraries = ("torch", "transformers")
     incidental = (*Pretrained.incidental, "revision")
+
+    @property
+    def short_side(self) -> int:  # type: ignore[override]
+        """Twice what is needed, since the decoder's box filter leaves jagged edges, which a model notices."""
+        needed = math.ceil(self.size / _USUAL_CROP) if self.size else Pretrained.short_side
+        return max(needed, min(2 * needed, Pretrained.short_side))
+
+    @property
+    def most_rows(self) -> int:  # type: ignore[override]
+        return 512 if self.short_side <= 256 else Pretrained.most_rows
 
     def resolved(self, stack_shape: tuple[int, ...] | None, earlier: Extractor | None = None) -> Self:
         revision = self.revision
         if isinstance(earlier, HuggingFace) and earlier.model == self.model:
             revision = revision or earlier.revision
         own = Pretrained.resolved(replace(self, revision=revision), stack_shape, earlier)
-        return replace(own, revision=None if Path(self.model).is_dir() else own.files()[0].parent.name)
+        config = own.files()[0]
+        self._check_size(config)
+        precision = None if self.precision == "float32" else self.precision  # as stores without it have it
+        return replace(own, revision=None if Path(self.model).is_dir() else config.parent.name, precision=precision)
+
+    def _check_size(self, path: Path) -> None:
+        """Most models would silently drop the pixels beyond their last whole patch."""
+        config = json_object(path)
+        patch = (config.get("vision_config") or config).get("patch_size")
+        if self.size and isinstance(patch, int) and self.size % patch:
+            lower = max(self.size // patch, 1) * patch
+            raise InputError(
+                f"hf.size={self.size}: {self.model} cuts a picture into patches of {patch} px. "
+                f"Give a multiple of that, such as {lower} or {lower + patch}."
+            )
 
     def files(self) -> list[Path]:
+        files = self._found()
+        if _is_timm(files[0]) and find_spec("timm") is None:
+            raise InputError(
+                f"{self.model} is a timm model, and needs timm and torchvision. Install the extra lsml-dask[timm]: "
+                "in the checkout, pip install '.[timm]'."
+            )
+        return files
+
+    def _found(self) -> list[Path]:
         if Path(self.model).is_dir():
             if found := self._files_in(Path(self.model)):
                 return found
@@ -66,76 +110,51 @@ class HuggingFace(Pretrained):
     def _files_in(self, folder: Path) -> list[Path]:
         config, settings, weights, index, *nested = (sorted(folder.glob(pattern)) for pattern in self._patterns)
         settings = [path for paths in nested for path in paths if image_settings(path)] or settings
-        return [*config, *settings, *weights, *index] if config and settings and weights else []
+        is_whole = config and weights and (settings or _is_timm(config[0]))
+        return [*config, *settings, *weights, *index] if is_whole else []
+
+    def _batch_size(self) -> int:
+        self._check_libraries()
+        from lsml_dask.features.hardware import hardware
+
+        return self.batch_size or hardware().batch_size
+
+    def _rounding(self) -> float:
+        return _HALF_ROUNDING if self.precision == "bfloat16" else super()._rounding()
 
     def load(self) -> Network:
-        folder = self.files()[0].parent
+        from lsml_dask.features.dinov2 import quick_network
+
+        files = self.files()
         try:
-            network, missing = self._loaded_from(folder)
-            is_whole = np.isfinite(network([probe()])).all()
+            return quick_network(files, self.size, self.precision) or self._from_transformers(files[0].parent)
         except (MemoryError, InputError):
             raise
         except Exception as error:  # nor do those of transformers, torch and safetensors
-            raise InputError(f"Cannot use {self.model} as a model of images: {_first_line(error)}") from None
-        if missing and not is_whole:
+            how = f"with hf.size={self.size}" if self.size else "as a model of images"
+            raise InputError(f"Cannot use {self.model} {how}: {_first_line(error)}") from None
+
+    def _from_transformers(self, folder: Path) -> Network:
+        from lsml_dask.features.automodel import AutoModel
+
+        network = AutoModel(folder, self.size, self.precision, is_legacy=self.is_legacy)
+        if not np.isfinite(network([probe()])).all() and (missing := network.missing):
             raise InputError(
                 f"The checkpoint of {self.model} lacks {len(missing)} of the model's weights, such as {missing[0]}, "
                 "which would be random. Save it with save_pretrained, from the class that its config.json names."
             )
-        return network
-
-    def _loaded_from(self, folder: Path) -> tuple[Network, list[str]]:
-        """Also the names of the missing weights. They are made NaN, so that the output shows whether it needs them."""
-        import torch
-        import transformers
-
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-        processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil", trust_remote_code=False)
-        model, loading = transformers.AutoModel.from_pretrained(
-            folder, dtype=torch.float32, output_loading_info=True, trust_remote_code=False, ignore_mismatched_sizes=True
-        )
-        weights = model.to(device).eval().state_dict()
-        absent = {*loading["missing_keys"], *(name for name, *_ in loading["mismatched_keys"])}
-        # A classifier's checkpoint has no pooler, and needs none.
-        missing = sorted(name for name in absent if "pooler" not in name and weights[name].is_floating_point())
-        for name in missing:
-            weights[name].fill_(torch.nan)
-        forward = getattr(model, "get_image_features", model)  # CLIP and its kin also have a text tower
-        has_pooler, is_masked = not any("pooler" in name for name in absent), model.config.model_type == "vit_mae"
-        has_class_token = not is_masked and any(map(_CLASS_TOKEN.search, weights))  # a masked one's learns little
-
-        def outputs(pictures: list[Image.Image]) -> tuple[Array, bool]:
-            """And whether the model has pooled them."""
-            inputs = processor(images=pictures, return_tensors="pt").to(device)
-            with torch.inference_mode():
-                output = forward(**inputs, **_unmasked(model, len(pictures)) if is_masked else {})
-            own = getattr(output, "pooler_output", None) if has_pooler else None
-            return (output.last_hidden_state if own is None else own).cpu().numpy(), own is not None
-
-        def network(pictures: list[Image.Image]) -> Array:
-            rows, is_pooled = outputs(pictures)
-            if is_pooled:
-                return rows
-            return rows[:, 0] if self.is_legacy else pooled(rows, has_class_token=has_class_token)
-
-        if self.is_legacy and not has_class_token and not outputs([probe()])[1]:
+        if network.takes_first_patch():
             log.warning(
                 "This index takes the first token of %s for its vector, which says little of the picture. To describe "
                 "every image anew by the mean, run `lsml index` with --set hf.legacy=false.",
                 self.model,
             )
-        return network, missing
+        return network
 
 
-def _unmasked(model: Any, count: int) -> dict[str, Any]:
-    """The arguments with which a masked autoencoder sees every patch, in order."""
-    import torch
-
-    model.config.mask_ratio = 0.0
-    patches = model.embeddings.patch_embeddings.num_patches
-    return {"noise": torch.arange(patches, dtype=torch.float32, device=model.device).expand(count, -1)}
+def _is_timm(config: Path) -> bool:
+    """Such a model's preprocessing is in its config.json."""
+    return "pretrained_cfg" in json_object(config)
 
 
 def _first_line(error: Exception) -> str:

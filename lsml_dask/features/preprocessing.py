@@ -30,6 +30,11 @@ _DEFAULTS: dict[str, Settings] = {
     | {"size": {"shortest_edge": 384}, "crop_pct": 0.875, "warp_from": 384},
     "mobilenetv1 mobilenetv2": _HALF | _BILINEAR | _CROP | {"size": {"shortest_edge": 256}},
     "segformer": IMAGENET | _BILINEAR | {"size": {"height": 512, "width": 512}},
+    "levit": IMAGENET | _CROP | {"size": {"shortest_edge": 224}, "crop_pct": 0.875},
+    "mobilevit mobilevitv2": _BICUBIC
+    | _CROP
+    | {"size": {"shortest_edge": 224}, "crop_size": 256, "do_normalize": False, "do_flip_channel_order": True},
+    "efficientnet": _HALF | _BICUBIC | {"size": {"height": 346, "width": 346}, "crop_size": 289, "include_top": True},
 }
 
 
@@ -46,7 +51,37 @@ def completed(size: Settings, path: Path, config: Path | None = None) -> Setting
     for key in IMAGENET if settings.get("do_normalize", True) else ["resample"]:
         if key not in settings:
             raise InputError(f"{path} has no {key!r}, and the default of {named} is not known. Add it there.")
-    return settings
+    return settings | {"last_steps": _last_steps(settings)}
+
+
+def _last_steps(settings: Settings) -> Settings:
+    """EfficientNet's offset and second division, and MobileViT's channel order. The first release knew none of them."""
+    deviations = np.asarray(settings.get("image_std", 1))
+    offset = bool(settings.get("rescale_offset") and settings.get("do_rescale", True))
+    return {
+        "less": offset / (deviations if settings.get("do_normalize", True) else 1),
+        "over": deviations if settings.get("include_top") else 1,
+        "flip": settings.get("do_flip_channel_order", settings.get("do_flip_channels")),
+    }
+
+
+def at_size(settings: Settings, side: int | None) -> Settings:
+    """The changes with which a processor shows the same part of a picture, in a square of another side."""
+
+    def sides(size: int | Settings) -> Settings:
+        return (
+            {key: own for key, own in size.items() if own}
+            if isinstance(size, dict)
+            else {"height": size, "width": size}
+        )
+
+    if side is None:
+        return {}
+    size = sides(settings["size"])
+    if not settings.get("do_center_crop"):
+        return {"size": dict.fromkeys(size, side)}
+    crop = min(sides(settings["crop_size"]).values())
+    return {"size": {key: round(own * side / crop) for key, own in size.items()}, "crop_size": sides(side)}
 
 
 def preprocess(picture: Image.Image, settings: Settings) -> Array:
@@ -66,9 +101,11 @@ def preprocess(picture: Image.Image, settings: Settings) -> Array:
         wide, high = (crop, crop) if isinstance(crop, int) else (crop["width"], crop["height"])
         left, top = (width - wide) // 2, (height - high) // 2
         picture = picture.crop((left, top, left + wide, top + high))
-    pixels = np.asarray(picture, np.float32)
-    if settings.get("do_rescale", True):
-        pixels = pixels * settings.get("rescale_factor", 1 / 255)
+    scale, shift = np.full(3, settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1.0), 0.0
     if settings.get("do_normalize", True):
-        pixels = (pixels - settings["image_mean"]) / settings["image_std"]
-    return pixels.transpose(2, 0, 1)
+        scale, shift = scale / settings["image_std"], np.divide(settings["image_mean"], settings["image_std"])
+    last = settings.get("last_steps", _last_steps({}))
+    pixels = np.asarray(picture).transpose(2, 0, 1).astype(np.float32, order="C")
+    pixels *= np.reshape(scale / last["over"], (-1, 1, 1)).astype(np.float32)
+    pixels -= np.reshape((shift + last["less"]) / last["over"], (-1, 1, 1)).astype(np.float32)
+    return pixels[::-1] if last["flip"] else pixels

@@ -21,9 +21,8 @@ from lsml_dask.features.extractor import Extractor
 Network = Callable[[list[Image.Image]], Array]
 
 PREPROCESSOR, PROCESSOR = "preprocessor_config.json", "processor_config.json"
-_ROUNDING = 1e-3
 
-_loaded: dict[tuple[str, str, bool], Network] = {}
+_loaded: dict["Pretrained", Network] = {}
 _loading = threading.Lock()
 
 
@@ -33,12 +32,13 @@ class Pretrained(Extractor):
 
     model: str = ""
     identity: str = ""  # a digest of the weights and the preprocessing: other files would give other features
-    batch_size: Annotated[int, Field(ge=1)] = 16
+    batch_size: Annotated[int, Field(ge=1)] | None = None  # if not what suits the worker's hardware
     # Unless it is False, the model is read as the first release read it. A store that did so stays with its vectors.
     legacy: bool | None = None
 
     short_side = 512
     most_rows = 128
+    is_slow = True
     # `identity` tells models apart, wherever their files lie.
     incidental: ClassVar[tuple[str, ...]] = ("model", "batch_size")
     extra: ClassVar[str]
@@ -54,6 +54,17 @@ class Pretrained(Extractor):
     def is_legacy(self) -> bool:
         return self.legacy is not False
 
+    @property
+    def together(self) -> int:  # type: ignore[override]
+        return max(self._batch_size(), Extractor.together)
+
+    def _batch_size(self) -> int:
+        return self.batch_size or 16
+
+    def _rounding(self) -> float:
+        """How far apart two vectors of one picture may lie, at unit length."""
+        return 1e-3
+
     def resolved(self, stack_shape: tuple[int, ...] | None, earlier: Extractor | None = None) -> Self:
         if self.is_legacy and isinstance(earlier, type(self)) and earlier.is_legacy:
             with suppress(InputError):  # files that only today's reading accepts are another model
@@ -62,12 +73,15 @@ class Pretrained(Extractor):
         current = replace(self, legacy=False)
         return replace(current, identity=current._digest())
 
-    def _digest(self) -> str:
+    def _check_libraries(self) -> None:
         if missing := [name for name in self.libraries if find_spec(name) is None]:
             raise InputError(
                 f"These features need {' and '.join(missing)}. Install the extra lsml-dask[{self.extra}]: "
                 f"in the checkout, pip install '.[{self.extra}]'."
             )
+
+    def _digest(self) -> str:
+        self._check_libraries()
         digest = hashlib.sha256()
         for path in self.files():
             with path.open("rb") as file:
@@ -76,7 +90,7 @@ class Pretrained(Extractor):
 
     def describe(self, images: Sequence[Array]) -> Array:
         network, pictures = self._network(), [Image.fromarray(self.rgb(image)) for image in images]
-        rows = np.concatenate([network(pictures[batch]) for batch in spans(len(pictures), self.batch_size)])
+        rows = np.concatenate([network(pictures[batch]) for batch in spans(len(pictures), self._batch_size())])
         rows = rows.reshape(len(pictures), -1).astype(np.float32)
         if not np.isfinite(rows).all():
             raise InputError(f"The model {self.model} returned NaN or infinity.")
@@ -84,7 +98,7 @@ class Pretrained(Extractor):
 
     def _network(self) -> Network:
         with _loading:
-            if (key := (self.model, self.identity, self.is_legacy)) not in _loaded:
+            if (key := replace(self, batch_size=None)) not in _loaded:
                 if self._digest() != self.identity:
                     raise InputError(
                         f"The model {self.model} is not the one that the index was built with: its files differ. "
@@ -95,7 +109,7 @@ class Pretrained(Extractor):
 
     def _steady(self, network: Network) -> Network:
         one, other = network([probe(), probe()])
-        if np.linalg.norm(one - other) > _ROUNDING * np.linalg.norm(one):
+        if np.linalg.norm(one - other) > self._rounding() * np.linalg.norm(one):
             raise InputError(
                 f"The model {self.model} gives one picture another vector each time, as random masks or dropout do. "
                 "Save or export it without them."

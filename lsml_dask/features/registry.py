@@ -16,6 +16,8 @@ from lsml_dask.settings import checked_options
 from lsml_dask.storage.manifests import Recipe
 
 EXTRACTORS: dict[str, type[Extractor]] = {"ccv": Ccv, "pixels": Pixels, "hf": HuggingFace, "onnx": Onnx}
+# Stores remember a preset by name, so changing one would describe their images anew. Add another instead.
+PRESETS = {"dino": ("hf:facebook/dinov2-small", {"size": 112, "precision": "bfloat16"})}
 
 
 def anchored(features: str) -> str:
@@ -26,10 +28,12 @@ def anchored(features: str) -> str:
 
 
 def parse_extractor(features: str, overrides: Mapping[str, Mapping[str, Any]]) -> Extractor:
-    name, _, model = features.partition(":")
+    spelt_out, preset = PRESETS.get(features, (features, {}))
+    name, _, model = spelt_out.partition(":")
     if name not in EXTRACTORS or bool(model) != issubclass(EXTRACTORS[name], Pretrained):
-        raise InputError(f"--features {features} is not known. Use ccv, pixels, hf:MODEL or onnx:FILE.")
-    return checked_options(EXTRACTORS[name], {**overrides.get(name, {}), **({"model": model} if model else {})}, name)
+        raise InputError(f"--features {features} is not known. Use ccv, pixels, dino, hf:MODEL or onnx:FILE.")
+    values = {**preset, **overrides.get(name, {}), **({"model": model} if model else {})}
+    return checked_options(EXTRACTORS[name], values, name)
 
 
 def recipe_of(extractor: Extractor | None, item_shape: tuple[int, ...] | None) -> Recipe:

@@ -16,42 +16,10 @@ from lsml_dask.features.preprocessing import completed, preprocess
 from lsml_dask.stages import survey
 from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
-from tests.support import add_photos, index, matrix, name_of, picture
+from tests.features.tiny import PICTURES, SIZE, STAGES, TINY, VISION, described, unit
+from tests.support import add_photos, index, matrix, name_of
 
 pytestmark = pytest.mark.external
-
-PICTURES = [picture(number) for number in range(3)]
-SIZE = {"height": 32, "width": 32}
-TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
-VISION = TINY | {"image_size": 32, "patch_size": 8, "initializer_range": 0.3}
-STAGES = {"num_encoder_blocks": 2, "depths": [1, 1], "hidden_sizes": [8, 16], "num_attention_heads": [1, 2]}
-
-
-@pytest.fixture(scope="module")
-def hf():
-    import transformers
-
-    return transformers
-
-
-@pytest.fixture
-def save(hf, tmp_path):
-    def run(kind="ViTModel", folder="model", seed=0, **config):
-        hf.set_seed(seed)
-        model = getattr(hf, kind)(getattr(hf, kind).config_class(**config or VISION)).eval()
-        model.save_pretrained(tmp_path / folder)
-        hf.ViTImageProcessorPil(size=SIZE).save_pretrained(tmp_path / folder)
-        return tmp_path / folder, model
-
-    return run
-
-
-def described(extractor):
-    return extractor.resolved(None).describe(list(map(np.asarray, PICTURES)))
-
-
-def unit(rows):
-    return (rows := rows.detach().numpy()) / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
 def pixels(hf):
@@ -157,6 +125,21 @@ def test_what_a_preprocessor_leaves_out_is_its_own_default(hf, tmp_path, name, g
     image = pretrained.probe().resize((300, 260), 0)
     expected = hf.AutoImageProcessor.from_pretrained(tmp_path, backend="pil")(image).pixel_values[0]
     np.testing.assert_allclose(preprocess(image, completed({"height": 224, "width": 224}, path)), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [
+        ("Levit", {"size": 224, "crop_size": 224}),
+        ("MobileViT", {"size": 288, "crop_size": 256}),
+        ("MobileViT", {"size": 288, "do_flip_channel_order": False}),
+        ("EfficientNet", {"image_std": [0.4, 0.5, 0.6], "resample": 0}),
+        ("EfficientNet", {"rescale_offset": True, "rescale_factor": 2 / 255, "include_top": False}),
+        ("EfficientNet", {"rescale_offset": True, "do_normalize": False, "do_center_crop": True}),
+    ],
+)
+def test_a_preprocessors_own_steps_are_taken(hf, tmp_path, name, given):
+    test_what_a_preprocessor_leaves_out_is_its_own_default(hf, tmp_path, name, given)
 
 
 def test_a_preprocessor_with_no_name_is_the_models_or_vits_and_an_unknown_one_must_say_all(tmp_path):

@@ -1,6 +1,10 @@
 """Pretrained features, with facebook/dinov2-small."""
 
+import os
+import pickle
 import shutil
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -9,7 +13,9 @@ import pytest
 from lsml_dask import InputError, open_index
 from lsml_dask.features import pretrained
 from lsml_dask.features.huggingface import HuggingFace
+from lsml_dask.features.registry import parse_extractor
 from lsml_dask.storage import schema
+from tests.features.tiny import unit
 from tests.support import add_photos, index, matrix, name_of, picture
 
 pytestmark = pytest.mark.external
@@ -75,3 +81,50 @@ def test_a_new_host_fetches_the_recorded_revision(tmp_path, monkeypatch):
     assert HuggingFace(MODEL).resolved(None, recorded) == recorded
     assert [path.name for path in tmp_path.glob("*/snapshots/*")] == [recorded.revision]
     assert not list(tmp_path.glob("*/refs/main"))
+
+
+def test_the_preset_is_the_model_at_112_px_and_a_query_finds_its_own_vector(reference, tmp_path, store, lsml):
+    import transformers
+
+    photos, sizes = add_photos(tmp_path / "in", NUMBERS), {"size": {"shortest_edge": 128}, "crop_size": 112}
+    assert lsml("index", photos, "--store", store, "--features", "dino", "--dim", 0, "--method", "none").status == 0
+    recorded = lsml("info", store, "--json").json["features"]
+    assert recorded.items() >= {"name": "hf", "model": MODEL, "size": 112, "precision": "bfloat16"}.items()
+    processor = transformers.AutoImageProcessor.from_pretrained(reference[0], backend="pil", **sizes)
+    expected = unit(reference[1](**processor([picture(n) for n in NUMBERS], return_tensors="pt")).pooler_output)
+    assert (matrix(store, schema.FEATURES) * expected).sum(axis=1).min() > 0.999
+    assert open_index(store).query(photos / name_of(1))[0] == (name_of(1), pytest.approx(0, abs=0.02))
+
+    spelt_out = {"hf": {"size": 112, "precision": "bfloat16", "batch_size": 3}}
+    assert index(photos, store, features=f"hf:{MODEL}", set=spelt_out).decoded == 0
+    assert index(photos, store, features="dino", set="hf.precision=float32").decoded == 4
+    np.testing.assert_allclose(matrix(store, schema.FEATURES), expected, atol=1e-4)
+
+
+def test_workers_on_different_cpus_and_batches_of_any_size_agree():
+    """The child's libraries use nothing newer than AVX2, so it multiplies in float32."""
+    from sklearn.datasets import load_sample_images
+
+    photographs = [
+        photo[top : top + 200, left : left + 300]
+        for photo in load_sample_images().images
+        for top in (0, 200)
+        for left in (0, 300)
+    ]
+    images = [*photographs, *(np.asarray(picture(n)) for n in NUMBERS), np.zeros((9, 9), np.uint8)]
+    extractor = parse_extractor("dino", {}).resolved(None)
+    script = """if True:
+        import pickle, sys
+        from lsml_dask.features.hardware import hardware
+
+        extractor, images = pickle.load(sys.stdin.buffer)
+        assert hardware().half is None
+        pickle.dump(extractor.describe(images), sys.stdout.buffer)
+    """
+    older = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "CUDA_VISIBLE_DEVICES": ""}
+    job = {"input": pickle.dumps((extractor, images)), "env": os.environ | older}
+    theirs = pickle.loads(
+        subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, check=True, **job).stdout
+    )
+    ours, alone = extractor.describe(images), np.vstack([extractor.describe([image]) for image in images])
+    assert (ours * theirs).sum(axis=1).min() > 0.999 and (ours * alone).sum(axis=1).min() > 0.9995
