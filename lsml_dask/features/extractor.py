@@ -16,7 +16,7 @@ class Extractor:
 
     short_side = 128  # images are decoded to at most this
     most_rows = 1024  # in one ingest task
-    together = 32  # images that are held, and handed to `describe`, at once
+    together = 8  # images that are handed to `describe` at once: few enough to be still in the cache
     is_slow = False  # if so, the next images are taken in while it describes
     incidental: ClassVar[tuple[str, ...]] = ()  # fields that change no output
 

@@ -113,7 +113,8 @@ class HuggingFace(Pretrained):
         is_whole = config and weights and (settings or _is_timm(config[0]))
         return [*config, *settings, *weights, *index] if is_whole else []
 
-    def _batch_size(self) -> int:
+    @property
+    def together(self) -> int:  # type: ignore[override]
         self._check_libraries()
         from lsml_dask.features.hardware import hardware
 

@@ -56,9 +56,6 @@ class Pretrained(Extractor):
 
     @property
     def together(self) -> int:  # type: ignore[override]
-        return max(self._batch_size(), Extractor.together)
-
-    def _batch_size(self) -> int:
         return self.batch_size or 16
 
     def _rounding(self) -> float:
@@ -90,7 +87,7 @@ class Pretrained(Extractor):
 
     def describe(self, images: Sequence[Array]) -> Array:
         network, pictures = self._network(), [Image.fromarray(self.rgb(image)) for image in images]
-        rows = np.concatenate([network(pictures[batch]) for batch in spans(len(pictures), self._batch_size())])
+        rows = np.concatenate([network(pictures[batch]) for batch in spans(len(pictures), self.together)])
         rows = rows.reshape(len(pictures), -1).astype(np.float32)
         if not np.isfinite(rows).all():
             raise InputError(f"The model {self.model} returned NaN or infinity.")

@@ -152,6 +152,8 @@ def _finished(image: Image.Image, orientation: Image.Transpose | None, short_sid
 
 
 def _fitted(size: tuple[int, int], short_side: int) -> tuple[int, int]:
+    if min(size) <= short_side and max(size) <= MAX_ASPECT * short_side:
+        return size
     scale = min(1, short_side / min(size))
     width, height = (min(max(1, round(side * scale)), MAX_ASPECT * short_side) for side in size)
     return width, height

@@ -1,6 +1,6 @@
 """Decode in a child process, so that a file which crashes or hangs its decoder costs nothing else.
 
-Each thread keeps one child, and a dask worker cannot have `multiprocessing` children, hence `subprocess`.
+Any thread may take an idle child. A dask worker cannot have `multiprocessing` children, hence `subprocess`.
 """
 
 import os
@@ -12,15 +12,16 @@ import sys
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from lsml_dask.arrays import Array
 from lsml_dask.errors import LsmlError
+from lsml_dask.sources.images.channel import Channel, shared_memory
 from lsml_dask.sources.images.colour import Profiled, in_srgb
 from lsml_dask.sources.images.decode import Content, Undecodable, read
 from lsml_dask.sources.members import Member
@@ -29,7 +30,7 @@ NOT_FETCHED = "cannot be fetched"  # how a reason starts if a server is at fault
 
 _START_SECONDS = 120
 _SOCKET_BYTES = 4 << 20  # lets the child run many images ahead
-_HOLD_SECONDS = 0.005  # waking the parent for each small image would cost a tenth of the ingest
+_HOLD_SECONDS = 0.01  # waking the parent for each small image would cost a tenth of the ingest
 _MAX_STALLS = 5
 _READ_THROUGH_BYTES = 256 << 20
 _SAME_TABLE: Array = np.empty(0)  # as the last picture's, since a colour table can be ten times a picture's size
@@ -42,67 +43,61 @@ class Failure:
     lasting: bool  # whether it will happen again until the file changes
 
 
-class _Channel:
-    """Objects over a socket, with fewer copies of their pixels than `multiprocessing` makes."""
-
-    def __init__(self, end: socket.socket) -> None:
-        self._end, self._incoming = end, end.makefile("rb")
-
-    def send(self, message: Any) -> None:
-        self._end.sendall(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
-
-    def receive(self, timeout: float | None = None) -> Any:
-        self._end.settimeout(timeout)
-        return pickle.load(self._incoming)
-
-    def close(self) -> None:
-        self._incoming.close()
-        self._end.close()
-
-
 class _Child:
     def __init__(self) -> None:
         ours, theirs = socket.socketpair()
         theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+        with theirs, shared_memory() as memory:
+            descriptors = theirs.fileno(), memory.fileno()
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, *map(str, descriptors)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # where libtiff and others print
-                pass_fds=[theirs.fileno()],
+                pass_fds=descriptors,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
             )
-        self.channel = _Channel(ours)
-        self.stop = weakref.finalize(self, _stop, self._process, self.channel)
+            self.channel = Channel(ours, memory.fileno())
+        self.stop = weakref.finalize(self, _stop, self.process, self.channel, os.getpid())
         try:
             self.channel.receive(_START_SECONDS)
         except _CUT_OFF:
             raise LsmlError(f"The image decoder did not start. Try: {sys.executable} -c 'import {__name__}'") from None
 
 
-def _stop(process: subprocess.Popen[bytes], channel: _Channel) -> None:
+def _stop(process: subprocess.Popen[bytes], channel: Channel, owner: int) -> None:
+    if os.getpid() != owner:  # a fork, which must leave its parent's child alone
+        return
     process.kill()
     with suppress(subprocess.TimeoutExpired):  # a process that waits for a stalled mount may not die until that returns
         process.wait(2)
     channel.close()
 
 
-_idle = threading.local()
+_idle = deque[_Child](maxlen=os.cpu_count() or 1)  # one that falls out is stopped
+os.register_at_fork(after_in_child=_idle.clear)
+
+
+def _take_child() -> _Child:
+    with suppress(IndexError):
+        while (child := _idle.pop()).process.poll() is not None:  # or its death would be blamed on the next file
+            pass
+        return child
+    return _Child()
 
 
 def decode_all(sources: Sequence[Content], short_side: int, timeout: float) -> Iterator[Array | Failure]:
     """The pixels of each file, or why there are none."""
     done, suspect, hold, stalls = 0, -1, _HOLD_SECONDS, 0
     while done < len(sources):
-        child, is_read, table = vars(_idle).pop("child", None) or _Child(), False, _SAME_TABLE
+        child, is_read, table = _take_child(), False, _SAME_TABLE
         try:
             child.channel.send((sources[done:], short_side, hold))
             while done < len(sources):
                 results = child.channel.receive(timeout)
                 done, is_read, stalls = done + len(results), not results, 0
                 if done == len(sources):
-                    _idle.child = child
+                    _idle.append(child)
                 for result in results:
                     if isinstance(result, Profiled):
                         result = Profiled(result.pixels, table := result.table if result.table.size else table)
@@ -149,7 +144,7 @@ def _attempt(source: Content, short_side: int) -> Array | Profiled | Failure:
         return Failure(f"cannot be read: {error.strerror or error}", lasting=False)
 
 
-def _serve(channel: _Channel) -> None:
+def _serve(channel: Channel) -> None:
     def follow_parent(parent: int) -> None:
         while os.getppid() == parent:
             threading.Event().wait(1)
@@ -176,4 +171,4 @@ def _serve(channel: _Channel) -> None:
 if __name__ == "__main__":
     from lsml_dask.sources.images import isolated  # under its own name, so that the parent can unpickle `Failure`
 
-    isolated._serve(isolated._Channel(socket.socket(fileno=int(sys.argv[1]))))
+    isolated._serve(Channel(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2])))

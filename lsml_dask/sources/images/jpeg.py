@@ -14,6 +14,7 @@ START = b"\xff\xd8"
 
 _MAX_BYTES, _MAX_PIXELS = 32 << 20, 64_000_000
 _EXIF_OR_XMP, _PROFILE, _SCAN = 0xE1, 0xE2, 0xDA
+_SCALES = 1, 1, 2, 2, 4, 4, 4, 4, 8  # that the decoder offers, by the most that is wanted
 _FRAMES = 0xC0, 0xC1, 0xC2
 _MARKER = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")
 
@@ -26,15 +27,15 @@ class Plain(NamedTuple):
 
 def read_plain(file: BinaryIO, short_side: int) -> Plain | None:
     """The pixels are not reduced below `short_side`."""
-    if file.seek(0, io.SEEK_END) > _MAX_BYTES:
+    if (size := file.seek(0, io.SEEK_END)) > _MAX_BYTES:
         return None
     file.seek(0)
-    data = file.read()
+    data = file.read(size)
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
         if colours in ("CMYK", "YCCK") or height * width > _MAX_PIXELS:
             return None
-        scale = next((scale for scale in (8, 4, 2) if min(height, width) >= scale * short_side), 1)
+        scale = _SCALES[min(min(height, width) // short_side, 8)]
         height, width = math.ceil(height / scale), math.ceil(width / scale)
         pixels = simplejpeg.decode_jpeg(data, min_height=height, min_width=width, min_factor=2)
     except (ValueError, KeyError):  # damage, or a rare subsampling

@@ -1,0 +1,41 @@
+"""The way from the decoding process, and the processes that wait for work."""
+
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from lsml_dask.sources.images import channel, isolated
+from tests.support import encoded, picture
+
+
+def test_arrays_arrive_whole_whether_or_not_a_slot_is_free_or_large_enough(monkeypatch):
+    monkeypatch.setattr(channel, "_SLOT_BYTES", 1024)
+    rng = np.random.default_rng(0)
+    with channel.shared_memory() as memory:
+        sender, receiver = (channel.Channel(end, memory.fileno()) for end in socket.socketpair())
+    sent, received = [], []
+    for ahead in (1, 7, 2, 5):
+        for _ in range(ahead):
+            sent.append([rng.integers(0, 256, (size, 3), np.uint8) for size in rng.choice([0, 5, 200, 400], 3)])
+            sender.send(sent[-1])
+        received += [receiver.receive(5) for _ in range(ahead)]
+    np.testing.assert_equal(received, sent)
+    sender.close()
+    receiver.close()
+
+
+def decode_one():
+    return list(isolated.decode_all([encoded(picture(0))], 32, 60))
+
+
+def test_a_decoder_outlives_its_thread_and_one_that_died_idle_is_not_used():
+    with ThreadPoolExecutor(1) as pool:
+        expected = pool.submit(decode_one).result()
+    child = isolated._idle[-1]
+    decode_one()
+    assert isolated._idle[-1] is child
+    for idle in isolated._idle:
+        idle.process.kill()
+        idle.process.wait()
+    np.testing.assert_equal(decode_one(), expected)
