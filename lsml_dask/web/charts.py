@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
+from threadpoolctl import threadpool_limits
 
 from lsml_dask.arrays import Array
 
@@ -58,9 +59,9 @@ def _flattened(points: Array) -> Array:
 
     points = points - points.mean(axis=0)
     if points.shape[1] > 2 and len(np.unique(points, axis=0)) > 10:
-        points = TSNE(perplexity=min(30, len(points) // 4), max_iter=500, random_state=0).fit_transform(
-            points / points.std()
-        )
+        tsne = TSNE(perplexity=min(30, len(points) // 4), max_iter=500, random_state=0)
+        with threadpool_limits(1):  # on a busy machine, its threads would spend most of their time spinning
+            points = tsne.fit_transform(points / points.std())
     flat = np.column_stack([points, np.zeros(len(points))])[:, :2]
     return (flat - flat.min(axis=0)) / np.maximum(np.ptp(flat, axis=0), 1e-30)
 
