@@ -46,3 +46,7 @@ def check_limit(count: int, limit: int, what: str, advice: str) -> None:
     """Refuse a size before its memory is taken."""
     if count > limit:
         raise InputError(f"{count:,} {what} is past the limit of {limit:,}. {advice}")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -26,6 +26,7 @@ from lsml_dask.cli.arguments import (
     with_flags,
 )
 from lsml_dask.cli.terminal import print_json, progress_bars, say
+from lsml_dask.errors import plural
 from lsml_dask.settings import Request
 
 if TYPE_CHECKING:
@@ -117,7 +118,7 @@ def neighbors(
         folder,
     ):
         count = write_table(path, neighbor_tables(workspace, folder, query, columns or (), earlier))
-    say(f"Wrote {count:,} rows to {path}.")
+    say(f"Wrote {plural(count, 'row')} to {path}.")
 
 
 @with_flags(["exclude", "path_column", *COLUMNS, *CLUSTER])
@@ -139,4 +140,4 @@ def transform(
     path, request = output_path(out, WRITERS), Request.of(options)
     with _reading("transform", store, view, generation, request, new_items.__module__) as (workspace, folder):
         count = write_items(path, new_items(workspace, folder, source, request))
-    say(f"Wrote {count:,} items to {path}.")
+    say(f"Wrote {plural(count, 'item')} to {path}.")

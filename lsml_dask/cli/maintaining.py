@@ -1,5 +1,6 @@
 """The commands that look after a store."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,7 +8,7 @@ import typer
 
 from lsml_dask.cli.arguments import AsJson, GenerationNumber, StorePath, ViewName
 from lsml_dask.cli.terminal import print_json, print_table, printable, say, score_lines
-from lsml_dask.errors import InputError
+from lsml_dask.errors import InputError, plural
 from lsml_dask.settings import DEFAULT_GRACE_HOURS
 
 if TYPE_CHECKING:
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
 
 
 OnlyView = Annotated[str | None, typer.Option("--view", metavar="NAME", help="Only this view. The default is all.")]
+
+
+def _generations(numbers: Sequence[int]) -> str:
+    return f"generation{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}" if numbers else "no generation"
 
 
 def _open(location: str, view: str | None) -> "Store":
@@ -98,7 +103,7 @@ def verify(store: StorePath, view: OnlyView = None, as_json: AsJson = False) -> 
     if as_json:
         print_json(asdict(verdict))
     else:
-        for line in verdict.problems or [f"Whole. Generations checked: {', '.join(map(str, verdict.generations))}."]:
+        for line in verdict.problems or [f"Whole. Checked {_generations(verdict.generations)}."]:
             print(printable(line))
     if not verdict.ok:
         say("error: The store is damaged. Roll back to a whole generation, or run `lsml index` with --repair.")
@@ -121,7 +126,7 @@ def gc(
     if as_json:
         print_json(asdict(done))
         return
-    print(f"Freed {done.bytes_freed / 2**20:,.1f} MiB. Generations kept: {', '.join(map(str, done.kept))}.")
+    print(f"Freed {done.bytes_freed / 2**20:,.1f} MiB. Kept {_generations(done.kept)}.")
     if done.spared:
         print(f"{len(done.spared)} of them for having been current in the last {grace_hours:g} hours (--grace-hours).")
 
@@ -159,7 +164,7 @@ def forget(
     """
     from lsml_dask.stages.forget import erase, plan_erasure, remember
 
-    opened, dropped, count = _open(store, None), {}, f"{len(ids):,} item{'s' * (len(ids) > 1)}"
+    opened, dropped, count = _open(store, None), {}, plural(len(ids), "item")
     if undo and dry_run:
         raise InputError("--undo drops nothing, so it has no --dry-run.")
     if undo:
@@ -169,12 +174,10 @@ def forget(
         erasure = plan_erasure(opened, ids)
         dropped = {name: numbers for name, numbers in erasure.dropped.items() if numbers}
         for name, numbers in dropped.items():
-            say(f"This drops from the view {name} the generations {', '.join(map(str, numbers))}.")
+            say(f"This drops {_generations(numbers)} of the view {name}.")
         if not dry_run:
             erase(erasure)
-        done = (
-            "Nothing was changed." if dry_run else f"Erased {count}. Exports and backups made earlier still hold them."
-        )
+        done = "Nothing was changed." if dry_run else f"Erased {count}. Earlier exports and backups are not reached."
     if as_json:
         print_json({"ids": ids, "dropped": dropped})
     else:

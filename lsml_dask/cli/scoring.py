@@ -8,7 +8,7 @@ import typer
 
 from lsml_dask.cli.arguments import AsJson, Count, GenerationNumber, StorePath, ViewName, with_flags
 from lsml_dask.cli.terminal import print_json, print_table, progress_bars, say
-from lsml_dask.errors import InputError
+from lsml_dask.errors import InputError, plural
 
 if TYPE_CHECKING:
     from lsml_dask.storage.generations import Generation
@@ -113,4 +113,4 @@ def predict(
         progress("predict", "fit", 0, 1)
         # On threads, which share the classifier. It can be too large to travel with each task.
         count = write_table(path, predicted_tables(Workspace(progress=partial(progress, "predict")), opened, chosen))
-    say(f"Wrote {count:,} items to {path}.")
+    say(f"Wrote {plural(count, 'item')} to {path}.")

@@ -21,7 +21,7 @@ from lsml_dask.cli.arguments import (
     with_flags,
 )
 from lsml_dask.cli.terminal import print_json, print_table, printable, say
-from lsml_dask.errors import InputError
+from lsml_dask.errors import InputError, plural
 from lsml_dask.settings import Request
 
 if TYPE_CHECKING:
@@ -110,4 +110,4 @@ def export(
     now, earlier = opened.generation(generation), None if since is None else opened.generation(since)
     items = stored_items(now, path, columns or (), earlier)
     count = write_items(path, items, removed_ids(now, earlier) if earlier else None)
-    say(f"Wrote {count:,} items to {path}.")
+    say(f"Wrote {plural(count, 'item')} to {path}.")

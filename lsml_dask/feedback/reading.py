@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from lsml_dask.arrays import Array
-from lsml_dask.errors import InputError
+from lsml_dask.errors import InputError, plural
 from lsml_dask.feedback import columns
 from lsml_dask.feedback.columns import LABEL_COLUMNS, PAIR_COLUMNS, TRIPLET_COLUMNS
 from lsml_dask.feedback.feedback import NO_TRIPLETS, Feedback
@@ -120,7 +120,7 @@ class FeedbackReader:
         if strict and not known:
             log.warning("%s: there are no rows to learn from.", origin)
         if unknown:
-            log.warning("%s: %d unknown id%s ignored, such as %s.", origin, unknown, "s" * (unknown > 1), shown)
+            log.warning("%s: %s ignored, such as %s.", origin, plural(unknown, "unknown id"), shown)
 
     def _check_named_columns(self) -> None:
         """Files may differ in what they call a column, so one file with the given name is enough."""

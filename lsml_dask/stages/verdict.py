@@ -1,5 +1,6 @@
 """The one sentence that a run ends with."""
 
+from lsml_dask.errors import plural
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.methods.auto.choice import Effect
 from lsml_dask.methods.chains import NONE
@@ -23,7 +24,7 @@ def counted(feedback: Feedback) -> Taught:
 
 def verdict(taught: Taught, method: str, effect: Effect) -> str:
     nouns = "label", "similar pair", "dissimilar pair", "triplet"
-    counts = [f"{n:,} {noun}{'s' * (n > 1)}" for (_, n), noun in zip(taught, nouns, strict=True) if n]
+    counts = [plural(n, noun) for (_, n), noun in zip(taught, nouns, strict=True) if n]
     what = " and ".join(filter(None, [", ".join(counts[:-1]), *counts[-1:]])) or "no feedback"
     if method != NONE:
         return f"Learned from {what}, chose {method}, and {_TRIED[effect]}."

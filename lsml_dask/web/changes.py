@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lsml_dask.arrays import sample_rows
+from lsml_dask.errors import plural
 from lsml_dask.search.query import Query
 from lsml_dask.search.searcher import Searcher
 from lsml_dask.storage import schema
@@ -44,7 +45,7 @@ def compare(earlier: Searcher, now: Searcher, count: int) -> Changes:
 
 
 def _summary(queries: list[Changed], changed: int, growth: int) -> str:
-    size = f"The index has {abs(growth):,} item{'s' * (abs(growth) > 1)} {'more' if growth > 0 else 'fewer'}. "
+    size = f"The index has {plural(abs(growth), 'item')} {'more' if growth > 0 else 'fewer'}. "
     if not queries:
         results = "None of the items that were tried is in both generations."
     elif not changed:

@@ -65,7 +65,7 @@ def test_the_text_outputs_say_the_main_thing(photos, taught, lsml):
     assert "Generation 2: 30 items" in chosen.out and "12 similar pairs" in chosen.out
     assert "contrastive,lsml" in lsml("info", taught).out
     assert len(lsml("history", taught).out.splitlines()) == 3
-    assert "Generations kept: 1, 2" in lsml("gc", taught).out
+    assert "Kept generations 1, 2" in lsml("gc", taught).out
     assert "Whole" in lsml("verify", taught).out
 
 
