@@ -30,19 +30,22 @@ def interpolate(pixels: Array, grid: Array, corners: Array, steps: Array) -> Arr
     For each channel and level, `corners` has its part of the lower node's index, and `steps` has the way from there,
     in 256ths, above the 32 bits of the channel's stride. Walking the longest way first visits the simplex's nodes.
     """
-    out, channels = np.empty((*pixels.shape[:2], 3), np.uint8), pixels.shape[2]
+    out, channels = np.empty((*pixels.shape[:2], 3), np.uint8), np.uint64(pixels.shape[2])
     source, target = pixels.ravel(), out.ravel()
-    for at in range(len(target) // 3):
-        w, x, y = source[channels * at], source[channels * at + 1], source[channels * at + 2]
-        z = source[channels * at + channels - 1]  # with three channels, its tables are zero
+    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)  # an unsigned index needs no test for wrapping round
+    for at in range(np.uint64(len(target) // 3)):
+        w, x, y = source[channels * at], source[channels * at + one], source[channels * at + two]
+        z = source[channels * at + channels - one]  # with three channels, its tables are zero
         node = corners[0, w] + corners[1, x] + corners[2, y] + corners[3, z]
         a, b = max(steps[0, w], steps[1, x]), min(steps[0, w], steps[1, x])
         c, d = max(steps[2, y], steps[3, z]), min(steps[2, y], steps[3, z])
         a, b, c, d = max(a, c), max(b, d), min(a, c), min(b, d)
-        total, rest = _HALVES, 256
-        for step in (a, max(b, c), min(b, c), d):
-            total += grid[np.uint64(node)] * np.uint64(rest - (step >> 32))
-            node, rest = node + (step & 0xFFFFFFFF), step >> 32
-        total = (total + grid[np.uint64(node)] * np.uint64(rest)) >> np.uint64(8)
-        target[3 * at], target[3 * at + 1], target[3 * at + 2] = total, total >> _FIELD, total >> _FIELD >> _FIELD
+        b, c = max(b, c), min(b, c)
+        total = _HALVES + grid[np.uint32(node)] * np.uint64(256 - (a >> 32))
+        total += grid[np.uint32(node + a)] * np.uint64((a >> 32) - (b >> 32))
+        total += grid[np.uint32(node + a + b)] * np.uint64((b >> 32) - (c >> 32))
+        total += grid[np.uint32(node + a + b + c)] * np.uint64((c >> 32) - (d >> 32))
+        total = (total + grid[np.uint32(node + a + b + c + d)] * np.uint64(d >> 32)) >> np.uint64(8)
+        target[three * at], target[three * at + one] = total, total >> _FIELD
+        target[three * at + two] = total >> _FIELD >> _FIELD
     return out
