@@ -1,7 +1,6 @@
 """`--features hf:MODEL`: a vision model from Hugging Face, or from a folder in the same layout."""
 
 import logging
-import math
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,6 +20,7 @@ from lsml_dask.features.pretrained import (
     json_object,
     probe,
 )
+from lsml_dask.sources.images.decode import Smoothly
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +41,11 @@ class HuggingFace(Pretrained):
 
     @property
     def short_side(self) -> int:  # type: ignore[override]
-        """Twice what is needed, since the decoder's box filter leaves jagged edges, which a model notices."""
-        needed = math.ceil(self.size / _USUAL_CROP) if self.size else Pretrained.short_side
-        return max(needed, min(2 * needed, Pretrained.short_side))
+        return Smoothly(round(self.size / _USUAL_CROP)) if self.size else Pretrained.short_side
 
     @property
     def most_rows(self) -> int:  # type: ignore[override]
-        return 512 if self.short_side <= 256 else Pretrained.most_rows
+        return 512 if self.short_side <= 128 else Pretrained.most_rows
 
     def resolved(self, stack_shape: tuple[int, ...] | None, earlier: Extractor | None = None) -> Self:
         revision = self.revision

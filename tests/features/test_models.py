@@ -83,19 +83,19 @@ def test_a_new_host_fetches_the_recorded_revision(tmp_path, monkeypatch):
     assert not list(tmp_path.glob("*/refs/main"))
 
 
-def test_the_preset_is_the_model_at_112_px_and_a_query_finds_its_own_vector(reference, tmp_path, store, lsml):
+def test_the_preset_is_the_model_at_98_px_and_a_query_finds_its_own_vector(reference, tmp_path, store, lsml):
     import transformers
 
-    photos, sizes = add_photos(tmp_path / "in", NUMBERS), {"size": {"shortest_edge": 128}, "crop_size": 112}
+    photos, sizes = add_photos(tmp_path / "in", NUMBERS), {"size": {"shortest_edge": 112}, "crop_size": 98}
     assert lsml("index", photos, "--store", store, "--features", "dino", "--dim", 0, "--method", "none").status == 0
     recorded = lsml("info", store, "--json").json["features"]
-    assert recorded.items() >= {"name": "hf", "model": MODEL, "size": 112, "precision": "bfloat16"}.items()
+    assert recorded.items() >= {"name": "hf", "model": MODEL, "size": 98, "precision": "bfloat16"}.items()
     processor = transformers.AutoImageProcessor.from_pretrained(reference[0], backend="pil", **sizes)
     expected = unit(reference[1](**processor([picture(n) for n in NUMBERS], return_tensors="pt")).pooler_output)
     assert (matrix(store, schema.FEATURES) * expected).sum(axis=1).min() > 0.999
     assert open_index(store).query(photos / name_of(1))[0] == (name_of(1), pytest.approx(0, abs=0.02))
 
-    spelt_out = {"hf": {"size": 112, "precision": "bfloat16", "batch_size": 3}}
+    spelt_out = {"hf": {"size": 98, "precision": "bfloat16", "batch_size": 3}}
     assert index(photos, store, features=f"hf:{MODEL}", set=spelt_out).decoded == 0
     assert index(photos, store, features="dino", set="hf.precision=float32").decoded == 4
     np.testing.assert_allclose(matrix(store, schema.FEATURES), expected, atol=1e-4)

@@ -41,6 +41,10 @@ BmpImagePlugin.BIT2MODE.setdefault(2, ("P", "P;2"))
 warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata; what matters to the pixels is raised
 
 
+class Smoothly(int):
+    """A short side that is reached as a model's processor would, since a model notices a box filter's jagged edges."""
+
+
 def decode(source: Content, short_side: int) -> Array:
     """The first frame of a file, as uint8 (height, width, 3) with a short side of at most `short_side`."""
     return in_srgb(read(source, short_side))
@@ -148,12 +152,15 @@ def _finished(image: Image.Image, orientation: Image.Transpose | None, short_sid
     if orientation is not None:
         image = image.transpose(orientation)
     size = _fitted(image.size, short_side)
-    return np.asarray(image if size == image.size else image.resize(size, Image.Resampling.BOX))
+    resampling = Image.Resampling.BICUBIC if isinstance(short_side, Smoothly) else Image.Resampling.BOX
+    return np.asarray(image if size == image.size else image.resize(size, resampling))
 
 
 def _fitted(size: tuple[int, int], short_side: int) -> tuple[int, int]:
     if min(size) <= short_side and max(size) <= MAX_ASPECT * short_side:
         return size
     scale = min(1, short_side / min(size))
-    width, height = (min(max(1, round(side * scale)), MAX_ASPECT * short_side) for side in size)
+    is_smooth = isinstance(short_side, Smoothly) and scale < 1
+    sides = (side * short_side // min(size) if is_smooth else round(side * scale) for side in size)
+    width, height = (min(max(1, side), MAX_ASPECT * short_side) for side in sides)
     return width, height
