@@ -34,6 +34,12 @@ _HOLD_SECONDS = 0.01  # waking the parent for each small image would cost a tent
 _MAX_STALLS = 5
 _READ_THROUGH_BYTES = 256 << 20
 _SAME_TABLE: Array = np.empty(0)  # as the last picture's, since a colour table can be ten times a picture's size
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # Or glibc hands back the memory of each message's pictures, and the next pay for their page faults anew.
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
+}
 _CUT_OFF = EOFError, OSError, pickle.UnpicklingError
 
 
@@ -55,7 +61,7 @@ class _Child:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # where libtiff and others print
                 pass_fds=descriptors,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))} | _ENVIRONMENT,
             )
             self.channel = Channel(ours, memory.fileno())
         self.stop = weakref.finalize(self, _stop, self.process, self.channel, os.getpid())
