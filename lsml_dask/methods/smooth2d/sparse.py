@@ -11,21 +11,38 @@ from lsml_dask.arrays import Array
 from lsml_dask.compute.kernels import FLOAT, kernel, reads, writes
 
 MAX_SWEEPS = 300
+_MAX_PASSES = 500
+_MIN_TRIED, _NEARLY = 32, 0.9
 
 
 @kernel()
-def _descend(gram: Array, target: Array, beta: Array, fitted: Array, penalty: float, skip: int) -> float:
-    """One pass of coordinate descent on ½βᵀGβ − targetᵀβ + λ‖β‖₁, keeping fitted = Gβ. Returns the largest change."""
-    largest = 0.0
-    for i in range(len(beta)):
-        pull = target[i] - fitted[i] + gram[i, i] * beta[i]
-        step = np.sign(pull) * max(abs(pull) - penalty, 0.0) / gram[i, i] - beta[i]
-        if step != 0 and i != skip:
-            beta[i] += step
-            largest = max(largest, abs(step) * gram[i, i])
-            for c in range(len(beta)):
-                fitted[c] += step * gram[i, c]
-    return largest
+def _lasso(gram: Array, target: Array, beta: Array, penalty: float, tolerance: float) -> None:
+    """Coordinate descent on ½βᵀGβ − targetᵀβ + λ‖β‖₁.
+
+    Each pass takes another order. In a fixed one it needs many times the passes where all features are correlated, as
+    pixels are.
+    """
+    size, state = len(beta), 1
+    order, slope, diagonal = np.arange(size), target.copy(), np.diag(gram)
+    for i in range(size):
+        for c in range(size):
+            slope[c] -= beta[i] * gram[i, c]
+    for _ in range(_MAX_PASSES):
+        largest = 0.0
+        for place in range(size):
+            state = (state * 1664525 + 1013904223) & 0xFFFFFFFF
+            other = place + (state * (size - place) >> 32)
+            order[place], order[other] = order[other], order[place]
+            i = order[place]
+            pull = slope[i] + diagonal[i] * beta[i]
+            step = (pull - min(max(pull, -penalty), penalty)) / diagonal[i] - beta[i]
+            if step != 0:
+                beta[i] += step
+                largest = max(largest, abs(step) * diagonal[i])
+                for c in range(size):
+                    slope[c] -= step * gram[i, c]
+        if largest < tolerance:
+            break
 
 
 @kernel((reads("float64", 2), writes("float64", 2), writes("float64", 2), FLOAT, FLOAT))
@@ -33,23 +50,25 @@ def _sweep(matrix: Array, inverse: Array, betas: Array, penalty: float, toleranc
     """Solve for every column of `inverse`, from the last solutions. Returns the largest change."""
     size, largest = len(matrix), 0.0
     for j in range(size):
-        beta, fitted = betas[j], np.zeros(size)
-        for _ in range(100):
-            active = np.flatnonzero(beta)
+        beta, fitted = betas[j], inverse[j].copy()
+        for turn in range(_MAX_PASSES):
+            # An entry at 0 is right if its slope is within λ. Those that are farthest out, or nearly out, are tried.
+            slopes = np.where(beta == 0, np.abs(matrix[j] - fitted), 0.0)
+            slopes[j] = 0
+            if turn and slopes.max() < penalty + tolerance:
+                break
+            tried = np.flatnonzero(slopes > _NEARLY * penalty)
+            tried = tried[np.argsort(-slopes[tried])[: _MIN_TRIED + np.count_nonzero(beta)]]
+            active = np.sort(np.concatenate((np.flatnonzero(beta), tried)))
             gram, own = np.empty((len(active), len(active))), beta[active]
             for u in range(len(active)):
                 for v in range(len(active)):
                     gram[u, v] = inverse[active[u], active[v]]
-            target, own_fit = matrix[j][active], (gram * own).sum(axis=1)
-            for _ in range(200):
-                if _descend(gram, target, own, own_fit, penalty, -1) < tolerance / 2:
-                    break
+            _lasso(gram, matrix[j][active], own, penalty, tolerance / 2)
             beta[active], fitted[:] = own, 0
-            for u in range(len(active)):
+            for i in np.flatnonzero(beta):
                 for c in range(size):
-                    fitted[c] += own[u] * inverse[active[u], c]
-            if _descend(inverse, matrix[j], beta, fitted, penalty, j) < tolerance:
-                break
+                    fitted[c] += beta[i] * inverse[i, c]
         for c in range(size):
             if c != j:
                 largest = max(largest, abs(fitted[c] - inverse[j, c]))
