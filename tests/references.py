@@ -94,6 +94,13 @@ def laplacian_form(points, weights):
     return points.T @ (np.diag(weights.sum(axis=1)) - weights) @ points
 
 
+def propagated_graph(neighbors, given, threshold):
+    """The 2DSML paper's equation 10, made symmetric and cut."""
+    spread = 0.5 * np.linalg.solve(np.eye(len(given)) - 0.5 * neighbors / neighbors.sum(axis=1, keepdims=True), given)
+    graph = (spread + spread.T) / 2
+    return np.where(np.abs(graph) >= threshold, graph, 0)
+
+
 def delta(height, width):
     """The 2DSML paper's equations 17 and 20."""
 

@@ -29,6 +29,8 @@ class TwoDSML(TwoDsmlOptions, MetricLearner):
         M, where the squared distance is (a − b)ᵀ M (a − b).
     dissimilar_scale_ : float
         Below 1 if the dissimilar pairs had to be given less weight, to keep M positive definite.
+    sigma_ : float
+        The ridge that was used.
     zeta_ : float
         The weight of smoothness that was used.
     n_features_in_ : int
@@ -64,6 +66,8 @@ class Mahalanobis(MahalanobisOptions, MetricLearner):
         M, where the squared distance is (a − b)ᵀ M (a − b).
     dissimilar_scale_ : float
         Always 1.
+    sigma_ : float
+        The ridge that was used.
     n_features_in_ : int
         The number of columns seen in `fit`.
 
@@ -93,6 +97,8 @@ class LRML(LrmlOptions, MetricLearner):
         M, where the squared distance is (a − b)ᵀ M (a − b).
     dissimilar_scale_ : float
         Below 1 if the dissimilar pairs had to be given less weight, to keep M positive definite.
+    sigma_ : float
+        The ridge that was used.
     n_features_in_ : int
         The number of columns seen in `fit`.
 
@@ -122,6 +128,8 @@ class SDML(SparseOptions, MetricLearner):
         M, where the squared distance is (a − b)ᵀ M (a − b).
     dissimilar_scale_ : float
         Below 1 if the dissimilar pairs had to be given less weight, to keep M positive definite.
+    sigma_ : float
+        The ridge that was used.
     n_features_in_ : int
         The number of columns seen in `fit`.
 
@@ -151,6 +159,8 @@ class S3ML(SparseOptions, MetricLearner):
         M, where the squared distance is (a − b)ᵀ M (a − b).
     dissimilar_scale_ : float
         Below 1 if the dissimilar pairs had to be given less weight, to keep M positive definite.
+    sigma_ : float
+        The ridge that was used.
     n_features_in_ : int
         The number of columns seen in `fit`.
 

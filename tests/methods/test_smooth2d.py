@@ -5,13 +5,14 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.distance import pdist
 
-from lsml_dask import LRML, RCA, SDML, InputError, Mahalanobis, TwoDSML
+from lsml_dask import LRML, RCA, S3ML, SDML, InputError, Mahalanobis, TwoDSML
 from lsml_dask.compute.dispatch import Cluster
 from lsml_dask.compute.scratch import Scratch
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.estimators.base import feedback_of
-from lsml_dask.evaluate import sample_pairs
+from lsml_dask.evaluate import purity_curve, sample_pairs
 from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.methods.chains import Learner
 from lsml_dask.methods.scatter import edge_scatter
 from lsml_dask.methods.smooth2d import method
 from lsml_dask.methods.smooth2d.metric import roughness
@@ -23,12 +24,13 @@ from lsml_dask.settings import GraphOptions
 from lsml_dask.storage.locations import open_files
 from tests import references
 from tests.references import adjacency, laplacian_form
-from tests.support import blobs
+from tests.support import blobs, judged_lists
 
 POINTS, LABELS = blobs(90, 12)
 SIMILAR, DISSIMILAR = sample_pairs(LABELS, 40), sample_pairs(LABELS, 30, similar=False)
 PAIRS = {"similar": SIMILAR, "dissimilar": DISSIMILAR}
 NEIGHBORS = references.neighbor_adjacency(POINTS) * (1 - adjacency(90, DISSIMILAR))
+GIVEN = adjacency(90, SIMILAR) - adjacency(90, DISSIMILAR)
 DENSE = [laplacian_form(POINTS, w) for w in (NEIGHBORS, adjacency(90, SIMILAR), adjacency(90, DISSIMILAR))]
 
 
@@ -117,15 +119,81 @@ def test_sparse_2dsml_has_exact_zeros_on_any_graph(graph):
 
 
 def test_propagation_sums_to_equation_10():
-    graph, degree = Space(Workspace(), POINTS).adjacency(6, SIMILAR[:0]), NEIGHBORS.sum(axis=1)
-    given_pairs = adjacency(90, SIMILAR) - adjacency(90, DISSIMILAR)
-    spread = 0.5 * np.linalg.solve(np.eye(90) - 0.5 * NEIGHBORS / degree[:, None], given_pairs)
+    graph = Space(Workspace(), POINTS).adjacency(6, DISSIMILAR)
     given = given_entries(np.vstack([SIMILAR, DISSIMILAR]), np.repeat([1.0, -1.0], [40, 30]))
     halves = [propagate(given.where(given.columns % 2 == half), graph, 1e-9) for half in (0, 1)]
     rows, columns, weights = symmetric(Entries(*map(np.concatenate, zip(*halves, strict=True))), 1e-9)
     found = np.zeros((90, 90))
     found[rows, columns] = weights
-    np.testing.assert_allclose(found, np.triu(spread + spread.T, 1) / 2, atol=1e-7)
+    np.testing.assert_allclose(found, np.triu(references.propagated_graph(NEIGHBORS, GIVEN, 0), 1), atol=1e-7)
+
+
+def test_s3ml_learns_from_the_propagated_graph_and_so_differs_from_sdml():
+    graph = references.propagated_graph(NEIGHBORS, GIVEN, 0.01)
+    term = laplacian_form(POINTS, np.maximum(graph, 0)) - 0.02 * laplacian_form(POINTS, np.maximum(-graph, 0))
+    expected = np.linalg.inv(np.cov(POINTS.T, bias=True) + term)
+    spread, plain = (kind(mode="paper", gamma_d=0.02, sparsity=0).fit(POINTS, **PAIRS).metric_ for kind in (S3ML, SDML))
+    errors = [np.linalg.norm(metric - expected) / np.linalg.norm(expected) for metric in (spread, plain)]
+    assert errors[0] < 0.05 and errors[1] > 0.15  # pruning costs the first
+
+
+def faint_noise():
+    """Four axes tell the classes, and whitening makes sixty faint ones as loud."""
+    points, labels = blobs(300, 4, 6, spread=0.5)
+    return np.hstack([points, 0.05 * np.random.default_rng(0).normal(size=(300, 60))]), labels
+
+
+def loud_noise(loud):
+    """The axes that tell the classes have small units, so any ridge drowns them."""
+    points, labels = blobs(300, 4, 6, spread=0.5)
+    return np.hstack([points, 100 * np.random.default_rng(0).normal(size=(300, loud))]), labels
+
+
+@pytest.mark.parametrize("kind", [LRML, SDML, S3ML])
+@pytest.mark.parametrize(("data", "bad"), [(faint_noise(), 1e-6), (loud_noise(20), 0.3)], ids=["faint", "loud"])
+def test_held_out_pairs_find_a_ridge_where_a_fixed_one_fails(kind, data, bad):
+    points, labels = data
+    similar = sample_pairs(labels, 150)
+    chosen, fixed = kind().fit(points, similar=similar), kind(sigma=bad).fit(points, similar=similar)
+    good, poor = (purity_curve(model.transform(points), labels)[-1] for model in (chosen, fixed))
+    assert good > poor + 0.1 and fixed.sigma_ == bad
+    np.testing.assert_array_equal(kind(sigma=chosen.sigma_).fit(points, similar=similar).metric_, chosen.metric_)
+
+
+def test_with_no_pairs_the_ridge_is_the_eigenvalue_at_root_n():
+    points = faint_noise()[0]
+    variances = np.linalg.eigvalsh(np.cov(points.T))
+    assert SDML().fit(points).sigma_ == pytest.approx(variances[-17] / variances.mean())
+    assert SDML().fit(loud_noise(3)[0]).sigma_ == 1e-6
+
+
+def test_judged_results_do_not_choose_the_ridge_that_gives_back_plain_distance():
+    points, labels = loud_noise(3)
+    similar, dissimilar = judged_lists(points, labels, 60)
+    assert LRML().fit(points, similar=similar, dissimilar=dissimilar).sigma_ == 1e-6
+
+
+@pytest.mark.parametrize("size", [2, 3, 12])
+def test_labels_and_all_their_pairs_choose_one_ridge(size):
+    points, labels = faint_noise()
+    few = np.full(300, -1)
+    few[np.argsort(labels)[: 20 * size]] = np.arange(20 * size)[::-1] // size
+    pairs = np.argwhere(np.triu((few[:, None] == few) & (few >= 0), 1))
+    assert SDML().fit(points, few).sigma_ == pytest.approx(SDML().fit(points, similar=pairs).sigma_)
+
+
+def test_the_ridge_is_the_same_on_workers(client, tmp_path):
+    points, labels = faint_noise()
+    learner, feedback = Learner.of("lrml", {}), Feedback.of(similar=sample_pairs(labels, 150))
+    workspace = Workspace(Cluster(client), Scratch(open_files(tmp_path), "work"), GraphOptions(part_rows=70))
+    found = learner.fit(Space(workspace, workspace.share(points)), feedback).attributes["sigma_"]
+    assert found == pytest.approx(LRML().fit(points, similar=feedback.similar).sigma_)
+
+
+@pytest.mark.parametrize("model", [LRML(mode="paper"), Mahalanobis(), TwoDSML(image_shape=(8, 8))], ids=repr)
+def test_the_others_keep_the_least_ridge(model):
+    points, labels = faint_noise()
+    assert model.fit(points, labels).sigma_ == 1e-6
 
 
 @pytest.mark.parametrize("model", [LRML(gamma_d=500), SDML(gamma_d=500), LRML(mode="paper", gamma_d=50)], ids=repr)

@@ -11,16 +11,15 @@ import numpy as np
 from lsml_dask.arrays import Array, Table
 from lsml_dask.compute.workspace import Inline, Workspace
 from lsml_dask.evaluate import holdout
+from lsml_dask.evaluate.picked import nearness
 from lsml_dask.features.pca import leading_axes
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.methods.chains import Learner, fit_chain
-from lsml_dask.neighbors.index import CellIndex
 from lsml_dask.neighbors.nearest import as_points
 from lsml_dask.neighbors.space import Grid, Space
 
-Measure = Callable[[Array, Array], Array]  # of an embedding and what was hidden
+Measure = Callable[[Array, holdout.Fold], Array]  # of an embedding, for each thing that the fold hid
 
-_MIN_LIST, _LIST_SHARE = 3, 0.75  # a query's near pairs are a list of results if they are this many, and this share
 _DECOYS = 16
 _MAX_WIDTH = 256
 
@@ -42,7 +41,7 @@ class Sample:
         near = picked = np.zeros(0, bool)
         if len(pairs):
             ends = space.positions[rows[pairs]]
-            near, picked = space.workspace.call("ranks", _nearness, space.cells.index, ends)
+            near, picked = space.workspace.call("ranks", nearness, space.cells.index, ends)
         self.mostly_near = bool(len(pairs) and near.mean() >= 0.5)
         self._picked = picked[: len(self._feedback.similar)]
 
@@ -81,31 +80,20 @@ class Sample:
         return trials
 
 
-def _nearness(index: CellIndex, pairs: Array) -> tuple[Array, Array]:
-    """Which pairs of positions are near in the whole collection, and which of those look picked from results."""
-    # A pair is near if one end ranks the other this high. In a small collection, that is a page of results.
-    depth = min(max(len(index) // 10, min(len(index) // 4, 20), 1), 100)
-    ends, slots = np.unique(pairs.ravel(), return_inverse=True)
-    slots, found = slots.reshape(-1, 2), index.nearest(index.vectors[ends], depth + 1).rows
+def _partner_scores(embedding: Array, fold: holdout.Fold) -> Array:
+    """A hidden row is a pair, and then its decoys.
 
-    def within(count: int) -> Array:
-        listed = np.arange(len(ends))[:, None] << 32 | found[:, : count + 1]
-        return np.logical_or(*np.isin(slots << 32 | pairs[:, ::-1], listed).T)
-
-    near, query = within(depth), slots[:, 0]
-    listed = np.bincount(query, near) >= np.maximum(_MIN_LIST, _LIST_SHARE * np.bincount(query))
-    return near, (near & listed[query]) | within(depth // 10)
-
-
-def _partner_scores(embedding: Array, hidden: Array) -> Array:
-    """A row of `hidden` is a pair, and then its decoys."""
+    Items whose label was shown are no rivals. A good method puts those of the pair's own class ahead of the partner.
+    """
+    hidden = fold.hidden
+    ranked = np.union1d(np.setdiff1d(np.arange(len(embedding)), fold.shown.labelled), hidden[:, :2])
     distances = ((embedding[hidden[:, 1:]] - embedding[hidden[:, :1]]) ** 2).sum(axis=2)
     wins = (1 + np.sign(distances[:, 1:] - distances[:, :1])).mean(axis=1) / 2
-    return np.stack([holdout.log_ranks(embedding, hidden[:, :2]), wins])
+    return np.stack([holdout.log_ranks(embedding[ranked], np.searchsorted(ranked, hidden[:, :2])), wins])
 
 
-def _query_scores(embedding: Array, hidden: Array) -> Array:
-    return np.stack([holdout.in_order(embedding, hidden)] * 2)
+def _query_scores(embedding: Array, fold: holdout.Fold) -> Array:
+    return np.stack([holdout.in_order(embedding, fold.hidden)] * 2)
 
 
 def _try(
@@ -123,7 +111,7 @@ def _try(
             spaces.append(
                 _narrowed(fit_chain(whole if learner.method.needs_grid else spaces[-1], shown, [learner]).spaces[-1])
             )
-        results.append([measure(space.table[:], fold.hidden) for space in spaces])
+        results.append([measure(space.table[:], fold) for space in spaces])
     return np.concatenate(results, axis=2)
 
 

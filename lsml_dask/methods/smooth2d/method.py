@@ -3,31 +3,32 @@
 from dataclasses import asdict, replace
 from functools import partial
 
-import numpy as np
-
 from lsml_dask.arrays import Array, sample_rows
-from lsml_dask.compute.workspace import Inline, Workspace
 from lsml_dask.errors import InputError
-from lsml_dask.evaluate import holdout
 from lsml_dask.features.pca import MAX_WIDTH
 from lsml_dask.features.projection import Projection
 from lsml_dask.feedback.feedback import Feedback, Kind
-from lsml_dask.methods.accumulation import similar_scatter
 from lsml_dask.methods.method import Fit, Method, check_width
-from lsml_dask.methods.smooth2d.metric import Terms, roughness, solve_metric, weight
-from lsml_dask.methods.smooth2d.options import LrmlOptions, MahalanobisOptions, SparseOptions, TwoDsmlOptions
+from lsml_dask.methods.smooth2d.metric import roughness, solve_metric, weight
+from lsml_dask.methods.smooth2d.options import (
+    FamilyOptions,
+    LrmlOptions,
+    MahalanobisOptions,
+    SparseOptions,
+    TwoDsmlOptions,
+)
 from lsml_dask.methods.smooth2d.terms import accumulate
+from lsml_dask.methods.smooth2d.validation import choose_sigma, choose_zeta
 from lsml_dask.neighbors.space import Space
 
 MAX_SPARSE_WIDTH = 2048
-ZETA_FACTORS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)  # times the mode's default
 
 
-def check_metric(length: int, width: int, feedback: Feedback, options: MahalanobisOptions) -> None:
+def check_metric(length: int, width: int, feedback: Feedback, options: FamilyOptions) -> None:
     check_width(length, width, feedback, options, MAX_SPARSE_WIDTH if getattr(options, "sparsity", 0) else MAX_WIDTH)
 
 
-def fit_family(space: Space, feedback: Feedback, options: MahalanobisOptions, graph: str) -> Fit:
+def fit_family(space: Space, feedback: Feedback, options: FamilyOptions, graph: str) -> Fit:
     """The members that have no smoothness term. With `graph="none"`, this is Mahalanobis distance."""
     return _fit(space, feedback, TwoDsmlOptions(**asdict(options), zeta=0.0), graph, None)
 
@@ -42,10 +43,12 @@ def _fit(space: Space, feedback: Feedback, options: TwoDsmlOptions, graph: str, 
     spread, terms = accumulate(space, feedback, graph)
     notes = []
     if options.zeta == "cv" and rough is not None:
-        scores = _validate_zeta(space, feedback, terms, rough, options)
-        options = replace(options, zeta=min(scores, key=lambda zeta: scores[zeta], default=None))
-        how = "was chosen by cross-validation" if scores else "is the default: there were no pairs to validate it on"
+        zeta = choose_zeta(space, feedback, terms, rough, options)
+        options = replace(options, zeta=zeta)
+        how = "was chosen by cross-validation" if zeta else "is the default: there were no pairs to validate it on"
         notes.append(f"zeta = {weight(options, 'zeta'):g} {how}.")
+    if options.sigma is None and options.mode == "default" and options.zeta == 0:  # smoothness does a ridge's work
+        options = replace(options, sigma=choose_sigma(space, feedback, terms, options))
     metric = solve_metric(terms, rough, options)
     if metric.dissimilar_scale < 1:
         notes.append(
@@ -56,27 +59,13 @@ def _fit(space: Space, feedback: Feedback, options: TwoDsmlOptions, graph: str, 
     attributes = {
         "metric_": metric.factor @ metric.factor.T if metric.sparse is None else metric.sparse,
         "dissimilar_scale_": metric.dissimilar_scale,
+        "sigma_": weight(options, "sigma"),
         **({} if rough is None else {"zeta_": weight(options, "zeta")}),
     }
     step = Projection(spread.mean, metric.factor)
     if options.normalize:
         step = step.normalized(space.table[sample_rows(space.length, 1024, space.workspace.seed)])
     return Fit(step, notes=notes, attributes=attributes)
-
-
-def _validate_zeta(
-    space: Space, feedback: Feedback, terms: Terms, rough: Array, options: TwoDsmlOptions
-) -> dict[float, float]:
-    """The held-out score of each ζ. Only the similar pairs' term is redone for each fold, and only on a sample."""
-    rows, among = holdout.sample_around(feedback, space.length, space.workspace.seed)
-    points, dense = space.table[rows], replace(options, sparsity=0.0)
-    ranks: dict[float, list[Array]] = {}
-    for fold in holdout.partner_folds(among, space.workspace.seed):
-        shown = replace(terms, similar=similar_scatter(Workspace(Inline()), points, fold.shown))
-        for zeta in (factor * weight(options, "zeta") for factor in ZETA_FACTORS):
-            embedding = points @ solve_metric(shown, rough, replace(dense, zeta=zeta)).factor
-            ranks.setdefault(zeta, []).append(holdout.log_ranks(embedding, fold.hidden))
-    return {zeta: float(np.concatenate(values).mean()) for zeta, values in ranks.items()}
 
 
 _member = partial(Method, step=Projection, check=check_metric, uses=Kind.SIMILAR | Kind.DISSIMILAR | Kind.WEIGHTS)

@@ -8,15 +8,15 @@ import scipy
 
 from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError
-from lsml_dask.methods.smooth2d.options import TwoDsmlOptions
+from lsml_dask.methods.smooth2d.options import LEAST_SIGMA, TwoDsmlOptions
 from lsml_dask.methods.smooth2d.sparse import sparse_precision
 from lsml_dask.neighbors.space import Grid
 
 GRAPH_NEIGHBORS = 6
 
 _DEFAULT_WEIGHTS = {
-    "default": {"gamma": 0.2, "gamma_s": 50.0, "gamma_d": 2.5, "zeta": 3.0},
-    "paper": {"gamma": 1.0, "gamma_s": 1.0, "gamma_d": 0.1, "zeta": 1.0},
+    "default": {"gamma": 0.2, "gamma_s": 50.0, "gamma_d": 2.5, "zeta": 3.0, "sigma": LEAST_SIGMA},
+    "paper": {"gamma": 1.0, "gamma_s": 1.0, "gamma_d": 0.1, "zeta": 1.0, "sigma": LEAST_SIGMA},
 }
 _MARGIN = 1.25  # B must stay definite with this much more of the dissimilar term, or M has a direction that explodes
 
@@ -71,17 +71,19 @@ def _unit(matrix: Array) -> Array:
     return matrix / trace if trace > 0 else matrix
 
 
-def assemble(terms: Terms, rough: Array | None, options: TwoDsmlOptions, dissimilar_scale: float = 1.0) -> Array:
-    """B. The default mode gives every term unit trace, so that the weights mean the same for any data."""
+def unridged(terms: Terms, rough: Array | None, options: TwoDsmlOptions, dissimilar_scale: float = 1.0) -> Array:
+    """B less σ·I. The default mode gives every term unit trace, so that the weights mean the same for any data."""
     scaled = _unit if options.mode == "default" else np.asarray
-    identity = np.eye(len(terms.covariance))
     graph = scaled(terms.neighbors) + weight(options, "gamma_s") * scaled(terms.similar)
     graph -= dissimilar_scale * weight(options, "gamma_d") * scaled(terms.dissimilar)
-    prior = terms.covariance if options.prior == "covariance" else identity
+    prior = terms.covariance if options.prior == "covariance" else np.eye(len(graph))
     matrix = scaled(scaled(prior) + weight(options, "gamma") * graph)
-    if rough is not None:
-        matrix = matrix + weight(options, "zeta") * scaled(rough)
-    return matrix + options.sigma * (abs(matrix.diagonal().mean()) or 1.0) * identity
+    return matrix if rough is None else matrix + weight(options, "zeta") * scaled(rough)
+
+
+def assemble(terms: Terms, rough: Array | None, options: TwoDsmlOptions, dissimilar_scale: float) -> Array:
+    matrix = unridged(terms, rough, options, dissimilar_scale)
+    return matrix + weight(options, "sigma") * (matrix.diagonal().mean() or 1.0) * np.eye(len(matrix))
 
 
 def _cholesky(matrix: Array) -> Array | None:
@@ -98,7 +100,8 @@ def solve_metric(terms: Terms, rough: Array | None, options: TwoDsmlOptions) -> 
         scale = scale / 2 if scale > 1e-9 else 0.0
     matrix = assemble(terms, rough, options, scale)
     if (lower := _cholesky(matrix)) is None:
-        raise InputError(f"sigma={options.sigma:g} is too small to make the metric positive definite. Raise it.")
+        sigma = weight(options, "sigma")
+        raise InputError(f"sigma={sigma:g} is too small to make the metric positive definite. Raise it.")
     if not options.sparsity:
         return Metric(scipy.linalg.solve_triangular(lower, np.eye(len(lower)), lower=True).T, None, scale)
     precision, converged = sparse_precision(matrix, options.sparsity * matrix.diagonal().mean())

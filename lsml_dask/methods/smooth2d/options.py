@@ -5,29 +5,41 @@ from typing import Literal
 
 from lsml_dask.methods.options import Mode, Positive, Weight
 
+LEAST_SIGMA = 1e-6  # enough to make B definite, and no more
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class MahalanobisOptions:
+class FamilyOptions:
     """
     mode : {"default", "paper"}, default="default"
         "default" scales every term to unit trace, so that the weights mean the same for any data.
     prior : {"covariance", "identity"}, default="covariance"
         The inverse of the metric that is assumed before any feedback.
-    sigma : float, default=1e-6
-        A ridge, relative to the mean diagonal.
     normalize : bool, default=False
         Scale each output row to unit length.
     """
 
     mode: Mode = "default"
     prior: Literal["covariance", "identity"] = "covariance"
-    sigma: Positive = 1e-6
     normalize: bool = False
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class LrmlOptions(MahalanobisOptions):
+class MahalanobisOptions(FamilyOptions):
     """
+    sigma : float, default=1e-6
+        A ridge, relative to the mean diagonal.
+    """
+
+    sigma: Positive = LEAST_SIGMA
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LrmlOptions(FamilyOptions):
+    """
+    sigma : float or None, default=None
+        A ridge, relative to the mean diagonal. None chooses it on held-out pairs, or from the spectrum if there are
+        too few. In the paper's mode, or beside a smoothness term, None means 1e-6.
     gamma : float or None, default=None
         The weight of the whole graph. None means 0.2, and 1 in the paper's mode.
     gamma_s : float or None, default=None
@@ -36,6 +48,7 @@ class LrmlOptions(MahalanobisOptions):
         The weight of the dissimilar pairs. None means 2.5, and 0.1 in the paper's mode.
     """
 
+    sigma: Positive | None = None
     gamma: Weight | None = None
     gamma_s: Weight | None = None
     gamma_d: Weight | None = None
