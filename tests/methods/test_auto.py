@@ -132,3 +132,21 @@ def test_labels_hold_where_every_item_has_one(labels):
     feedback = Feedback.of(np.arange(900), labels)
     embedding = fit_chain(SPACE, feedback, choose(SPACE, feedback, {}).chain).spaces[-1].table[:]
     assert purity_curve(embedding, labels)[-1] > 0.99 and len(np.unique(nearest(embedding, 10))) > 0.85 * 900
+
+
+def test_labelled_classmates_ahead_of_a_hidden_partner_are_not_held_against_lsml():
+    points, labels = blobs(300, 8, 3, spread=0.3)
+    feedback = feedback_of(300, sample_labels(labels, 0.8), None, None)
+    plain, local = appraise(Space(Workspace(), points.astype(np.float32)), feedback, parse_chain("lsml", {})).scores
+    assert local.score == pytest.approx(plain.score, abs=0.1)  # both rank the whole class first
+
+
+def test_labels_of_many_classes_try_a_wider_kernel_unless_the_user_set_one():
+    points, labels = blobs(160, 8, 16)
+    space, feedback = (
+        Space(Workspace(), points.astype(np.float32)),
+        feedback_of(160, sample_labels(labels, 4), None, None),
+    )
+    made = choose(space, feedback, {"kernel-rca": {"n_landmarks": 20}})
+    (tried,) = (score.settings for score in made.scores if score.method == "kernel-rca,contrastive")
+    assert (tried["kernel-rca.bandwidth"], tried["kernel-rca.n_landmarks"]) == (3, 20)

@@ -15,19 +15,24 @@ from lsml_dask.methods.registry import METHODS
 from lsml_dask.neighbors.space import Space
 from lsml_dask.storage.manifests import Score
 
+KERNEL = "kernel-rca,contrastive"
 # Each is tried alone and ahead of LSML. The last is for features whose units differ by orders of magnitude.
 HEADS: list[tuple[str, Overrides]] = [
     ("none", {}),
     ("contrastive", {}),
-    ("kernel-rca,contrastive", {}),
+    (KERNEL, {}),
     ("2dsml", {}),
     ("weighted-rca", {"weighted-rca": {"shrinkage": 1e-5}}),
 ]
+# Among many classes a wider kernel does better, and an item's nearest rivals are seldom its classmates.
+MANY_CLASSES = 16
+AMONG_MANY: Overrides = {"kernel-rca": {"bandwidth": 3.0, "n_landmarks": 500}, "contrastive": {"temperature": 0.15}}
 USUAL = "contrastive,lsml"
 UNTESTED: Overrides = {"lsml": {"pull": 0.5}}
 DOUBTFUL: Overrides = {**UNTESTED, "contrastive": {"stiffness": 0.3}}
 MIN_HIDDEN = 8
 SIGNIFICANCE = 2.5  # standard errors; more than the usual 2, since the best of several candidates is being tested
+_KERNEL_START = 0.06  # hidden labels cannot tell chains this close apart, and with all labels the kernel's mostly wins
 _HANDICAP = 0.03  # among a list of results, a metric gains this much merely by differing from the one that made it
 
 
@@ -58,14 +63,15 @@ def choose(space: Space, feedback: Feedback, overrides: Overrides) -> Choice:
         return [learner for learner in chain or [] if _fits(learner, space, feedback, notes)]
 
     sample, local = Sample(space, feedback), allowed("lsml", {})
-    heads = [head for text, settings in HEADS if (head := allowed(text, settings)) or text == NONE]
+    candidates = dict(HEADS) | ({KERNEL: AMONG_MANY} if len(np.unique(feedback.classes)) >= MANY_CLASSES else {})
+    heads = [head for text, settings in candidates.items() if (head := allowed(text, settings)) or text == NONE]
     tried = sample.by_partners([head + local for head in heads], MIN_HIDDEN)
     by_partners = [trial for trials, head in zip(tried, heads, strict=False) for trial in trials[len(head) :]]
     # Where most items have a label, it matters most that those hold, which only LSML sees to.
     binding = local if 2 * len(feedback.labelled) >= space.length and feedback.has_similar else []
-    if best := _best(
-        [trial for trial in by_partners if not binding or trial.chain[-1:] == binding], sample.mostly_near
-    ):
+    eligible = [trial for trial in by_partners if not binding or trial.chain[-1:] == binding]
+    kernel_start = _KERNEL_START if len(feedback.labelled) > len(feedback.similar) else 0.0
+    if best := _best(eligible, sample.mostly_near, kernel_start):
         return Choice(best.chain, Effect.BETTER, _scores(by_partners, "rank", best.chain), notes)
 
     usual = allowed(USUAL, {})
@@ -116,9 +122,13 @@ def _is_proven(trial: Trial) -> bool:
     return _beyond(trial.gains) and _beyond(trial.sense)
 
 
-def _best(trials: list[Trial], mostly_near: bool) -> Trial | None:
+def _best(trials: list[Trial], mostly_near: bool, kernel_start: float) -> Trial | None:
     """The best that is proven. Where most pairs are near, the few others must prove it better than the usual too."""
-    best = max(filter(_is_proven, trials), key=lambda trial: trial.gains.mean(), default=None)
+
+    def merit(trial: Trial) -> float:
+        return float(trial.gains.mean()) + kernel_start * chain_name(trial.chain).startswith(KERNEL)
+
+    best = max(filter(_is_proven, trials), key=merit, default=None)
     usual = next((trial for trial in trials if chain_name(trial.chain) == USUAL), None)
     if best and usual and mostly_near and not _beyond(best.gains - usual.gains):
         return usual if _is_proven(usual) else None
