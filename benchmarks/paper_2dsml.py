@@ -1,18 +1,23 @@
 """Reproduce Chen, Tong, Liu and Cai (2012), into docs/papers.md."""
 
 import sys
-from functools import partial
+from collections import defaultdict
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks import datasets
-from benchmarks.harness import cpu_timed, main
-from lsml_dask import LRML, S3ML, SDML, Mahalanobis, TwoDSML
+from benchmarks.harness import cpu_timed, main, taught_with
+from lsml_dask.compute.workspace import Workspace
 from lsml_dask.evaluate import knn_accuracy, sample_labels, sample_pairs
+from lsml_dask.methods.chains import Learner
+from lsml_dask.neighbors.space import Space
 
 SETS = {"PIE": "pie", "YaleB": "yaleb"}
-SMOOTH = partial(TwoDSML, image_shape=(32, 32))
+LEARNED = {"LRML": "lrml", "SDML": "sdml", "S³ML": "s3ml", "2DSML": "2dsml"}
 COUNTS = (0, 500, 1000, 1500, 2000, 2500, 3000)
+ENDS = (0, 3000)
 PUBLISHED = {
     "PIE": {
         "Euclidean": [24.03] * 7,
@@ -33,73 +38,80 @@ PUBLISHED = {
 }
 
 
-def error(arguments, data, model, count, draws):
-    """The 1-NN error in per cent, with 50 training images a person, and the seconds of a fit."""
-    pixels, labels = datasets.stack(arguments.data, SETS[data])
-    results = []
-    for seed in range(draws):
-        train, embedding, seconds = sample_labels(labels, 50, seed) >= 0, pixels, 0
-        if model is not None:
-            similar, dissimilar = (
-                sample_pairs(labels[train], n, seed, similar=s) for n, s in ((count, True), (5 * count, False))
-            )
-            seconds = cpu_timed(model.fit, pixels[train], similar=similar, dissimilar=dissimilar)[1]
-            embedding = model.transform(pixels)
-        results.append([100 * (1 - knn_accuracy(embedding, labels, train, 1)), seconds])
-    return np.mean(results, axis=0)
+class Row(NamedTuple):
+    learner: Learner | None
+    draws: dict[int, int]  # by the number of similar pairs
+
+
+def measure(folder, data, rows):
+    """By row and number of pairs, the mean 1-NN error in per cent and the mean seconds of a fit.
+
+    There are 50 training images a person. The fits of one draw share its neighbour graph.
+    """
+    (pixels, labels), results = datasets.stack(folder, SETS[data]), defaultdict(list)
+    single = pixels.astype(np.float32)
+    for seed in range(max(max(row.draws.values()) for row in rows.values())):
+        train = sample_labels(labels, 50, seed) >= 0
+        space = Space(Workspace(), pixels[train], (32, 32))
+        for name, (learner, draws) in rows.items():
+            for count in (count for count in draws if seed < draws[count]):
+                similar = sample_pairs(labels[train], count, seed)
+                taught = taught_with(None, similar, sample_pairs(labels[train], 5 * count, seed, similar=False))
+                fit, seconds = cpu_timed(learner.fit, space, taught) if learner else (None, 0)
+                embedding = in_single_precision(fit.step).apply(single) if fit else single
+                results[name, count].append([100 * (1 - knn_accuracy(embedding, labels, train, 1)), seconds])
+                print(data, seed, name, count, *np.round(results[name, count][-1], 2), file=sys.stderr)
+    return {cell: np.mean(own, axis=0) for cell, own in results.items()}
+
+
+def in_single_precision(step):
+    """It halves the time of scoring."""
+    return replace(step, mean=step.mean.astype(np.float32), matrix=step.matrix.astype(np.float32))
+
+
+def table(folder, rows, draws):
+    yield "Data", "Method", *(f"{count:,} pairs" for count in draws), "Fit"
+    yield "", "Draws", *draws.values(), ""
+    for data in SETS:
+        results = measure(folder, data, rows)
+        for name, row in rows.items():
+            paper = dict(zip(COUNTS, PUBLISHED[data][name.partition(",")[0]], strict=True))
+            cells = (f"{results[name, n][0]:.2f} *({paper[n]:.2f})*" if n in row.draws else "" for n in draws)
+            yield data, name, *cells, f"{results[name, max(row.draws)][1]:.1f} s"
 
 
 def faces(arguments):
-    rows = []
-    for data in SETS:
-        models = [("Euclidean", "", None), ("Mahalanobis", "", Mahalanobis())]
-        for name, kind in (("LRML", LRML), ("SDML", SDML), ("S³ML", S3ML), ("2DSML", SMOOTH)):
-            models += [(name, mode, kind(mode=mode)) for mode in ("paper", "default")]
-        for name, mode, model in [*models, ("2DSML", "default, `normalize`", SMOOTH(normalize=True))]:
-            draws = arguments.draws if (name, mode) == ("2DSML", "default") else arguments.other_draws
-            counts = arguments.pairs if mode else arguments.pairs[:1]
-            results = [error(arguments, data, model, count, draws) for count in counts]
-            cells = [
-                f"{found:.2f} *({PUBLISHED[data][name][COUNTS.index(n)]:.2f})*"
-                for (found, _), n in zip(results, counts, strict=True)
-            ]
-            rows.append(
-                [
-                    data,
-                    name,
-                    mode,
-                    draws,
-                    *cells,
-                    *[""] * (len(arguments.pairs) - len(cells)),
-                    f"{results[-1][1]:.1f} s",
-                ]
-            )
-            print(*rows[-1], file=sys.stderr)
-    return [["Data", "Method", "Mode", "Draws", *(f"{n:,} pairs" for n in arguments.pairs), "Fit"], *rows]
+    ends = dict.fromkeys(ENDS, arguments.draws)
+    draws = dict(sorted((dict.fromkeys(arguments.pairs, arguments.other_draws) | ends).items()))
+    rows = {
+        "Euclidean": Row(None, {0: arguments.draws}),
+        "Mahalanobis": Row(Learner.of("mahalanobis", {}), {0: arguments.draws}),
+        **{name: Row(Learner.of(method, {}), draws) for name, method in LEARNED.items()},
+        "2DSML, `normalize`": Row(Learner.of("2dsml", {"normalize": True}), ends),
+    }
+    return table(arguments.data, rows, draws)
+
+
+def faces_in_paper_mode(arguments):
+    draws = dict.fromkeys(arguments.pairs, arguments.other_draws)
+    rows = {name: Row(Learner.of(method, {"mode": "paper"}), draws) for name, method in LEARNED.items()}
+    return table(arguments.data, rows, draws)
 
 
 def zeta(arguments):
-    zetas = (0, 0.1, 1, 10, 100)
-    rows = [
-        [
-            data,
-            mode,
-            *(
-                f"{error(arguments, data, SMOOTH(mode=mode, zeta=z), 1000, arguments.other_draws)[0]:.2f}"
-                for z in zetas
-            ),
-        ]
-        for data in SETS
-        for mode in ("paper", "default")
-    ]
-    return [["Data", "Mode", *(f"ζ = {z}" for z in zetas)], *rows]
+    zetas, modes, draws = (0, 0.1, 1, 10, 100), ("paper", "default"), arguments.other_draws
+    rows = {(m, z): Row(Learner.of("2dsml", {"mode": m, "zeta": z}), {1000: draws}) for m in modes for z in zetas}
+    yield f"Mean of {draws} draws", "Mode", *(f"ζ = {z}" for z in zetas)
+    for data in SETS:
+        results = measure(arguments.data, data, rows)
+        yield from ((data, mode, *(f"{results[(mode, z), 1000][0]:.2f}" for z in zetas)) for mode in modes)
 
 
 def add_arguments(parser):
-    parser.add_argument("--pairs", type=int, nargs="+", choices=COUNTS, default=[0, 3000])
-    parser.add_argument("--draws", type=int, default=10, help="for 2DSML's default mode")
-    parser.add_argument("--other-draws", type=int, default=1)
+    parser.add_argument("--pairs", type=int, nargs="+", choices=COUNTS, default=COUNTS)
+    parser.add_argument("--draws", type=int, default=10, help="for the default mode with 0 and 3,000 pairs")
+    parser.add_argument("--other-draws", type=int, default=10)
 
 
 if __name__ == "__main__":
-    main(__doc__, [faces, zeta], add_arguments)
+    main(__doc__, [faces, faces_in_paper_mode, zeta], add_arguments)
