@@ -1,5 +1,8 @@
 """Reproduce Chang and Yeung (2007), into docs/papers.md."""
 
+import sys
+from functools import cache
+
 import numpy as np
 from matplotlib.figure import Figure
 from sklearn.datasets import load_iris, load_wine, make_moons
@@ -71,11 +74,11 @@ def accuracy(name, vectors, labels, few):
     return knn_accuracy(embedding, labels, few >= 0), seconds
 
 
-def classification(tasks, published, draws):
-    """`tasks` maps a column's title to its data for a seed, and its labels a class."""
+def classification(tasks, published, most, fewer):
+    """`tasks` maps a column's title to its data for a seed, and its labels a class. `fewer` has some rows' draws."""
     rows = []
     for name in CLASSIFIERS:
-        cells = []
+        cells, draws = [], min(fewer.get(name, most), most)
         for column, (data, per_class) in enumerate(tasks.values()):
             draws_of = ((data(seed), seed) for seed in range(draws))
             score, seconds = np.mean(
@@ -83,26 +86,27 @@ def classification(tasks, published, draws):
             )
             paper = f" *({published[name][column]})*" if name in published else ""
             cells.append(f"{score:.3f}{paper}, {seconds:.2g} s" if name != "Euclidean" else f"{score:.3f}{paper}")
-        rows.append([name, *cells])
-    return [[f"Mean of {draws} draws", *tasks], *rows]
+        rows.append([name if draws == most else f"{name} ({draws} draws)", *cells])
+        print(*rows[-1], file=sys.stderr)
+    return [[f"Mean of {most} draws", *tasks], *rows]
 
 
 def iris(arguments):
     tasks = {f"{count} labels a class": (lambda seed: load_iris(return_X_y=True), count) for count in (5, 10)}
-    return classification(tasks, {"LMNN": (0.915, 0.958), "LSML, paper mode": (0.946, 0.951)}, 20)
+    return classification(tasks, {"LMNN": (0.915, 0.958), "LSML, paper mode": (0.946, 0.951)}, 20, {})
 
 
 def table_1(arguments):
     spoken, letters = datasets.stack(arguments.data, "isolet")
     isolet = datasets.reduced(spoken, 100), np.unique(letters, return_inverse=True)[1]
-    sets = {"MNIST": lambda seed: datasets.low_digits(arguments.data, seed), "Isolet": lambda seed: isolet}
+    sets = {"MNIST": cache(lambda seed: datasets.low_digits(arguments.data, seed)), "Isolet": lambda seed: isolet}
     tasks = {f"{name}, {share:.0%}": (data, share) for name, data in sets.items() for share in (0.1, 0.2)}
     published = {
         "Euclidean": (0.377, 0.510, 0.705, 0.763),
         "LMNN": (0.871, 0.927, 0.911, 0.934),
         "LSML, paper mode": (0.896, 0.932, 0.934, 0.948),
     }
-    return classification(tasks, published, arguments.draws)
+    return classification(tasks, published, arguments.draws, {"LSML, paper mode": arguments.paper_mode_draws})
 
 
 def uci(folder, name):
@@ -152,6 +156,10 @@ def figure_4(arguments):
     return [["Mean of 5 draws", *(f"k = {k}" for k in shown), "Fit"], *rows]
 
 
+def add_arguments(parser):
+    parser.add_argument("--draws", type=int, default=10, help="for Table 1")
+    parser.add_argument("--paper-mode-draws", type=int, default=10, help="for its slowest row")
+
+
 if __name__ == "__main__":
-    cases = [moons, iris, clustering, figure_4, table_1]
-    main(__doc__, cases, lambda parser: parser.add_argument("--draws", type=int, default=2, help="for Table 1"))
+    main(__doc__, [moons, iris, clustering, figure_4, table_1], add_arguments)

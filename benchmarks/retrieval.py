@@ -55,6 +55,10 @@ def with_wrong_pairs(labels, seed):
     )
 
 
+def shuffled_labels(labels, seed):
+    return labelled(5)(np.random.default_rng(seed).permutation(labels), seed)
+
+
 def any_pairs(labels, seed):
     return taught_with(similar=sample_pairs(np.zeros(len(labels)), 300, seed))
 
@@ -174,6 +178,17 @@ def retrieval(arguments):
         yield from case(arguments)
 
 
+def few_labels(arguments):
+    yield HEADER
+    data, twice = datasets.corel(arguments.data), argparse.Namespace(**vars(arguments) | {"draws": 2 * arguments.draws})
+    for name, goal, draw in [
+        ("Corel, 3 labels a class", "", labelled(3)),
+        ("Corel, 5 labels a class", "purity 0.72", labelled(5)),
+        ("Corel, 5 labels a class, shuffled", "none", shuffled_labels),
+    ]:
+        yield row(twice, name, goal, data, draw, "auto")
+
+
 def small_cells(arguments):
     yield HEADER
     for case in (corel, corel_files):
@@ -186,4 +201,4 @@ def add_arguments(parser):
 
 
 if __name__ == "__main__":
-    main(__doc__, [retrieval, small_cells, every_method], add_arguments, timed=False)
+    main(__doc__, [retrieval, few_labels, small_cells, every_method], add_arguments, timed=False)

@@ -150,3 +150,11 @@ def test_labels_of_many_classes_try_a_wider_kernel_unless_the_user_set_one():
     made = choose(space, feedback, {"kernel-rca": {"n_landmarks": 20}})
     (tried,) = (score.settings for score in made.scores if score.method == "kernel-rca,contrastive")
     assert (tried["kernel-rca.bandwidth"], tried["kernel-rca.n_landmarks"]) == (3, 20)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_labels_that_are_too_few_to_hide_are_applied_unless_shuffled(seed):
+    points, labels = blobs(200, 8, 5, seed=seed)
+    made = choice(points, sample_labels(labels, 3, seed))
+    assert (chain_name(made.chain), made.effect) == ("lsml", Effect.UNKNOWN)
+    assert choice(points, sample_labels(np.random.default_rng(seed).permutation(labels), 3, seed)).chain == []

@@ -70,8 +70,8 @@ def choose(space: Space, feedback: Feedback, overrides: Overrides) -> Choice:
     # Where most items have a label, it matters most that those hold, which only LSML sees to.
     binding = local if 2 * len(feedback.labelled) >= space.length and feedback.has_similar else []
     eligible = [trial for trial in by_partners if not binding or trial.chain[-1:] == binding]
-    kernel_start = _KERNEL_START if len(feedback.labelled) > len(feedback.similar) else 0.0
-    if best := _best(eligible, sample.mostly_near, kernel_start):
+    mostly_labels = len(feedback.labelled) > len(feedback.similar)
+    if best := _best(eligible, sample.mostly_near, _KERNEL_START if mostly_labels else 0.0):
         return Choice(best.chain, Effect.BETTER, _scores(by_partners, "rank", best.chain), notes)
 
     usual = allowed(USUAL, {})
@@ -81,6 +81,8 @@ def choose(space: Space, feedback: Feedback, overrides: Overrides) -> Choice:
         chain = usual
     elif effect is not Effect.WORSE and sample.mostly_near:  # such pairs cannot do much harm, and need no proof
         chain = allowed(USUAL, DOUBTFUL if by_queries else UNTESTED)
+    elif local and mostly_labels and not _does_harm(local, by_partners) and sample.few_labels_cohere():
+        chain = local
     elif not (chain := binding):
         why = "no method's gain was beyond the noise" if by_partners or by_queries else "it had too little to test on"
         notes.append(f"auto kept Euclidean distance: {why}. Give more feedback, or apply it with --method {USUAL}.")
@@ -120,6 +122,10 @@ def _beyond(values: Array, errors: float = SIGNIFICANCE) -> bool:
 
 def _is_proven(trial: Trial) -> bool:
     return _beyond(trial.gains) and _beyond(trial.sense)
+
+
+def _does_harm(chain: list[Learner], trials: list[Trial]) -> bool:
+    return any(trial.chain == chain and _beyond(-trial.gains) for trial in trials)
 
 
 def _best(trials: list[Trial], mostly_near: bool, kernel_start: float) -> Trial | None:

@@ -13,6 +13,7 @@ from lsml_dask.compute.workspace import Inline, Workspace
 from lsml_dask.evaluate import holdout
 from lsml_dask.evaluate.picked import nearness
 from lsml_dask.features.pca import leading_axes
+from lsml_dask.features.projection import squared_distances
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.methods.chains import Learner, fit_chain
 from lsml_dask.neighbors.nearest import as_points
@@ -22,6 +23,7 @@ Measure = Callable[[Array, holdout.Fold], Array]  # of an embedding, for each th
 
 _DECOYS = 16
 _MAX_WIDTH = 256
+_FEW_LABELS, _SHUFFLES = 500, 200
 
 
 class Trial(NamedTuple):
@@ -66,6 +68,22 @@ class Sample:
         if sum(len(np.unique(fold.hidden[:, 0])) for fold in folds) < least:
             return []
         return self._trials([chain], folds, _query_scores, 1)[0]
+
+    def few_labels_cohere(self) -> bool:
+        """Whether classmates are nearer by plain distance than under every one of many shuffles of the labels.
+
+        It hides nothing, and so can tell from far fewer labels than a trial can.
+        """
+        labelled, classes = self._feedback.labelled, self._feedback.classes
+        if not 0 < len(labelled) <= _FEW_LABELS:
+            return False
+        points, rng = self._points[labelled], np.random.default_rng(self._workspace.seed)
+        distances = squared_distances(points, points)
+        ranks = np.array([np.searchsorted(np.sort(own), own) for own in distances])
+        heads, tails = np.nonzero(classes[:, None] == classes)
+        shuffles = (rng.permutation(len(classes)) for _ in range(_SHUFFLES))
+        actual = ranks[heads, tails].sum()
+        return all(actual < ranks[order[heads], order[tails]].sum() for order in shuffles)
 
     def _trials(
         self, chains: list[list[Learner]], folds: list[holdout.Fold], measure: Measure, sign: int
