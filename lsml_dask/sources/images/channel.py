@@ -9,6 +9,7 @@ import os
 import pickle
 import socket
 import tempfile
+from contextlib import suppress
 from itertools import pairwise
 from typing import IO, Any
 
@@ -18,7 +19,8 @@ _FLAG_BYTES = 64  # at a slot's start: whether its reader has yet to empty it
 
 def shared_memory() -> IO[bytes]:
     file = open(os.memfd_create("pixels"), "r+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()  # noqa: SIM115
-    file.truncate(_SLOTS * _SLOT_BYTES)
+    with suppress(OSError):  # a limit on the size of files binds this one too, and there are then no slots
+        file.truncate(_SLOTS * _SLOT_BYTES)
     return file
 
 
@@ -27,7 +29,7 @@ class Channel:
 
     def __init__(self, end: socket.socket, memory: int) -> None:
         self._end, self._incoming = end, end.makefile("rb")
-        self._memory = memoryview(mmap.mmap(memory, _SLOTS * _SLOT_BYTES))
+        self._memory = memoryview(mmap.mmap(memory, 0) if os.fstat(memory).st_size else b"")
 
     def send(self, message: Any) -> None:
         slot = next((start for start in range(0, len(self._memory), _SLOT_BYTES) if not self._memory[start]), None)
