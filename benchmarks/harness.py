@@ -29,6 +29,7 @@ from lsml_dask.methods.auto.choice import choose
 from lsml_dask.methods.chains import chain_name, fit_chain, parse_chain
 from lsml_dask.neighbors.space import Space
 from lsml_dask.settings import GraphOptions
+from lsml_dask.sources.images import isolated
 
 LSML = [sys.executable, "-m", "lsml_dask"]
 FIRST_RELEASE = "df2be47"
@@ -69,13 +70,17 @@ def machine():
 @contextmanager
 def one_core():
     """Child processes inherit it, so a decoder cannot borrow a second core."""
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(cores)})
+
+    def confine(cores):
+        os.sched_setaffinity(0, cores)
+        isolated._idle.clear()  # these have the cores that they were started with
+
+    confine({min(cores := os.sched_getaffinity(0))})
     try:
         with threadpool_limits(1):
             yield
     finally:
-        os.sched_setaffinity(0, cores)
+        confine(cores)
 
 
 def best_seconds(work, repeats=3):
