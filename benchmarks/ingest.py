@@ -31,20 +31,23 @@ def decode_seconds(source, draft):
 
 
 def beside_decoding(work, source, count, goal):
-    """The best of three each, taken in turn, so that a slow spell of the machine falls on all.
+    """The mean of three turns each. The best of each could come from different spells of the machine.
 
     Each peer has a new process, since its speed depends on what the allocator has seen before.
     """
     times = []
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for _ in range(3):
+            for path in Path(source).rglob("*.jpg"):  # or the first to run would pay for what has left the cache
+                path.read_bytes()
             with tempfile.TemporaryDirectory() as store:
                 ours = build_index(source, store, method="none", workers=0).seconds["ingest"]
             times.append([ours, *(pool.submit(decode_seconds, source, draft).result() for draft in (False, True))])
-    ours, *peers = np.min(times, axis=0)
+    ours, *peers = np.transpose(times)
     for name, peer, own_goal in zip(("at full size", "with `draft`"), peers, (goal, ""), strict=True):
-        rates = (f"{count / seconds:,.1f} images/s" for seconds in (ours, peer))
-        yield work, f"Pillow decoding alone, {name}", *rates, f"{peer / ours:.2f}×", own_goal
+        rates = (f"{count / seconds.mean():,.1f} images/s" for seconds in (ours, peer))
+        ratio = f"{peer.sum() / ours.sum():.2f}× ({min(peer / ours):.2f} to {max(peer / ours):.2f})"
+        yield work, f"Pillow decoding alone, {name}", *rates, ratio, own_goal
 
 
 def index_seconds(source, *options):
@@ -66,7 +69,7 @@ def copies(paths, folder, times):
 def ccv_ingest(arguments):
     with tempfile.TemporaryDirectory() as folder, one_core():
         paths = copies(datasets.corel_files(arguments.data)[0], folder, 10)
-        yield from beside_decoding("CCV ingest of Corel", folder, len(paths), "0.5×, 0.85×")
+        yield from beside_decoding("CCV ingest of Corel", folder, len(paths), "0.75×, 0.9×")
 
 
 def recipe_ccv(path, short_side):
@@ -88,6 +91,7 @@ def recipe_seconds(paths, short_side):
 
 
 def whole_run(arguments):
+    yield RATIOS
     originals, labels = datasets.corel_files(arguments.data)
     with tempfile.TemporaryDirectory() as folder, one_core():
         paths = copies(originals, Path(folder, "photos"), 10)
@@ -117,21 +121,11 @@ def large_jpegs(arguments):
         yield from beside_decoding("Ingest of 12-megapixel JPEGs", folder, 100, "2×, 5×")
 
 
-def model_ingest(arguments):
-    """The difference between two runs, so that loading the model does not count."""
-    paths, seconds = datasets.corel_files(arguments.data)[0][::20], []
-    for times in (1, 1, 7):  # the first run may download it
-        with tempfile.TemporaryDirectory() as folder, one_core():
-            copies(paths, folder, times)
-            seconds.append(index_seconds(folder, "--features", "hf:facebook/dinov2-small")["ingest"])
-    yield "DINOv2-small ingest of Corel", "", f"{6 * len(paths) / (seconds[2] - seconds[1]):.1f} images/s", "", "", ""
-
-
 def ingest(arguments):
     yield RATIOS
-    for case in (ccv_ingest, whole_run, large_jpegs, model_ingest):
-        yield from case(arguments)
+    yield from ccv_ingest(arguments)
+    yield from large_jpegs(arguments)
 
 
 if __name__ == "__main__":
-    main(__doc__, [ingest])
+    main(__doc__, [ingest, whole_run])
