@@ -134,7 +134,7 @@ def test_no_task_reads_more_as_the_collection_grows(tmp_path, monkeypatch, metho
     (tmp_path / "pairs.csv").write_text("".join(f"{n},{n + 1}\n" for n in range(0, 40, 2)))
     small, large = most_read(8192), most_read(32768)
     # These are far below their caps at this size.
-    sampled = {"_nearness", "_sample", "_send_by_district", "_fit", "_means", "_fit_rule"}
+    sampled = {"nearness", "_sample", "_send_by_district", "_fit", "_means", "_fit_rule"}
     assert {name for name in large if large[name] - small.get(name, 0) > 32768 - 8192} <= sampled | {"client"}
 
 
