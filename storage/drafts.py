@@ -24,12 +24,15 @@ CHUNK_BYTES = 512 << 10
 _GROUP = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": {}}).encode()
 
 
-def _codecs(spec: Spec) -> list[Any]:
-    """Numbers are compressed a byte of each at a time, since their high bytes repeat and their low ones do not."""
+def _codecs(spec: Spec, is_sparse: bool) -> list[Any]:
+    """Numbers are compressed a byte of each at a time, since their high bytes repeat and their low ones do not.
+
+    If most are zero, that would only cut each run of zeros into four.
+    """
     packing = (
         ZstdCodec(level=1)
         if spec.dtype == "str"
-        else BloscCodec(cname="zstd", clevel=1, shuffle="shuffle", blocksize=CHUNK_BYTES)
+        else BloscCodec(cname="zstd", clevel=1, shuffle="noshuffle" if is_sparse else "shuffle", blocksize=CHUNK_BYTES)
     )
     return [packing, Crc32cCodec()] if spec.compressed else [Crc32cCodec()]
 
@@ -57,7 +60,8 @@ class Draft:
         block = np.asarray(data, np.dtypes.StringDType() if spec.dtype == "str" else spec.dtype)
         rows = 1 << max(0, (CHUNK_BYTES // row_bytes(block.shape, block.dtype)).bit_length() - 1)
         rows = math.gcd(rows, part_rows) if part_rows and part_rows < length else min(rows, length)
-        self._encode(spec, block, start, length, rows, _codecs(spec))
+        is_sparse = len(block) == length and block.dtype.kind == "f" and 2 * np.count_nonzero(block[:64]) < block[:64].size
+        self._encode(spec, block, start, length, rows, _codecs(spec, is_sparse))
 
     def patch(self, source: Folder, spec: Spec, rows: Array, values: Any, length: int | None = None) -> None:
         """The array of `source` with other values in these rows, cut or extended to `length`."""
