@@ -7,6 +7,7 @@ from lsml_dask.storage import schema
 from lsml_dask.storage.commits import SEGMENTS
 from lsml_dask.storage.folders import Folder
 from lsml_dask.storage.manifests import Recipe, SegmentEntry, SegmentManifest
+from lsml_dask.storage.overlap import overlapped
 from lsml_dask.storage.store import Store
 
 
@@ -21,8 +22,7 @@ class Segment(Folder[SegmentManifest]):
 def write_segment(store: Store, recipe: Recipe, columns: dict[schema.Spec, Any]) -> SegmentEntry:
     store.establish()
     draft = store.draft(SEGMENTS)
-    for spec, data in columns.items():
-        draft.write(spec, data)
+    overlapped(lambda spec: draft.write(spec, columns[spec]), columns)
     rows, longest = len(columns[schema.IDS]), max(len(name.encode()) for name in columns[schema.IDS])
     draft.seal(SegmentManifest(recipe=recipe, rows=rows, longest_id=longest, created=time.time()))
     return SegmentEntry(path=draft.path, rows=rows, longest_id=longest)
