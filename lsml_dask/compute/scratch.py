@@ -20,7 +20,7 @@ from lsml_dask.storage.locations import is_url
 from lsml_dask.storage.sealed import damaged
 
 _FOLDER = "tables-"
-_GAP_BYTES = 1 << 10  # reading through a gap this small is cheaper than another read
+_GAP_BYTES = 512  # reading through a gap this small is cheaper than another read
 _LITTER_BYTES, _LITTER_FILES = 128 << 20, 1000
 
 

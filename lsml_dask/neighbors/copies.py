@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsml_dask.arrays import Array, Table, as_slice, sample_rows
+from lsml_dask.arrays import Array, Table, sample_rows
 from lsml_dask.compute.kernels import FLOAT, kernel, reads
 from lsml_dask.compute.workspace import Workspace
-from lsml_dask.neighbors.edges import compact
-from lsml_dask.neighbors.nearest import Neighbors
+from lsml_dask.neighbors.nearest import Neighbors, as_points
+from lsml_dask.neighbors.screening import rough_distance
 from lsml_dask.neighbors.sorting import Cells
 from lsml_dask.neighbors.space import Graph, SharedIndex
 
@@ -23,6 +23,7 @@ _RADIUS = 0.35  # of the items' root-mean-square distance from their mean
 _CHANCE = 0.01
 _PROBES = 3  # a copy lies across at most the nearest borders of its original's cell
 _SAMPLE = 256
+_WITNESS_ROWS = 1024  # on either side
 
 
 class CopyRule(NamedTuple):
@@ -73,42 +74,31 @@ def find_copies(
 
 def _read_off(part: slice, shared: SharedIndex, order: Table, rule: CopyRule, graph: Graph) -> Array:
     """An item is searched for only if a gap might lie beyond the end of its list."""
-    own, index = np.arange(part.start, part.stop), shared.whole()
-    near = _listed(graph, own)
-    unsure = np.flatnonzero(_may_have_gap(near.distances, near.rows - part.start, near.rows, near.distances, *rule))
-    outside, places = compact(near.rows[unsure])  # the few at the part's border need other parts' lists
-    theirs = _listed(graph, outside)
-    unsure = own[unsure[_may_have_gap(near.distances[unsure], places, theirs.rows, theirs.distances, *rule)]]
-    deeper = index.nearest(index.vectors[unsure], MAX_GROUP + 1, _PROBES)
-    return order[np.concatenate([_links(own, near, rule), _links(unsure, deeper, rule)])]
+    own, index = np.arange(part.start, part.stop), shared.around(part)
+    points, distances = as_points(index.vectors[part]), np.pad(graph.distances[part][:, :MAX_GROUP], ((0, 0), (1, 0)))
+    linked = np.flatnonzero((rule.reach(distances) > 0) | (distances[:, 1:2] == 0).any(axis=1))
+    listed = np.column_stack([own[linked].astype(np.int32), graph.neighbors[own[linked]][:, :MAX_GROUP]])
+    unsure = _may_have_gap(points, np.ascontiguousarray(distances[:, -1]), *rule)
+    near, deeper = Neighbors(listed, distances[linked]), index.nearest(points[unsure], MAX_GROUP + 1, _PROBES)
+    return order[np.concatenate([_links(own[linked], near, rule), _links(own[unsure], deeper, rule)])]
 
 
-def _listed(graph: Graph, positions: Array) -> Neighbors:
-    """As a search gives them, with each item first in its own list."""
-    rows, distances = (table[as_slice(positions)][:, :MAX_GROUP] for table in (graph.neighbors, graph.distances))
-    return Neighbors(np.column_stack([positions.astype(np.int32), rows]), np.pad(distances, ((0, 0), (1, 0))))
+@kernel((reads("float32", 2), reads("float32", 1), FLOAT, FLOAT))
+def _may_have_gap(points: Array, last: Array, ratio: float, radius: float) -> Array:
+    """Beyond the squared distance `last`, an item has none if more than a group's worth of items are too near for one.
 
-
-@kernel((reads("float32", 2), reads("int32", 2), reads("int32", 2), reads("float32", 2), FLOAT, FLOAT))
-def _may_have_gap(near: Array, places: Array, rows: Array, distances: Array, ratio: float, radius: float) -> Array:
-    """An item has none beyond its list if paths of two edges show more than a group to be too near for one.
-
-    `near` holds the items' distances, and `places` where each neighbour's own list stands in `rows`, if it does. Items
-    are told apart by the low bits of their positions, so the count can only err on the safe side.
+    Any items will do to show that, and those that are sorted beside it share its cell.
     """
-    width, counted_for, unsure = near.shape[1], np.full(1 << 12, -1, np.int32), near[:, -1] <= radius**2
+    unsure = last <= radius**2
     for i in np.flatnonzero(unsure):
-        count = 0
-        for step in range(width):
-            edge = -step % width  # the item's own list, and then the farthest neighbours', which differ most from it
-            via, room = places[i, edge], (np.sqrt(near[i, -1]) / ratio - np.sqrt(near[i, edge])) ** 2
-            for j in range(width if 0 <= via < len(rows) else 0):
-                if distances[via, j] < room:
-                    count += counted_for[rows[via, j] & 0xFFF] != i
-                    counted_for[rows[via, j] & 0xFFF] = i
-            if count > MAX_GROUP:
-                unsure[i] = False
-                break
+        count, bound = 0, np.float32(last[i] / ratio**2)
+        for step in range(2 * _WITNESS_ROWS):
+            j = i + (step + 1) // 2 * (1 if step % 2 else -1)
+            if 0 <= j < len(points):
+                count += rough_distance(points, np.uint64(i), points, np.uint64(j)) < bound
+                if count > MAX_GROUP:
+                    unsure[i] = False
+                    break
     return unsure
 
 

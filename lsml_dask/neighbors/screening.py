@@ -64,7 +64,7 @@ def _right_factor(block: Array) -> tuple[Array, float]:
 
 
 @kernel()
-def _rough_distance(queries: Array, i: np.uint64, block: Array, j: np.uint64) -> np.float32:
+def rough_distance(queries: Array, i: np.uint64, block: Array, j: np.uint64) -> np.float32:
     total = np.float32(0)
     for c in range(block.shape[1]):
         difference = queries[i, c] - block[j, c]
@@ -106,7 +106,7 @@ def _insert(rows: Array, distances: Array, i: np.uint64, row: int, distance: np.
 def _offer_all(queries: Array, which: Array, block: Array, first: int, rows: Array, distances: Array) -> None:
     for i in which.astype(np.uint64):
         for j in range(len(block)):
-            if _rough_distance(queries, i, block, np.uint64(j)) * np.float32(1 - _ROUNDING) < distances[i, -1]:
+            if rough_distance(queries, i, block, np.uint64(j)) * np.float32(1 - _ROUNDING) < distances[i, -1]:
                 _insert(rows, distances, i, first + j, _distance(queries, i, block, np.uint64(j)))
 
 

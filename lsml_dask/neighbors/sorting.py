@@ -1,6 +1,6 @@
 """Sort a table by cell. An item's place in that order is its position."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -66,7 +66,7 @@ def _assign(
     shelf: Shelf,
 ) -> _Assigned:
     """Send each item to where it is expected to stand. Even a cell of a million copies is spread over many tasks."""
-    block, bounds = table[part], expected[:]
+    block, bounds, centroids = table[part], expected[:], replace(centroids, vectors=centroids.vectors[:])
     cells, near = centroids.nearest(block, 1).rows[:, 0], exact_nearest(queries[:], block, CALIBRATION_K + 1)
     places = np.interp(cells + np.arange(part.start, part.stop) / table.shape[0], np.arange(len(bounds)), bounds)
     to = np.minimum(places.astype(np.int32), receivers - 1)

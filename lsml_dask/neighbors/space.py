@@ -61,12 +61,9 @@ class SharedIndex:
     def of(cls, workspace: Workspace, index: CellIndex) -> "SharedIndex":
         return cls(replace(index, starts=index.starts[:0]), workspace.share(index.starts))
 
-    def whole(self) -> CellIndex:
-        return replace(self.index, starts=self.starts[:])
-
     def around(self, part: slice) -> CellIndex:
         """For a task that searches for the items of this part."""
-        return replace(self.whole(), vectors=Held(self.index.vectors, part))
+        return replace(self.index, vectors=Held(self.index.vectors, part), starts=self.starts[:])
 
 
 class Space:

@@ -11,6 +11,8 @@ from lsml_dask.compute.tables import Held
 from lsml_dask.methods.lsml import local
 from lsml_dask.neighbors import edges
 from lsml_dask.neighbors.index import CellIndex
+from lsml_dask.neighbors.nearest import as_points
+from lsml_dask.neighbors.screening import distances_to
 from lsml_dask.neighbors.space import Graph, Space
 
 
@@ -74,7 +76,7 @@ class Problem:
             weights = local.paper_weights(points, self.anchors[:], earlier[local_rows], linked, self.sigma2, lam)
         else:
             chosen, near = edges.compact(self.near_anchors.rows[rows])
-            to_earlier = np.where(linked, self.graph.distances[rows][:, : self.k], np.inf)
+            to_earlier = np.where(linked, distances_to(as_points(points), as_points(earlier), local_rows), np.inf)
             weights = local.support_weights(
                 self.near_anchors.distances[rows], to_earlier, self.sigma2, lam, paper=False
             )
