@@ -31,13 +31,13 @@ def decode_seconds(source, draft):
 
 
 def beside_decoding(work, source, count, goal):
-    """The mean of three turns each. The best of each could come from different spells of the machine.
+    """The mean of five turns each. The best of each could come from different spells of the machine.
 
     Each peer has a new process, since its speed depends on what the allocator has seen before.
     """
     times = []
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        for _ in range(3):
+        for _ in range(5):
             for path in Path(source).rglob("*.jpg"):  # or the first to run would pay for what has left the cache
                 path.read_bytes()
             with tempfile.TemporaryDirectory() as store:

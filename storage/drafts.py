@@ -60,9 +60,8 @@ class Draft:
         block = np.asarray(data, np.dtypes.StringDType() if spec.dtype == "str" else spec.dtype)
         rows = 1 << max(0, (CHUNK_BYTES // row_bytes(block.shape, block.dtype)).bit_length() - 1)
         rows = math.gcd(rows, part_rows) if part_rows and part_rows < length else min(rows, length)
-        is_sparse = (
-            len(block) == length and block.dtype.kind == "f" and 2 * np.count_nonzero(block[:64]) < block[:64].size
-        )
+        whole_floats = len(block) == length and block.dtype.kind == "f"
+        is_sparse = whole_floats and bool(2 * np.count_nonzero(block[:64]) < block[:64].size)
         self._encode(spec, block, start, length, rows, _codecs(spec, is_sparse))
 
     def patch(self, source: Folder, spec: Spec, rows: Array, values: Any, length: int | None = None) -> None:
