@@ -2,7 +2,6 @@
 
 import sys
 from functools import cache
-from unittest.mock import patch
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -15,7 +14,6 @@ from benchmarks.harness import cpu_timed, learn, main, taught_with
 from docs.sections import DOCS
 from lsml_dask import LLMA, LMNN, LSML, RCA, DistBoost
 from lsml_dask.evaluate import knn_accuracy, purity_curve, rand_index, sample_labels, sample_pairs
-from lsml_dask.methods.auto import choice
 
 # Each takes the vectors and the feedback, as keywords of `fit`.
 EMBEDDERS = {
@@ -111,21 +109,6 @@ def table_1(arguments):
     return classification(tasks, published, arguments.draws, {"LSML, paper mode": arguments.paper_mode_draws})
 
 
-def many_classes(arguments):
-    """The two rules of `auto` for labels, on sets that Table 1 does not have."""
-    yield "Mean of 2 draws, 10% labels", "With the rules", "Without"
-    for title, name in {"Caltech-101, DINOv2": "caltech101-dino", "PIE": "pie", "YaleB": "yaleb"}.items():
-        vectors, labels = datasets.stack(arguments.data, name)
-        data = datasets.reduced(vectors.astype(np.float32), 100), np.unique(labels, return_inverse=True)[1]
-
-        def score(X, y):
-            return np.mean([accuracy("auto", X, y, sample_labels(y, 0.1, seed))[0] for seed in range(2)])
-
-        with patch.multiple(choice, AMONG_MANY={}, _KERNEL_START=0.0):
-            without = score(*data)
-        yield title, score(*data), without
-
-
 def uci(folder, name):
     table = np.genfromtxt(folder / "uci" / f"{name}.csv", str, delimiter=",", skip_header=1)
     labels = table[:, -1]
@@ -179,4 +162,4 @@ def add_arguments(parser):
 
 
 if __name__ == "__main__":
-    main(__doc__, [moons, iris, clustering, figure_4, table_1, many_classes], add_arguments)
+    main(__doc__, [moons, iris, clustering, figure_4, table_1], add_arguments)

@@ -141,17 +141,6 @@ def test_labelled_classmates_ahead_of_a_hidden_partner_are_not_held_against_lsml
     assert local.score == pytest.approx(plain.score, abs=0.1)  # both rank the whole class first
 
 
-def test_labels_of_many_classes_try_a_wider_kernel_unless_the_user_set_one():
-    points, labels = blobs(160, 8, 16)
-    space, feedback = (
-        Space(Workspace(), points.astype(np.float32)),
-        feedback_of(160, sample_labels(labels, 4), None, None),
-    )
-    made = choose(space, feedback, {"kernel-rca": {"n_landmarks": 20}})
-    (tried,) = (score.settings for score in made.scores if score.method == "kernel-rca,contrastive")
-    assert (tried["kernel-rca.bandwidth"], tried["kernel-rca.n_landmarks"]) == (3, 20)
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_labels_that_are_too_few_to_hide_are_applied_unless_shuffled(seed):
     points, labels = blobs(200, 8, 5, seed=seed)

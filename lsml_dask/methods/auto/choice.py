@@ -15,24 +15,19 @@ from lsml_dask.methods.registry import METHODS
 from lsml_dask.neighbors.space import Space
 from lsml_dask.storage.manifests import Score
 
-KERNEL = "kernel-rca,contrastive"
 # Each is tried alone and ahead of LSML. The last is for features whose units differ by orders of magnitude.
 HEADS: list[tuple[str, Overrides]] = [
     ("none", {}),
     ("contrastive", {}),
-    (KERNEL, {}),
+    ("kernel-rca,contrastive", {}),
     ("2dsml", {}),
     ("weighted-rca", {"weighted-rca": {"shrinkage": 1e-5}}),
 ]
-# Among many classes a wider kernel does better, and an item's nearest rivals are seldom its classmates.
-MANY_CLASSES = 16
-AMONG_MANY: Overrides = {"kernel-rca": {"bandwidth": 3.0, "n_landmarks": 500}, "contrastive": {"temperature": 0.15}}
 USUAL = "contrastive,lsml"
 UNTESTED: Overrides = {"lsml": {"pull": 0.5}}
 DOUBTFUL: Overrides = {**UNTESTED, "contrastive": {"stiffness": 0.3}}
 MIN_HIDDEN = 8
 SIGNIFICANCE = 2.5  # standard errors; more than the usual 2, since the best of several candidates is being tested
-_KERNEL_START = 0.06  # hidden labels cannot tell chains this close apart, and with all labels the kernel's mostly wins
 _HANDICAP = 0.03  # among a list of results, a metric gains this much merely by differing from the one that made it
 
 
@@ -63,18 +58,16 @@ def choose(space: Space, feedback: Feedback, overrides: Overrides) -> Choice:
         return [learner for learner in chain or [] if _fits(learner, space, feedback, notes)]
 
     sample, local = Sample(space, feedback), allowed("lsml", {})
-    candidates = dict(HEADS) | ({KERNEL: AMONG_MANY} if len(np.unique(feedback.classes)) >= MANY_CLASSES else {})
-    heads = [head for text, settings in candidates.items() if (head := allowed(text, settings)) or text == NONE]
+    heads = [head for text, settings in HEADS if (head := allowed(text, settings)) or text == NONE]
     tried = sample.by_partners([head + local for head in heads], MIN_HIDDEN)
     by_partners = [trial for trials, head in zip(tried, heads, strict=False) for trial in trials[len(head) :]]
     # Where most items have a label, it matters most that those hold, which only LSML sees to.
     binding = local if 2 * len(feedback.labelled) >= space.length and feedback.has_similar else []
     eligible = [trial for trial in by_partners if not binding or trial.chain[-1:] == binding]
-    mostly_labels = len(feedback.labelled) > len(feedback.similar)
-    if best := _best(eligible, sample.mostly_near, _KERNEL_START if mostly_labels else 0.0):
+    if best := _best(eligible, sample.mostly_near):
         return Choice(best.chain, Effect.BETTER, _scores(by_partners, "rank", best.chain), notes)
 
-    usual = allowed(USUAL, {})
+    usual, mostly_labels = allowed(USUAL, {}), len(feedback.labelled) > len(feedback.similar)
     by_queries = sample.by_queries(usual, MIN_HIDDEN)
     effect = _effect_on_order(by_queries)
     if effect is not Effect.WORSE and by_queries and _beyond(by_queries[-1].sense):
@@ -128,13 +121,9 @@ def _does_harm(chain: list[Learner], trials: list[Trial]) -> bool:
     return any(trial.chain == chain and _beyond(-trial.gains) for trial in trials)
 
 
-def _best(trials: list[Trial], mostly_near: bool, kernel_start: float) -> Trial | None:
+def _best(trials: list[Trial], mostly_near: bool) -> Trial | None:
     """The best that is proven. Where most pairs are near, the few others must prove it better than the usual too."""
-
-    def merit(trial: Trial) -> float:
-        return float(trial.gains.mean()) + kernel_start * chain_name(trial.chain).startswith(KERNEL)
-
-    best = max(filter(_is_proven, trials), key=merit, default=None)
+    best = max(filter(_is_proven, trials), key=lambda trial: trial.gains.mean(), default=None)
     usual = next((trial for trial in trials if chain_name(trial.chain) == USUAL), None)
     if best and usual and mostly_near and not _beyond(best.gains - usual.gains):
         return usual if _is_proven(usual) else None
