@@ -34,8 +34,8 @@ METHODS = {
 OTHER_SCOPES = {
     "ccv": "tau=0.1 sqrt=false",
     "pixels": "size=3x4 colour=true normalize=true",
-    "hf": "batch_size=2",
-    "onnx": "batch_size=2",
+    "hf": "batch_size=2 revision=main legacy=false size=98 precision=bfloat16",
+    "onnx": "batch_size=2 legacy=false",
     "graph": "recall=0.9 exact_below=10 cell_rows=4 part_rows=16 region_rows=64",
 }
 
