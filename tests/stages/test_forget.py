@@ -70,7 +70,7 @@ def test_an_item_is_erased_from_every_view_and_generation_and_nothing_else_moves
     known, before = traces(lived_in, VICTIM), [stored(lived_in, view=view) for view in (None, "deep")]
     untouched = snapshot(lived_in)
     said = lsml("forget", lived_in, VICTIM, "--dry-run")
-    assert "view default the generations 1, 2, 3, 4" in said.err and snapshot(lived_in) == untouched
+    assert "generations 1, 2, 3, 4 of the view default" in said.err and snapshot(lived_in) == untouched
     assert lsml("forget", lived_in, photos / VICTIM, "--json").json["dropped"] == {
         "default": [1, 2, 3, 4],
         "deep": [1, 2],
