@@ -1,7 +1,7 @@
 """Independent requests, made at once where each has to wait for a server or a flush."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -15,5 +15,15 @@ def overlapped(function: Callable[[T], R], items: Iterable[T], at_once: bool = T
     items = list(items)
     if not at_once or len(items) < 2:
         return [function(item) for item in items]
-    with ThreadPoolExecutor(REQUESTS) as pool:
-        return list(pool.map(function, items))
+    pool = ThreadPoolExecutor(REQUESTS)
+    try:
+        return list(map(result_of, [pool.submit(function, item) for item in items]))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def result_of(future: Future[R]) -> R:
+    """Waits in short spells. A Ctrl+C that comes as a wait begins, or reaches another thread, does not end it."""
+    while not future.done():
+        wait([future], timeout=1)
+    return future.result()

@@ -1,13 +1,13 @@
 """Read every byte that the store's commits vouch for."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from lsml_dask.errors import DamagedStore
 from lsml_dask.storage.commits import Commit, highest_number, numbered
 from lsml_dask.storage.generations import Generation
+from lsml_dask.storage.overlap import overlapped
 from lsml_dask.storage.sealed import read_sealed
 from lsml_dask.storage.store import Store
 
@@ -53,7 +53,6 @@ def _problems(store: Store, head: Commit, all_views: bool) -> list[str]:
         for number in range(1, batches + 1):
             with noting():
                 read_sealed(store.files, numbered(view.clicks, number))
-    with ThreadPoolExecutor(8) as pool:
-        for faults in pool.map(lambda path: list(store.folder(path).faults()), sorted(paths)):
-            problems += faults
+    for faults in overlapped(lambda path: list(store.folder(path).faults()), sorted(paths)):
+        problems += faults
     return problems

@@ -5,7 +5,7 @@ import os
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import islice
@@ -18,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 from lsml_dask.arrays import BLOCK_BYTES, Array, Table, WritableTable, spans
 from lsml_dask.compute.scratch import Litter, Scratch
 from lsml_dask.settings import GraphOptions
+from lsml_dask.storage.overlap import result_of
 
 T = TypeVar("T")
 Progress = Callable[[str, int, int], None]  # the step, tasks done, tasks in all
@@ -101,7 +102,7 @@ class Threads:
         with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(self.count) as pool:
             yield from windowed(
                 lambda batch: [pool.submit(function, job, *shared) for job in batch],
-                partial(map, Future.result),
+                partial(map, result_of),
                 lambda futures: [future.cancel() for future in futures],
                 jobs,
                 lambda: 2 * self.count,
