@@ -18,7 +18,7 @@ class Chunked:
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    starts: Sequence[int]  # the first row of each chunk
+    starts: Sequence[int] | Array  # the first row of each chunk
     remote = False  # if so, the chunks of one request are read at once
     packed = False  # if so, they are when they are many, since unpacking leaves Python's lock free
 

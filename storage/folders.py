@@ -6,11 +6,12 @@ longer to import than a query takes to answer. Every byte is first compared with
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Generic, TypeVar, cast
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numcodecs import VLenUTF8, blosc, zstd
@@ -49,6 +50,7 @@ class Folder(Generic[M]):
     path: str
     owner: str = ""  # the generation through which it is being read, if any
     _arrays: dict[str, "StoredArray"] = field(default_factory=dict, repr=False, compare=False)
+    _cached: MutableMapping[str, "StoredArray"] = field(default_factory=WeakValueDictionary, repr=False, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.files, self.path, self.owner)
@@ -91,8 +93,10 @@ class Folder(Generic[M]):
         return self._arrays[spec.name]
 
     def cached(self, spec: Spec) -> "StoredArray":
-        """The array, keeping the chunks read most recently. For readers that come back to them."""
-        return StoredArray(self, spec.name, True)
+        """The array, keeping the chunks read most recently. Its readers share them, until the last lets go of it."""
+        if (array := self._cached.get(spec.name)) is None:
+            self._cached[spec.name] = array = StoredArray(self, spec.name, True)
+        return array
 
     def faults(self) -> Iterator[str]:
         """What is wrong with the folder, reading every byte of it."""

@@ -153,8 +153,8 @@ def run_stages(run: Run, runner: StageRunner = lambda name, work: work()) -> Out
         run.kept, origin = run.previous, origin._replace(reason="Did not refit: only the metadata changed.")
         run.spare_workers(True)
     if committed and run.kept and run.trusted and fits_a_delta(run.kept, inventory.counts):
-        placed = stage("place", place, inventory, run.kept)
-        manifest = stage("publish", publish_delta, inventory, origin, run.kept, placed)
+        placed, copies = stage("place", place, inventory, run.kept)
+        manifest = stage("publish", publish_delta, inventory, origin, run.kept, placed, copies)
     elif committed:
         reduced = stage("features", features, inventory, extractor, origin.inputs.recipe)
         stage("graph", graph, inventory, reduced.space)

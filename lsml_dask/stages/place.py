@@ -25,11 +25,13 @@ from lsml_dask.storage.manifests import GenerationManifest
 _TASK_ROWS = 8192
 
 
-def place(run: Run, inventory: Inventory, kept: Generation) -> Placed:
+def place(run: Run, inventory: Inventory, kept: Generation) -> tuple[Placed, Array]:
+    """The new items, and the pairs of rows that join them to their copies."""
     jobs = inventory.members.take(inventory.old_rows.missing()).batches(_TASK_ROWS)
-    segments = Segments.of(run.store.files, inventory.segments)
-    parts = [nothing_placed(kept), *run.workspace.map("place", _place, jobs, segments, StoredChain(kept))]
-    return Placed(*map(np.concatenate, zip(*parts, strict=True)))
+    segments, chain = Segments.of(run.store.files, inventory.segments), StoredChain(kept)
+    parts = [nothing_placed(kept), *run.workspace.map("place", _place, jobs, segments, chain)]
+    placed = Placed(*map(np.concatenate, zip(*parts, strict=True)))
+    return placed, _copies(run.workspace, kept, placed.features)  # while `chain` still holds the cells that it read
 
 
 def nothing_placed(generation: Generation) -> Placed:
@@ -47,10 +49,10 @@ def _place(members: Numbering, segments: Segments, chain: StoredChain) -> Placed
 
 
 def publish_delta(
-    run: Run, inventory: Inventory, origin: Origin, kept: Generation, placed: Placed
+    run: Run, inventory: Inventory, origin: Origin, kept: Generation, placed: Placed, copies: Array
 ) -> GenerationManifest:
     with drafted(run, inventory, origin) as publication:
-        draft, copies = publication.draft, _copies(run.workspace, kept, placed.features)
+        draft = publication.draft
         rows, deltas = write_changes(run.store, draft, kept, inventory.old_rows, inventory.members, placed, copies)
         draft.write(schema.ORDER, rows.take(inventory.listed).runs)
         return publication.commit(kept.manifest.learning, probes={}, base=kept.base.path, deltas=deltas)
