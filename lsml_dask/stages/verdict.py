@@ -26,6 +26,8 @@ def verdict(taught: Taught, method: str, effect: Effect) -> str:
     nouns = "label", "similar pair", "dissimilar pair", "triplet"
     counts = [plural(n, noun) for (_, n), noun in zip(taught, nouns, strict=True) if n]
     what = " and ".join(filter(None, [", ".join(counts[:-1]), *counts[-1:]])) or "no feedback"
+    if method == NONE and not counts:
+        return "Had no feedback, kept plain distance, and cannot tell yet what labels, pairs or clicks would change."
     if method != NONE:
         return f"Learned from {what}, chose {method}, and {_TRIED[effect]}."
     return f"Had {what}, kept plain distance, {'since' if effect is Effect.WORSE else 'and'} {_TRIED[effect]}."
