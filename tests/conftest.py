@@ -1,3 +1,4 @@
+import gc
 import json
 import logging
 import os
@@ -87,6 +88,7 @@ def lsml(capsys, monkeypatch):
         logger.handlers, logger.propagate = [], True
         for number, handler in handlers.items():
             signal.signal(number, handler)
+        gc.unfreeze()
         return Ran(ended.value.code or 0, *capsys.readouterr())
 
     return run

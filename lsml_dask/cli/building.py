@@ -1,5 +1,6 @@
 """The commands that run tasks on workers."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
@@ -52,6 +53,7 @@ def index(
             from lsml_dask.flows.index import run_here as build
         else:
             from lsml_dask.stages.job import build_index as build  # type: ignore[assignment]
+        gc.freeze()  # as on the workers: a full collection would walk all that was just imported
         outcome = build(source, store, progress=progress, **options)
     if as_json:
         print_json(asdict(outcome))

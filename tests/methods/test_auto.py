@@ -37,6 +37,15 @@ def test_a_global_metric_is_chosen_where_one_direction_is_noise():
         assert [score.gain > 0.5 for score in made.scores if score.chosen] == [True]
 
 
+def test_whitening_goes_first_where_classes_share_strong_variations_as_faces_share_lighting():
+    points, labels = blobs(900, 30, 30, spread=1)
+    rng = np.random.default_rng(1)
+    lit = points + rng.normal(size=(900, 12)) @ rng.normal(size=(12, 30)) * 8
+    made = choice(lit, sample_labels(labels, 6))
+    assert chain_name(made.chain).startswith("rca,contrastive")
+    assert not [score for score in made.scores if "weighted-rca" in score.method]  # the scales are all alike
+
+
 def test_judged_results_teach_though_plain_distance_ranks_them_first():
     feedback = Feedback.of(similar=SIMILAR, dissimilar=DISSIMILAR)
     made = choose(SPACE, feedback, {})
@@ -80,7 +89,7 @@ def test_pairs_that_mean_nothing_leave_euclidean_distance_in_place(across):
         pairs = np.vstack([sample_pairs(labels, 300 - across), sample_pairs(labels, across, similar=False)])
     made = choice(points, pairs=pairs)
     assert made.chain == [] and "beyond the noise" in made.notes[0]
-    assert len(made.scores) == 8 and made.scores[0].chosen
+    assert len(made.scores) >= 6 and made.scores[0].chosen
 
 
 def test_a_named_chain_is_told_when_it_does_harm():

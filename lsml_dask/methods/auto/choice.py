@@ -15,14 +15,7 @@ from lsml_dask.methods.registry import METHODS
 from lsml_dask.neighbors.space import Space
 from lsml_dask.storage.manifests import Score
 
-# Each is tried alone and ahead of LSML. The last is for features whose units differ by orders of magnitude.
-HEADS: list[tuple[str, Overrides]] = [
-    ("none", {}),
-    ("contrastive", {}),
-    ("kernel-rca,contrastive", {}),
-    ("2dsml", {}),
-    ("weighted-rca", {"weighted-rca": {"shrinkage": 1e-5}}),
-]
+RESCALING: Overrides = {"weighted-rca": {"shrinkage": 1e-5}}
 USUAL = "contrastive,lsml"
 UNTESTED: Overrides = {"lsml": {"pull": 0.5}}
 DOUBTFUL: Overrides = {**UNTESTED, "contrastive": {"stiffness": 0.3}}
@@ -58,7 +51,7 @@ def choose(space: Space, feedback: Feedback, overrides: Overrides) -> Choice:
         return [learner for learner in chain or [] if _fits(learner, space, feedback, notes)]
 
     sample, local = Sample(space, feedback), allowed("lsml", {})
-    heads = [head for text, settings in HEADS if (head := allowed(text, settings)) or text == NONE]
+    heads = [head for text in _heads(sample, allowed("rca", {})) if (head := allowed(text, RESCALING)) or text == NONE]
     tried = sample.by_partners([head + local for head in heads], MIN_HIDDEN)
     by_partners = [trial for trials, head in zip(tried, heads, strict=False) for trial in trials[len(head) :]]
     # Where most items have a label, it matters most that those hold, which only LSML sees to.
@@ -94,6 +87,16 @@ def appraise(space: Space, feedback: Feedback, chain: list[Learner]) -> Choice:
         return Choice(chain, Effect.BETTER if _is_proven(ends[-1]) else Effect.WORSE, scores)
     by_queries = sample.by_queries(chain, MIN_HIDDEN)
     return Choice(chain, _effect_on_order(by_queries), scores + _scores(by_queries[:: len(chain)], "order", chain))
+
+
+def _heads(sample: Sample, whitening: list[Learner]) -> list[str]:
+    """The chains to try, each alone and ahead of LSML. Two are spared where a quick look gives them no chance."""
+    heads = [NONE, "kernel-rca,contrastive", "contrastive", "2dsml"]
+    if any(trials[-1].gains.mean() > 0 for trials in sample.by_partners([whitening], MIN_HIDDEN)):
+        heads.append("rca,contrastive")
+    if sample.has_mixed_scales():
+        heads.append("weighted-rca")
+    return heads
 
 
 def _fits(learner: Learner, space: Space, feedback: Feedback, notes: list[str]) -> bool:

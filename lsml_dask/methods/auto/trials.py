@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsml_dask.arrays import Array, Table
+from lsml_dask.arrays import Array, Table, spans
 from lsml_dask.compute.workspace import Inline, Workspace
 from lsml_dask.evaluate import holdout
 from lsml_dask.evaluate.picked import nearness
@@ -69,6 +69,11 @@ class Sample:
             return []
         return self._trials([chain], folds, _query_scores, 1)[0]
 
+    def has_mixed_scales(self) -> bool:
+        """Whether some feature varies so little beside the others that the usual ridges would drown it."""
+        variances = self._points[:].var(axis=0)
+        return bool(variances.min() <= 0.01 * variances.mean())
+
     def few_labels_cohere(self) -> bool:
         """Whether classmates are nearer by plain distance than under every one of many shuffles of the labels.
 
@@ -88,8 +93,8 @@ class Sample:
     def _trials(
         self, chains: list[list[Learner]], folds: list[holdout.Fold], measure: Measure, sign: int
     ) -> list[list[Trial]]:
-        # A chain's folds share what is derived from the rows alone, so they are split only if there is no other work.
-        batches = [folds] if len(chains) > 1 else [[fold] for fold in folds]
+        # A task's folds share what is derived from the rows alone, so they are only halved if there is other work.
+        batches = [folds[span] for span in spans(len(folds), math.ceil(len(folds) / 2) if len(chains) > 1 else 1)]
         jobs, shared = list(product(chains, batches)), (self._points, self._grid, measure, self._workspace.seed)
         results, trials = iter(self._workspace.run("trials", _try, jobs, *shared)), []
         for chain in chains:

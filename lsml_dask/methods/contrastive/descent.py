@@ -38,14 +38,14 @@ def gradient(points: Array, matrix: Array, batch: Examples, negatives: Array, te
     z, pairs, triplets = mapped / norms, len(batch.pairs), len(batch.triplets)
     a, b, query, closer, farther, random = np.split(z, np.cumsum([pairs] * 2 + [triplets] * 3))
 
-    rivals, partner = np.exp(a @ random.T / temperature), np.exp(_dots(a, b) / temperature)
+    rivals, partner = np.exp(a @ (random.T / temperature)), np.exp(_dots(a, b) / temperature)
     total, scale = partner + rivals.sum(axis=1, keepdims=True), temperature * max(pairs, 1)
-    rivals, pull = rivals / (total * scale), (partner / total - 1) / scale
+    share, pull = 1 / (total * scale), (partner / total - 1) / scale
     push = 1 / (1 + np.exp(_dots(query, closer - farther) / TRIPLET_TEMPERATURE))
     push *= TRIPLET_WEIGHT / (TRIPLET_TEMPERATURE * max(triplets, 1))
 
-    by_pairs = [rivals @ random + pull * b, pull * a]
-    by_z = np.vstack([*by_pairs, push * (farther - closer), -push * query, push * query, rivals.T @ a])
+    by_pairs = [share * (rivals @ random) + pull * b, pull * a]
+    by_z = np.vstack([*by_pairs, push * (farther - closer), -push * query, push * query, rivals.T @ (share * a)])
     return inputs.T @ ((by_z - z * _dots(by_z, z)) / norms)
 
 
