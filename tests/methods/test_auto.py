@@ -75,6 +75,15 @@ def test_coin_flips_are_applied_with_caution_and_claim_nothing(seed):
     assert made.effect is Effect.UNKNOWN and made.chain[-1].options.pull == 0.5
 
 
+def test_near_pairs_do_not_flatten_a_few_features_onto_a_sphere():
+    rng, labels = np.random.default_rng(0), np.arange(150) % 3
+    points = rng.normal(size=(150, 3)) * 0.2 + labels[:, None]  # the middle class lies at the mean
+    space = Space(Workspace(), points.astype(np.float32))
+    feedback = Feedback.of(similar=judged_lists(points, labels, 2)[0])
+    chain = choose(space, feedback, {}).chain
+    assert chain and purity_curve(fit_chain(space, feedback, chain).spaces[-1].table[:], labels, 20)[-1] > 0.99
+
+
 def test_one_click_is_applied_and_two_distant_pairs_are_not():
     assert chain_name(choose(SPACE, Feedback.of(similar=SIMILAR[:1]), {}).chain) == "contrastive,lsml"
     made = choice(blobs()[0], pairs=[[0, 1], [4, 5]])

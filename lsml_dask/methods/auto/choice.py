@@ -21,6 +21,7 @@ UNTESTED: Overrides = {"lsml": {"pull": 0.5}}
 DOUBTFUL: Overrides = {**UNTESTED, "contrastive": {"stiffness": 0.3}}
 MIN_HIDDEN = 8
 SIGNIFICANCE = 2.5  # standard errors; more than the usual 2, since the best of several candidates is being tested
+_MIN_WIDTH = 8  # contrastive scales rows to unit length, which costs a dimension
 _HANDICAP = 0.03  # among a list of results, a metric gains this much merely by differing from the one that made it
 
 
@@ -66,7 +67,7 @@ def choose(space: Space, feedback: Feedback, overrides: Overrides) -> Choice:
     if effect is not Effect.WORSE and by_queries and _beyond(by_queries[-1].sense):
         chain = usual
     elif effect is not Effect.WORSE and sample.mostly_near:  # such pairs cannot do much harm, and need no proof
-        chain = allowed(USUAL, DOUBTFUL if by_queries else UNTESTED)
+        chain = allowed(USUAL if space.width >= _MIN_WIDTH else "lsml", DOUBTFUL if by_queries else UNTESTED)
     elif local and mostly_labels and not _does_harm(local, by_partners) and sample.few_labels_cohere():
         chain = local
     elif not (chain := binding):
