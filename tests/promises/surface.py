@@ -133,10 +133,25 @@ def written(lsml, store, folder):
             yield from (f"lsml {command} OUT.{suffix}{since}: gives {column}" for column in readers[suffix](path))
 
 
-def objects(photos, store):
-    outcome, index = lsml_dask.build_index(photos, store, workers=0), lsml_dask.open_index(store)
+def built(source, store, **options):
+    outcome = lsml_dask.build_index(source, store, workers=0, **options)
     for field in fields(outcome):
         yield from keys("build_index()", getattr(outcome, field.name), field.name)
+
+
+def rescaled(lsml, folder):
+    """Scores name the settings of what `auto` tried, and it tries some only on features of mixed scales."""
+    points, labels = blobs(30, 4)
+    np.save(source := folder / "mixed.npy", points * [1, 1, 1, 0.01])
+    (truth := folder / "mixed.csv").write_text("".join(f"{row},{label}\n" for row, label in enumerate(labels)))
+    yield from built(source, store := folder / "mixed", labels=truth)
+    for name, *arguments in [["index", source, "--store", store], ["info", store]]:
+        yield from keys(f"lsml {name} --json", lsml(name, *arguments, "--json").json)
+
+
+def objects(photos, store):
+    yield from built(photos, store)
+    index = lsml_dask.open_index(store)
     results = index.query(id=name_of(0))
     for subject, owner, methods, attributes in [
         ("Index", index, "query query_batch transform", "ids embeddings metadata"),
@@ -197,6 +212,7 @@ def surface(lsml, photos, folder):
         *flows(),
         *printed(lsml, photos, store, truth, pairs),
         *written(lsml, store, folder),
+        *rescaled(lsml, folder),
         *objects(photos, store),
         *routes(store),
     }
