@@ -82,8 +82,9 @@ def test_relearning_gives_the_embeddings_of_an_offline_run_and_runs_take_turns(s
     runs = [server.relearn(source=photos, store=store, pairs=[pairs], dim=10, workers=0) for _ in range(2)]
     assert [server.ended(run)["type"] for run in runs] == ["COMPLETED"] * 2
     assert sorted(server.artifacts(run)["lsml-counts"][0]["decoded"] for run in runs) == [0, 30]
-    assert len(server.artifacts(runs[0])["lsml-method"]) == 8
-    index(photos, tmp_path / "offline", pairs=pairs, dim=10)
+    offline = index(photos, tmp_path / "offline", pairs=pairs, dim=10)
+    tried = [row["method"] for row in server.artifacts(runs[0])["lsml-method"]]
+    assert tried == [score["method"] for score in offline.scores] and len(tried) > 1
     np.testing.assert_array_equal(matrix(store), matrix(tmp_path / "offline"))
 
 
