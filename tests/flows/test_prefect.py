@@ -84,7 +84,7 @@ def test_relearning_gives_the_embeddings_of_an_offline_run_and_runs_take_turns(s
     assert sorted(server.artifacts(run)["lsml-counts"][0]["decoded"] for run in runs) == [0, 30]
     offline = index(photos, tmp_path / "offline", pairs=pairs, dim=10)
     tried = [row["method"] for row in server.artifacts(runs[0])["lsml-method"]]
-    assert tried == [score["method"] for score in offline.scores] and len(tried) > 1
+    assert tried == [score["method"] for score in offline.scores] and len(tried) == 6
     np.testing.assert_array_equal(matrix(store), matrix(tmp_path / "offline"))
 
 
