@@ -98,9 +98,13 @@ def keys(subject, value, path=""):
         yield f"{subject}: gives {path} as {'number' if type(value) in (int, float) else type(value).__name__}"
 
 
+def json_keys(lsml, name, *arguments):
+    return keys(f"lsml {name} --json", lsml(name, *arguments, "--json").json)
+
+
 def printed(lsml, photos, store, truth, pairs):
     """Leaves the store that the others read."""
-    for name, *arguments in [
+    for command in [
         ["index", photos, "--store", store, "--labels", truth, "--keep", 5],
         ["index", photos, "--store", store, "--view", "other", "--labels-from-folders", "--method", "rca"],
         ["index", photos, "--store", store, "--all-views"],
@@ -111,7 +115,7 @@ def printed(lsml, photos, store, truth, pairs):
         ["rollback", store, 1],
         ["forget", store, name_of(9), "--dry-run"],
     ]:
-        yield from keys(f"lsml {name} --json", lsml(name, *arguments, "--json").json)
+        yield from json_keys(lsml, *command)
 
 
 def written(lsml, store, folder):
@@ -145,8 +149,8 @@ def rescaled(lsml, folder):
     np.save(source := folder / "mixed.npy", points * [1, 1, 1, 0.01])
     (truth := folder / "mixed.csv").write_text("".join(f"{row},{label}\n" for row, label in enumerate(labels)))
     yield from built(source, store := folder / "mixed", labels=truth)
-    for name, *arguments in [["index", source, "--store", store], ["info", store]]:
-        yield from keys(f"lsml {name} --json", lsml(name, *arguments, "--json").json)
+    yield from json_keys(lsml, "index", source, "--store", store)
+    yield from json_keys(lsml, "info", store)
 
 
 def objects(photos, store):
