@@ -17,7 +17,7 @@ from sklearn.semi_supervised import LabelSpreading
 from benchmarks import datasets
 from benchmarks.harness import machine, main, watched, write_rows
 from lsml_dask import build_index
-from lsml_dask.search.copies import copy_groups
+from lsml_dask.index.copies import copy_groups
 from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
 

@@ -18,8 +18,8 @@ import numpy as np
 
 from benchmarks.harness import publish
 from lsml_dask import build_index, open_index
+from lsml_dask.erase.forget import erase, plan_erasure
 from lsml_dask.errors import CommitConflict, LsmlError
-from lsml_dask.stages.forget import erase, plan_erasure
 from lsml_dask.storage import schema
 from lsml_dask.storage.collect import collect
 from lsml_dask.storage.locations import open_files
@@ -31,7 +31,7 @@ FIXTURE = Path(__file__).parents[1] / "tests/fixtures/format-1-shards"
 ROUNDS_A_STORE = 12
 LOST_THE_RACE = 3
 VIEWS = "default", "other"
-PRELOADED = ["benchmarks.harness", "lsml_dask.stages.job", "lsml_dask.stages.forget", "faiss", "scipy.sparse.csgraph"]
+PRELOADED = ["benchmarks.harness", "lsml_dask.run.job", "lsml_dask.erase.forget", "faiss", "scipy.sparse.csgraph"]
 
 
 def act(action, view, choice, source, location, receipt):

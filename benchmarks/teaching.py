@@ -11,7 +11,7 @@ from benchmarks import datasets
 from benchmarks.harness import learn, main, page, scores, taught_with
 from lsml_dask import build_index
 from lsml_dask.evaluate import purity_curve, sample_pairs
-from lsml_dask.search.stored import stored_features
+from lsml_dask.index.chain import stored_features
 from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
 

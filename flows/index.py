@@ -16,9 +16,9 @@ from pydantic import Field
 
 from lsml_dask.errors import CommitConflict, DamagedStore, InputError, LsmlError
 from lsml_dask.flows.artifacts import leave_artifacts
+from lsml_dask.run.context import StageProgress, open_run
+from lsml_dask.run.job import Outcome, each_view, run_stages
 from lsml_dask.settings import Request, keyword_parameters, spread_options
-from lsml_dask.stages.job import Outcome, each_view, run_stages
-from lsml_dask.stages.run import StageProgress, open_run
 from lsml_dask.storage.runs import turn_at
 from lsml_dask.storage.store import Store
 

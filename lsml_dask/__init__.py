@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from lsml_dask.estimators.distboost import DistBoost
     from lsml_dask.estimators.local import LLMA, LSML, KernelLSML
     from lsml_dask.estimators.metrics import LMNN, LRML, RCA, S3ML, SDML, KernelRCA, Mahalanobis, TwoDSML, WeightedRCA
+    from lsml_dask.run.job import build_index
     from lsml_dask.search.index import open_index
-    from lsml_dask.stages.job import build_index
 
 _HOMES = {
     "errors": "CommitConflict DamagedStore InputError LsmlError",
@@ -34,7 +34,7 @@ _HOMES = {
     "estimators.distboost": "DistBoost",
     "estimators.local": "LLMA LSML KernelLSML",
     "estimators.metrics": "LMNN LRML RCA S3ML SDML KernelRCA Mahalanobis TwoDSML WeightedRCA",
-    "stages.job": "build_index",
+    "run.job": "build_index",
     "search.index": "open_index",
 }
 

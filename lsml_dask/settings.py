@@ -77,6 +77,9 @@ class Settings(BaseModel):
     triplets: Annotated[Names, Flag("FILE", is_path=True)] = Field(
         default=None, description="A table with columns query,closer,farther."
     )
+    kind: Annotated[Names, Flag("WORDS")] = Field(
+        default=None, description="A kind of item, named in words, to learn from. It needs features that know words."
+    )
     label_column: Annotated[str | None, Flag("NAME")] = Field(
         default=None, description="The column of labels in a label file."
     )
@@ -94,6 +97,7 @@ class Settings(BaseModel):
         description="ccv (the default for image files), pixels (for image stacks), dino (the best for photographs), "
         "hf:MODEL or onnx:FILE.",
     )
+    cosine: bool | None = Field(default=None, description="Scale vectors, and every later query, to unit length.")
     dim: Annotated[int | None, Flag("N")] = Field(
         default=None, ge=0, description=f"PCA size, or 0 for no PCA. The default is {DEFAULT_DIM}, and 0 for 2dsml."
     )
@@ -118,8 +122,8 @@ class Settings(BaseModel):
     path_column: Annotated[str | None, Flag("NAME")] = Field(
         default=None, description="The column of paths in a catalogue."
     )
-    vector_column: Annotated[str | None, Flag("NAME")] = Field(
-        default=None, description="The column of vectors in Parquet."
+    vector_column: Annotated[Names, Flag("NAME")] = Field(
+        default=None, description="The column of vectors in Parquet. With several, each is a facet."
     )
     host_connections: Annotated[int | None, Flag("N")] = Field(
         default=None, ge=1, description="Requests at once to one web host, by all workers together. The default is 24."
@@ -192,6 +196,9 @@ class Request(Settings):
         default=None,
         gt=0,
         description=f"Give up after so long with no running worker. The default is {DEFAULT_WORKER_TIMEOUT:g}.",
+    )
+    device: Annotated[Literal["auto", "cpu", "cuda"] | None, Flag("auto|cpu|cuda")] = Field(
+        default=None, description="Where models run. The default is auto: a GPU, if one can run them."
     )
     chunk_size: Annotated[int | None, Flag("N")] = Field(
         default=None, ge=1, description="Items in an ingest task and its segment. The default suits the source."

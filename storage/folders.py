@@ -21,6 +21,7 @@ from lsml_dask.errors import Collected, DamagedStore
 from lsml_dask.storage.cache import ChunkCache
 from lsml_dask.storage.chunked import Chunked
 from lsml_dask.storage.commits import read_head
+from lsml_dask.storage.earlier import upgraded_manifest
 from lsml_dask.storage.files import Files
 from lsml_dask.storage.locations import is_url
 from lsml_dask.storage.manifests import Manifest
@@ -58,7 +59,8 @@ class Folder(Generic[M]):
     @cached_property
     def manifest(self) -> M:
         with self._unless_collected():
-            manifest = self.declared.model_validate(read_sealed(self.files, f"{self.path}/{MANIFEST}"))
+            stored = read_sealed(self.files, f"{self.path}/{MANIFEST}")
+        manifest = self.declared.model_validate(upgraded_manifest(stored))
         if manifest.path != self.path:
             raise damaged(self.files, f"{self.path}/{MANIFEST}", f"belongs to {manifest.path}")
         return cast(M, manifest)

@@ -24,12 +24,42 @@ class Manifest(Record):
     files: Checksums = {}
 
 
-class Recipe(Record):
-    """How items were described."""
+VECTORS = "vectors"  # stands for the extractor of a source that holds vectors
 
-    name: str  # of the extractor, or "vectors"
-    parameters: dict[str, Any]
+
+class Facet(Record):
+    """One of the ways in which every item is described."""
+
+    name: str  # as users call it: dino, look, ccv, or a column of vectors
+    extractor: str  # its key in the registry, or VECTORS
+    parameters: dict[str, Any] = {}
+    version: int = 1  # of the extractor's code; it grows when the same parameters give other numbers
+    width: int | None = None  # a facet that stands alone need not say
+
+
+class Recipe(Record):
+    """How items were described. An item's descriptor is its facets side by side."""
+
+    facets: list[Facet]
     item_shape: list[int] | None  # of an array's rows; None for image files
+    decoder: int = 1  # grows when the same file gives other pixels
+
+    @property
+    def name(self) -> str:
+        return "+".join(facet.name for facet in self.facets)
+
+    @property
+    def has_pictures(self) -> bool:
+        return self.facets[0].extractor != VECTORS
+
+    @property
+    def columns(self) -> dict[str, slice]:
+        """Where each facet lies in a descriptor, by name."""
+        columns, start = {}, 0
+        for facet in self.facets:
+            columns[facet.name] = slice(start, facet.width and start + facet.width)
+            start += facet.width or 0
+        return columns
 
 
 class SegmentManifest(Manifest):
@@ -137,6 +167,9 @@ class Learning(Record):
     feedback: FeedbackRead
     taught: Taught
     scores: list[Score]
+    reduction: dict[str, Any] = {}  # what the step from descriptors to features asked to have kept
+    shares: dict[str, float] = {}  # of each facet
+    about: str = ""  # a sentence on what the feedback was understood to be about
     verdict: str = ""  # the sentence that the run ended with
 
 

@@ -15,7 +15,7 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 
 from lsml_dask import build_index
-from lsml_dask.search.stored import stored_features
+from lsml_dask.index.chain import stored_features
 from lsml_dask.storage import schema
 from lsml_dask.storage.locations import open_files
 from lsml_dask.storage.segments import Segment

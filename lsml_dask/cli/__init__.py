@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from lsml_dask.cli import building, maintaining, scoring, searching, showing
+from lsml_dask.cli import building, exporting, maintaining, predicting, scoring, searching, serving, showing
 from lsml_dask.cli.terminal import WarningHandler, say
 from lsml_dask.errors import Collected, DamagedStore, InputError, LsmlError, interrupted
 from lsml_dask.version import __version__
@@ -16,8 +16,8 @@ from lsml_dask.version import __version__
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 for _command in (
-    *(building.index, searching.query, scoring.evaluate, showing.serve, showing.report, showing.demo),
-    *(searching.export, building.neighbors, building.transform, scoring.predict),
+    *(building.index, searching.query, scoring.evaluate, serving.serve, showing.report, showing.demo),
+    *(exporting.export, exporting.neighbors, exporting.transform, predicting.predict),
     *(maintaining.info, maintaining.skipped, maintaining.history, maintaining.rollback, maintaining.verify),
     *(maintaining.gc, maintaining.views, maintaining.forget),
 ):

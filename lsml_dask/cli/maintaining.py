@@ -162,7 +162,7 @@ def forget(
 
     The generations that held them are dropped, and later runs leave them out. The source is not touched.
     """
-    from lsml_dask.stages.forget import erase, plan_erasure, remember
+    from lsml_dask.erase.forget import erase, plan_erasure, remember
 
     opened, dropped, count = _open(store, None), {}, plural(len(ids), "item")
     if undo and dry_run:

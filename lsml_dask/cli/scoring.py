@@ -1,14 +1,13 @@
-"""`lsml evaluate` and `lsml predict`."""
+"""`lsml evaluate`."""
 
 from dataclasses import asdict, dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from lsml_dask.cli.arguments import AsJson, Count, GenerationNumber, StorePath, ViewName, with_flags
-from lsml_dask.cli.terminal import print_json, print_table, progress_bars, say
-from lsml_dask.errors import InputError, plural
+from lsml_dask.cli.terminal import print_json, print_table, say
+from lsml_dask.errors import InputError
 
 if TYPE_CHECKING:
     from lsml_dask.storage.generations import Generation
@@ -90,27 +89,3 @@ def _by_pairs(generation: "Generation", pairs: str, column: str | None, queries:
         {"pairs": result.pairs, "pairs_were_taught": result.pairs_were_taught},
         f"{result.pairs:,} pairs.",
     )
-
-
-def predict(
-    store: StorePath,
-    out: Annotated[str, typer.Argument(metavar="OUT", help="A .csv or .parquet file.")],
-    generation: GenerationNumber = None,
-    view: ViewName = None,
-) -> None:
-    """Give every item a label, and say which labels to check.
-
-    The columns are id, label and confidence; and where a label was taught, given and its doubt, from 0 to 1.
-    """
-    from lsml_dask.compute.workspace import Workspace
-    from lsml_dask.search.export import TABLE_SUFFIXES, output_path, write_table
-    from lsml_dask.search.prediction import predicted_tables
-    from lsml_dask.storage.store import Store
-
-    path, opened = output_path(out, TABLE_SUFFIXES), Store.open(store, view)
-    chosen = opened.generation(generation)
-    with progress_bars() as progress:
-        progress("predict", "fit", 0, 1)
-        # On threads, which share the classifier. It can be too large to travel with each task.
-        count = write_table(path, predicted_tables(Workspace(progress=partial(progress, "predict")), opened, chosen))
-    say(f"Wrote {plural(count, 'item')} to {path}.")

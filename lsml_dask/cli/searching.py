@@ -1,4 +1,4 @@
-"""The commands that read one generation."""
+"""`lsml query`."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,14 +14,13 @@ from lsml_dask.cli.arguments import (
     GenerationNumber,
     GroupBy,
     Same,
-    Since,
     StorePath,
     ViewName,
     Where,
     with_flags,
 )
 from lsml_dask.cli.terminal import print_json, print_table, printable, say
-from lsml_dask.errors import InputError, plural
+from lsml_dask.errors import InputError
 from lsml_dask.settings import Request
 
 if TYPE_CHECKING:
@@ -89,25 +88,3 @@ def query(
                 [f"{rank:4}", f"{entry['distance']:.4g}", entry["id"], *entry.get("metadata", {}).values()]
                 for rank, entry in enumerate(entries, 1)
             )
-
-
-def export(
-    store: StorePath,
-    out: Annotated[str, typer.Argument(metavar="OUT", help="A .npz, .parquet, .csv or .faiss file.")],
-    columns: Carried = None,
-    since: Since = None,
-    generation: GenerationNumber = None,
-    view: ViewName = None,
-) -> None:
-    """Write the ids and embeddings for other programs.
-
-    With --since, only the items that were added or have moved, and the ids of those that were removed.
-    """
-    from lsml_dask.search.export import WRITERS, output_path, removed_ids, stored_items, write_items
-    from lsml_dask.storage.store import Store
-
-    path, opened = output_path(out, WRITERS), Store.open(store, view)
-    now, earlier = opened.generation(generation), None if since is None else opened.generation(since)
-    items = stored_items(now, path, columns or (), earlier)
-    count = write_items(path, items, removed_ids(now, earlier) if earlier else None)
-    say(f"Wrote {plural(count, 'item')} to {path}.")

@@ -13,7 +13,7 @@ from lsml_dask.features.onnx import Onnx
 from lsml_dask.features.pixels import Pixels
 from lsml_dask.features.pretrained import Pretrained
 from lsml_dask.settings import checked_options
-from lsml_dask.storage.manifests import Recipe
+from lsml_dask.storage.manifests import VECTORS, Facet, Recipe
 
 EXTRACTORS: dict[str, type[Extractor]] = {"ccv": Ccv, "pixels": Pixels, "hf": HuggingFace, "onnx": Onnx}
 # Stores remember a preset by name, so changing one would describe their images anew. Add another instead.
@@ -39,23 +39,27 @@ def parse_extractor(features: str, overrides: Mapping[str, Mapping[str, Any]]) -
 
 def recipe_of(extractor: Extractor | None, item_shape: tuple[int, ...] | None) -> Recipe:
     """Vectors have no extractor."""
-    name = next((name for name, kind in EXTRACTORS.items() if type(extractor) is kind), "vectors")
+    name = next((name for name, kind in EXTRACTORS.items() if type(extractor) is kind), VECTORS)
     parameters = {} if extractor is None else asdict(extractor)  # type: ignore[call-overload]
-    return Recipe(name=name, parameters=parameters, item_shape=list(item_shape) if item_shape else None)
+    facet = Facet(name=name, extractor=name, parameters=parameters)
+    return Recipe(facets=[facet], item_shape=list(item_shape) if item_shape else None)
+
+
+def essence(facet: Facet) -> tuple[Any, ...]:
+    """What decides a facet's numbers: two facets with equal essences can stand in for each other."""
+    incidental = EXTRACTORS[facet.extractor].incidental if facet.extractor in EXTRACTORS else ()
+    parameters = {key: value for key, value in facet.parameters.items() if value is not None and key not in incidental}
+    return facet.extractor, facet.version, parameters
 
 
 def interchangeable(one: Recipe, other: Recipe) -> bool:
-    """Whether they give the same descriptors."""
-
-    def essence(recipe: Recipe) -> tuple[Any, ...]:
-        """A parameter that is None was not there in an earlier release."""
-        incidental = EXTRACTORS[recipe.name].incidental if recipe.name in EXTRACTORS else ()
-        parameters = {key: own for key, own in recipe.parameters.items() if own is not None and key not in incidental}
-        return recipe.name, recipe.item_shape, parameters
-
-    return essence(one) == essence(other)
+    """Whether two recipes give the same descriptors."""
+    same_input = (one.item_shape, one.decoder) == (other.item_shape, other.decoder)
+    return same_input and list(map(essence, one.facets)) == list(map(essence, other.facets))
 
 
 def extractor_of(recipe: Recipe) -> Extractor | None:
-    kind = EXTRACTORS.get(recipe.name)
-    return kind(**recipe.parameters) if kind else None
+    """The extractor that computes all of a recipe's facets, side by side. Vectors have none."""
+    (facet,) = recipe.facets
+    kind = EXTRACTORS.get(facet.extractor)
+    return kind(**facet.parameters) if kind else None

@@ -9,13 +9,13 @@ import numpy as np
 
 from lsml_dask.arrays import Array, Table
 from lsml_dask.feedback.feedback import NO_ROWS
+from lsml_dask.index.stored import StoredIndex
 from lsml_dask.search.filtering import Filter, Filters, Scope
 from lsml_dask.search.query import Query, Ranking
 from lsml_dask.search.refining import POOL, Examples
-from lsml_dask.search.stored import StoredIndex
 
 if TYPE_CHECKING:
-    from lsml_dask.search.columns import Metadata
+    from lsml_dask.index.columns import Metadata
 
 _SPARE, _COMMON = 128, 64  # results that are fetched to be dropped; a value is common if one item in so many has it
 _NARROW_FROM, _MAX_DEPTH = 1024, 16384  # of the search for distinct groups

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lsml_dask.arrays import Array, Table, spans
+from lsml_dask.index.columns import DUPLICATE
 from lsml_dask.metadata.conditions import column_named, kind_of
 from lsml_dask.numbering import Numbering
 from lsml_dask.search.answering import first_of_each
-from lsml_dask.search.columns import DUPLICATE
 from lsml_dask.search.searcher import Searcher
 from lsml_dask.storage import schema
 from lsml_dask.storage.cache import ChunkCache

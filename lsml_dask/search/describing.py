@@ -36,7 +36,7 @@ class Describer:
     def is_one(self, items: Any) -> bool:
         """Whether this is one item, and not several. A stack of grey images 3 pixels wide must come as a list."""
         shape: tuple[int, ...] = getattr(items, "shape", ())
-        is_grey = len(shape) == 2 and self._recipe.name != "vectors" and shape[1] != len(self._reduction.mean)
+        is_grey = len(shape) == 2 and self._recipe.has_pictures and shape[1] != len(self._reduction.mean)
         is_picture = (is_grey and items.dtype == np.uint8) or (len(shape) == 3 and shape[2] == 3)
         return isinstance(items, str | os.PathLike | bytes | Image.Image) or len(shape) == 1 or is_picture
 

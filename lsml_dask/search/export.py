@@ -21,8 +21,8 @@ import pyarrow.parquet
 
 from lsml_dask.arrays import Array, block_rows, spans
 from lsml_dask.errors import InputError
-from lsml_dask.search.columns import Metadata
-from lsml_dask.search.stored import stored_features
+from lsml_dask.index.chain import stored_features
+from lsml_dask.index.columns import Metadata
 from lsml_dask.storage import schema
 from lsml_dask.storage.disk import replacing
 from lsml_dask.storage.generations import Generation

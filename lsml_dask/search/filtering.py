@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from lsml_dask.arrays import Array, groups, stable_order
+from lsml_dask.index.stored import StoredIndex
 from lsml_dask.neighbors.index import CellIndex
 from lsml_dask.neighbors.nearest import Neighbors
 from lsml_dask.neighbors.subsets import subset
 from lsml_dask.search.query import Query
-from lsml_dask.search.stored import StoredIndex
 from lsml_dask.storage.cache import remembering
 
 if TYPE_CHECKING:
-    from lsml_dask.search.columns import Metadata
+    from lsml_dask.index.columns import Metadata
 
 _KEPT_POSITIONS = 1 << 26
 

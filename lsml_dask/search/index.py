@@ -138,7 +138,7 @@ class Index:
             Best first. It shows as pictures in Jupyter, and has `to_pandas(columns)` and `to_arrow(columns)`.
         """
         query = Query.of(k, like, unlike, where, same, different, group_by, learned)
-        is_stack = getattr(item, "ndim", 0) == 2 and self._searcher.generation.manifest.recipe.name == "vectors"
+        is_stack = getattr(item, "ndim", 0) == 2 and not self._searcher.generation.manifest.recipe.has_pictures
         if is_stack or np.ndim(id):  # type: ignore[arg-type]
             raise InputError("query takes one vector or id. For several, use query_batch.")
         if item is None and id is None:

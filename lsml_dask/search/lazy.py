@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-    from lsml_dask.search.columns import Metadata
+    from lsml_dask.index.columns import Metadata
 
 
 def _rows(order: Numbering, at: Any) -> Array:

@@ -24,7 +24,7 @@ class Pictures:
     def __init__(self, generation: Generation) -> None:
         self._generation, self._segments = generation, generation.manifest.segments
         self._members = generation.cached(schema.MEMBERS)
-        self.exist = generation.manifest.recipe.name != "vectors"
+        self.exist = generation.manifest.recipe.has_pictures
 
     def jpeg(self, row: int, short_side: int) -> bytes:
         """From the original if it can be read, and otherwise from the store's copy."""

@@ -11,10 +11,10 @@ from lsml_dask.arrays import Table, spans
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import InputError
 from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.index.gathered import of_segments
+from lsml_dask.index.taught import taught_feedback
 from lsml_dask.methods.spreading import Spread, spread_labels
-from lsml_dask.search.gathered import of_segments
 from lsml_dask.search.scoring import feedback_reader
-from lsml_dask.search.stored import taught_feedback
 from lsml_dask.settings import Settings
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation

@@ -13,8 +13,9 @@ from lsml_dask.evaluate.scores import Retrieval, partner_ranks, retrieval
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.feedback.reading import FeedbackReader, Matcher
 from lsml_dask.ids import Lookup
+from lsml_dask.index.stored import StoredIndex
+from lsml_dask.index.taught import taught_feedback
 from lsml_dask.neighbors.edges import among, pair_codes
-from lsml_dask.search.stored import StoredIndex, taught_feedback
 from lsml_dask.settings import Settings
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation

@@ -11,18 +11,20 @@ from lsml_dask.arrays import Array, Table
 from lsml_dask.errors import InputError, check_limit
 from lsml_dask.feedback.feedback import NO_ROWS
 from lsml_dask.ids import keys_of
+from lsml_dask.index.chain import StoredChain, stored_features
+from lsml_dask.index.finding import Finder
+from lsml_dask.index.stored import StoredIndex
+from lsml_dask.index.taught import taught_feedback
 from lsml_dask.methods.interpolation import NEIGHBORS, count_originals
 from lsml_dask.search.answering import Bound, Search, Searchable, Subjects
-from lsml_dask.search.finding import Finder
 from lsml_dask.search.marks import Marks
 from lsml_dask.search.query import Query, Ranking, Result
-from lsml_dask.search.stored import StoredChain, StoredIndex, stored_features, taught_feedback
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
 
 if TYPE_CHECKING:
     from lsml_dask.features.extractor import Extractor
-    from lsml_dask.search.columns import Metadata
+    from lsml_dask.index.columns import Metadata
     from lsml_dask.search.describing import Describer, Item
 
 MAX_K = 10_000
@@ -168,6 +170,6 @@ class Searcher:
 
 
 def _metadata_of(generation: Generation) -> "Metadata":
-    from lsml_dask.search.columns import Metadata
+    from lsml_dask.index.columns import Metadata
 
     return Metadata(generation)

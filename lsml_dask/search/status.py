@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 from lsml_dask.errors import DamagedStore, InputError
 from lsml_dask.feedback.reading import read_so_far
+from lsml_dask.index.columns import Metadata
 from lsml_dask.metadata.conditions import kind_of
-from lsml_dask.search.columns import Metadata
 from lsml_dask.settings import Settings
 from lsml_dask.storage import schema
 from lsml_dask.storage.commits import View, read_root
@@ -28,7 +28,7 @@ def info(generation: Generation) -> Document:
     manifest = generation.manifest
     shown = manifest.model_dump(include=set(_SHOWN))
     return {name: shown[name] for name in _SHOWN} | {
-        "features": {"name": manifest.recipe.name, **manifest.recipe.parameters},
+        "features": {"name": manifest.recipe.name, **manifest.recipe.facets[0].parameters},
         "dimensions": generation[schema.EMBEDDINGS].shape[1],
         "columns": {own.name: kind_of(own.type) for own in Metadata(generation).schema},
         "created": _timestamp(manifest.created),

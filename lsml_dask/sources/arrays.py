@@ -206,7 +206,10 @@ def list_arrays(
     """`names` are relative to `root`."""
     exclude = Exclusions(settings.exclude or [], root)
     shards = {
-        name: (Shard(location, settings.vector_column, settings.id_column), f"{escape(name)}:" * (location != source))
+        name: (
+            Shard(location, next(iter(settings.vector_column or []), None), settings.id_column),
+            f"{escape(name)}:" * (location != source),
+        )
         for name in names
         for location in [f"{root}/{name}"]
         if not exclude.covers(name)

@@ -44,7 +44,7 @@ class Reindexer:
 
     def _run(self, method: str | None) -> None:
         try:
-            from lsml_dask.stages.job import build_index
+            from lsml_dask.run.job import build_index
 
             options = self._cluster.model_copy(update={"method": method, "view": self._store.view}).model_dump()
             source = self._store.generation().manifest.source

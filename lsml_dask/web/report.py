@@ -11,11 +11,12 @@ import numpy as np
 from jinja2 import Environment, PackageLoader
 
 from lsml_dask.arrays import Array, sample_rows
+from lsml_dask.index.chain import stored_features
+from lsml_dask.index.taught import taught_feedback
 from lsml_dask.search import scoring, status
 from lsml_dask.search.pictures import Pictures
 from lsml_dask.search.query import Query
 from lsml_dask.search.searcher import Searcher
-from lsml_dask.search.stored import stored_features, taught_feedback
 from lsml_dask.storage import schema
 from lsml_dask.storage.disk import replacing
 from lsml_dask.storage.generations import Generation

@@ -13,7 +13,7 @@ from lsml_dask.features import pretrained, registry
 from lsml_dask.features.huggingface import HuggingFace
 from lsml_dask.features.onnx import Onnx
 from lsml_dask.features.preprocessing import completed, preprocess
-from lsml_dask.stages import survey
+from lsml_dask.run import survey
 from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
 from tests.features.tiny import PICTURES, SIZE, STAGES, TINY, VISION, described, unit
@@ -161,7 +161,7 @@ def test_a_store_of_the_first_release_keeps_its_vectors_until_told(
 
     def first_recipe(*arguments):
         recipe = registry.recipe_of(*arguments)
-        parameters = {key: recipe.parameters[key] for key in ("model", "identity", "batch_size")}
+        parameters = {key: recipe.facets[0].parameters[key] for key in ("model", "identity", "batch_size")}
         return recipe.model_copy(update={"parameters": parameters})
 
     with monkeypatch.context() as first:
@@ -190,7 +190,7 @@ def test_a_store_stays_with_its_revision_when_main_moves(save, tmp_path, store, 
         pretrained._loaded.clear()
         assert index(photos, store, features="hf:us/tiny", method="none").committed == (seed == 0)
         assert open_index(store).query(PICTURES[1])[0] == (name_of(1), pytest.approx(0, abs=1e-4))
-    assert Store.open(store).generation().manifest.recipe.parameters["revision"] == commits[0]
+    assert Store.open(store).generation().manifest.recipe.facets[0].parameters["revision"] == commits[0]
     shutil.rmtree(refs.parent / "snapshots" / commits[0])
     with pytest.raises(InputError, match=f"Cannot get the model us/tiny at {commits[0]}"):
         index(photos, store)

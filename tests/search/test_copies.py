@@ -13,10 +13,10 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from lsml_dask.compute.workspace import Workspace
+from lsml_dask.index.copies import _lowest_linked, copy_groups
 from lsml_dask.neighbors.copies import MAX_GROUP, CopyRule, find_copies, fit_copy_rule
 from lsml_dask.neighbors.index import CellIndex
 from lsml_dask.neighbors.space import Space
-from lsml_dask.search.copies import _lowest_linked, copy_groups
 from lsml_dask.settings import GraphOptions
 from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
@@ -155,7 +155,7 @@ def test_format_1_finds_them_when_asked(tmp_path):
 
 
 def test_reading_the_groups_compiles_nothing(taught):
-    program = "import sys; from lsml_dask.search.copies import *; from lsml_dask.storage.store import Store\n"
+    program = "import sys; from lsml_dask.index.copies import *; from lsml_dask.storage.store import Store\n"
     program += "copy_groups(Store.open(sys.argv[1]).generation()); sys.exit('numba' in sys.modules)"
     subprocess.run([sys.executable, "-c", program, taught], check=True)
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from lsml_dask import open_index
-from lsml_dask.stages.forget import erase, plan_erasure
+from lsml_dask.erase.forget import erase, plan_erasure
 from lsml_dask.storage.collect import collect
 from lsml_dask.storage.locations import open_files
 from lsml_dask.storage.store import Store

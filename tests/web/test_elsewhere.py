@@ -91,7 +91,7 @@ def workers():
 
 @pytest.mark.external
 def test_a_reindex_starts_workers_of_its_own_and_stops_them(tmp_path, store, monkeypatch):
-    monkeypatch.setattr("lsml_dask.stages.run._PATIENCE_SECONDS", 0)  # or so small a run would stay on threads
+    monkeypatch.setattr("lsml_dask.run.context._PATIENCE_SECONDS", 0)  # or so small a run would stay on threads
     monkeypatch.setattr("lsml_dask.compute.cluster._FEW_TASKS", 0)
     index(source := add_photos(tmp_path / "photos", range(12)), store, method="lsml")
     before = workers()

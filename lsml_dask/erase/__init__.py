@@ -1,0 +1,1 @@
+"""Finding what a forgotten item leaves in a store, and blanking it."""

@@ -1,1 +1,0 @@
-"""A run of `lsml index`: a file for each stage, and `job.py`, which orders them."""
