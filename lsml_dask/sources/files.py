@@ -1,21 +1,27 @@
 """Image files as a source."""
 
+import os
 import posixpath
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from lsml_dask.arrays import Array, Table, WritableTable, spans, spans_of
 from lsml_dask.compute.workspace import Shelf, Workspace
 from lsml_dask.ids import escape, keys_of, stamps_of
 from lsml_dask.numbering import Numbering
-from lsml_dask.sources.fetching import HOST_CONNECTIONS, Fetcher, Place, fetch, resolve
+from lsml_dask.sources.fetching import HOST_CONNECTIONS, Fetcher, fetch, resolve
+from lsml_dask.sources.images.decode import Content
 from lsml_dask.sources.images.isolated import Failure, decode_all
-from lsml_dask.sources.listing import HASHES, Batch, Listing, Loaded, as_hashes
+from lsml_dask.sources.listing import HASHES, Batch, IsKnown, Listing, Loaded, as_hashes
+from lsml_dask.sources.members import Member
 from lsml_dask.sources.pages import PAGE_ROWS, Listed, Page, paged
 from lsml_dask.storage.generations import Skip
 
@@ -45,16 +51,34 @@ class FileBatch:
     def ids(self) -> list[str]:
         return [entry.id for entry in self.entries()]
 
-    def load(self, short_side: int, timeout: float) -> Loaded:
-        entries, hashes = self.entries(), self.hashes[:]
+    def load(self, short_side: int, timeout: float, is_known: IsKnown | None = None) -> Loaded:
+        entries = self.entries()
+        hashes = self.hashes[:]
         locations = [escape(entry.path) for entry in entries]
-        contents = self._decoded([resolve(self.root, location) for location in locations], short_side, timeout)
-        return Loaded([entry.id for entry in entries], hashes["key"], locations, hashes["stamp"], contents)
+        places = [resolve(self.root, location) for location in locations]
+        digests = np.zeros(len(entries), np.uint64)
 
-    def _decoded(self, places: list[Place], short_side: int, timeout: float) -> Iterator[Array | Failure]:
-        for fetched in Fetcher(self.connections, timeout).ahead(places):
-            decoded = decode_all([item for item in fetched if not isinstance(item, Failure)], short_side, timeout)
-            yield from (item if isinstance(item, Failure) else next(decoded) for item in fetched)
+        def contents() -> Iterator[Array | Failure | None]:
+            done = 0
+            for fetched in Fetcher(self.connections, timeout).ahead(places):
+                wanted: list[Content | Failure | None] = []
+                for item in fetched:
+                    digests[done] = digest = _digest(item)
+                    wanted.append(None if digest and is_known and is_known(digest) else item)
+                    done += 1
+                decoded = decode_all([item for item in wanted if isinstance(item, Content)], short_side, timeout)
+                yield from (next(decoded) if isinstance(item, Content) else item for item in wanted)
+
+        return Loaded([entry.id for entry in entries], hashes["key"], locations, hashes["stamp"], contents(), digests)
+
+
+def _digest(item: Content | Failure) -> int:
+    with suppress(OSError):
+        if isinstance(item, str) and os.path.isfile(item):
+            item = Path(item).read_bytes()
+        if isinstance(item, Member):
+            item = item.read()
+    return xxh3_64_intdigest(item) if isinstance(item, bytes) else 0
 
 
 @dataclass(kw_only=True)

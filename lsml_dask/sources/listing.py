@@ -1,6 +1,6 @@
 """What every kind of source is surveyed into."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 HASHES = np.dtype([("key", np.uint64), ("stamp", np.uint64)])
 
+IsKnown = Callable[[int], bool]
+
 
 def as_hashes(keys: Array, stamps: Array) -> Array:
     return np.column_stack([keys, stamps]).view(HASHES)[:, 0]
@@ -35,14 +37,18 @@ class Loaded:
     keys: Array
     locations: list[str]
     stamps: Array
-    contents: Iterable[Array | Failure]  # images as they are decoded, or one array of all the rows
+    contents: Iterable[Array | Failure | None]  # images as they are decoded, or one array of all the rows
+    digests: Array | None = None  # of each file's bytes, or 0 if it is unread. Filled as `contents` is iterated.
 
 
 class Batch(Protocol):
     def ids(self) -> list[str]: ...
 
-    def load(self, short_side: int, timeout: float) -> Loaded:
-        """Files are decoded to at most `short_side`, in at most `timeout` seconds each."""
+    def load(self, short_side: int, timeout: float, is_known: IsKnown | None = None) -> Loaded:
+        """Read the items. Files are decoded to at most `short_side`, in at most `timeout` seconds each.
+
+        A file whose digest `is_known` is not decoded, and its content is None.
+        """
 
 
 @dataclass(kw_only=True)
@@ -55,6 +61,7 @@ class Listing:
     fresh: Table  # the hashes of the others
     previous: Generation | None = None
     item_shape: tuple[int, ...] | None = None  # of an array's rows; None for image files
+    vector_facets: dict[str, int] = field(default_factory=dict)  # the width of each, in the order of a row
     skips: list[Skip] = field(default_factory=list)
     unread: Numbering = field(default_factory=lambda: Numbering.none(0))  # the rows of the skips
     shards: dict[str, ShardEntry] = field(default_factory=dict)
