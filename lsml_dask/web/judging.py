@@ -48,7 +48,7 @@ def _checked(snapshot: Snapshot, click: Click) -> Judgement:
         a, b = snapshot.searcher.ids([row_of(snapshot, a), row_of(snapshot, b)])
     if a == b:
         raise InputError(f"{a!r} cannot be judged against itself.")
-    return Judgement(a, b, None if click.undoes else click.similar, click.token, click.undoes)
+    return Judgement(a, b, None if click.undoes else click.similar, token=click.token, undoes=click.undoes)
 
 
 @routes.post("/feedback")

@@ -7,8 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lsml_dask.storage import clicks
-from lsml_dask.storage.clicks import Judgement, Pair, pair_of, verdict_of
+from lsml_dask.storage.clicks import Judgement, Pair, pair_of
 from lsml_dask.storage.store import Store
+
+
+def verdict_of(history: Sequence[Judgement]) -> bool | None:
+    counted = clicks.in_force(history)
+    return counted[-1].similar if counted else None
 
 
 class Ledger:
@@ -37,6 +42,8 @@ class Ledger:
     def read_up_to(self, last: int) -> None:
         with self._lock:
             for judgement in clicks.read_batches(self._store, self.batches + 1, last):
+                if not isinstance(judgement, Judgement):
+                    continue
                 a, b = pair = pair_of(judgement.a, judgement.b)
                 history = self._by_item[b][a] = self._by_item[a].setdefault(b, [])
                 history.append(judgement)
