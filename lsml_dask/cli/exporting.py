@@ -1,6 +1,6 @@
 """The commands that write an index out for other programs."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -24,10 +24,6 @@ from lsml_dask.cli.terminal import say
 from lsml_dask.errors import plural
 from lsml_dask.settings import Request
 
-if TYPE_CHECKING:
-    pass
-
-
 from lsml_dask.cli.reading import reading
 
 
@@ -43,14 +39,13 @@ def export(
 
     With --since, only the items that were added or have moved, and the ids of those that were removed.
     """
-    from lsml_dask.search.export import WRITERS, output_path, removed_ids, stored_items, write_items
+    from lsml_dask.search.export import export_items
     from lsml_dask.storage.store import Store
 
-    path, opened = output_path(out, WRITERS), Store.open(store, view)
-    now, earlier = opened.generation(generation), None if since is None else opened.generation(since)
-    items = stored_items(now, path, columns or (), earlier)
-    count = write_items(path, items, removed_ids(now, earlier) if earlier else None)
-    say(f"Wrote {plural(count, 'item')} to {path}.")
+    opened = Store.open(store, view)
+    earlier = None if since is None else opened.generation(since)
+    count = export_items(opened.generation(generation), out, columns=columns or (), since=earlier)
+    say(f"Wrote {plural(count, 'item')} to {out}.")
 
 
 @with_flags(CLUSTER)
@@ -73,23 +68,19 @@ def neighbors(
     The columns are id, rank, neighbor_id and distance, and then the neighbour's own that --column names. With --since,
     a removed item is one row of rank 0.
     """
-    from lsml_dask.search.export import TABLE_SUFFIXES, output_path, write_table
     from lsml_dask.search.query import Query
-    from lsml_dask.search.related import neighbor_tables
+    from lsml_dask.search.related import export_neighbors
     from lsml_dask.storage.store import Store
 
-    path = output_path(out, TABLE_SUFFIXES)
     query = Query.of(k, where=where, same=same, different=different, group_by=group_by)
     earlier = None if since is None else Store.open(store, view).generation(since)
-    with reading("neighbors", store, view, generation, Request.of(options), neighbor_tables.__module__) as (
-        workspace,
-        folder,
-    ):
-        count = write_table(path, neighbor_tables(workspace, folder, query, columns or (), earlier))
-    say(f"Wrote {plural(count, 'row')} to {path}.")
+    request = Request.of(options)
+    with reading("neighbors", store, view, generation, request, export_neighbors.__module__) as (workspace, chosen):
+        count = export_neighbors(workspace, chosen, out, query, columns=columns or (), since=earlier)
+    say(f"Wrote {plural(count, 'row')} to {out}.")
 
 
-@with_flags(["exclude", "path_column", *COLUMNS, *CLUSTER])
+@with_flags(["exclude", "path_column", "device", *COLUMNS, *CLUSTER])
 def transform(
     store: StorePath,
     source: SourcePath,
@@ -102,10 +93,13 @@ def transform(
 
     They are written as `export` writes the indexed ones, and the store is left as it is.
     """
-    from lsml_dask.search.export import WRITERS, output_path, write_items
+    from lsml_dask.search.export import ITEM_SUFFIXES, Export, origin_of, write_items
     from lsml_dask.search.new_items import new_items
+    from lsml_dask.search.outputs import output_path
+    from lsml_dask.storage.store import Store
 
-    path, request = output_path(out, WRITERS), Request.of(options)
-    with reading("transform", store, view, generation, request, new_items.__module__) as (workspace, folder):
-        count = write_items(path, new_items(workspace, folder, source, request))
-    say(f"Wrote {plural(count, 'item')} to {path}.")
+    path = output_path(out, ITEM_SUFFIXES, Store.open(store, view), also=[source])
+    request = Request.of(options)
+    with reading("transform", store, view, generation, request, new_items.__module__) as (workspace, chosen):
+        count = write_items(path, Export(new_items(workspace, chosen, source, request), origin_of(chosen)))
+    say(f"Wrote {plural(count, 'item')} to {out}.")

@@ -21,11 +21,12 @@ def report(
     view: ViewName = None,
 ) -> None:
     """Write one self-contained page about a generation."""
-    from lsml_dask.search.export import output_path
+    from lsml_dask.search.outputs import output_path
     from lsml_dask.storage.store import Store
     from lsml_dask.web.report import write_report
 
-    path, opened = output_path(out, [".html"]), Store.open(store, view).generation(generation)
+    path = output_path(out, [".html"], Store.open(store, view))
+    opened = Store.open(store, view).generation(generation)
     with progress_bars() as progress:
         write_report(opened, path, labels, progress)
     say(f"Wrote {path}.")

@@ -1,202 +1,217 @@
-"""Write items and tables for other programs, a block at a time. A file replaces its predecessor only once whole."""
+"""Write items and their embeddings for other programs, a block at a time."""
 
-import csv
-import io
 import json
+import logging
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet
 
 from lsml_dask.arrays import Array, block_rows, spans
 from lsml_dask.errors import InputError
 from lsml_dask.index.chain import stored_features
 from lsml_dask.index.columns import Metadata
+from lsml_dask.search import outputs
+from lsml_dask.search.since import removed_ids, rows_named, was_erased_from
+from lsml_dask.search.tabular import TABLE_SUFFIXES as TABLE_SUFFIXES
+from lsml_dask.search.tabular import as_texts, widened
+from lsml_dask.search.tabular import beside as beside
+from lsml_dask.search.tabular import guarded as guarded
+from lsml_dask.search.tabular import write_table as write_table
 from lsml_dask.storage import schema
 from lsml_dask.storage.disk import replacing
 from lsml_dask.storage.generations import Generation
-from lsml_dask.storage.locations import is_url
+from lsml_dask.storage.store import Store
 
-TABLE_SUFFIXES = (".csv", ".parquet")
+log = logging.getLogger(__name__)
 
-Removed = Iterable[list[str]] | None  # batches of ids; None in a whole export
+_REMOVED = "removed"  # the column, or the array, that says what is gone
 
 
 @dataclass(frozen=True)
 class Items:
+    """A block of items."""
+
     ids: list[str]
     features: Array | None  # only .npz holds them
     embeddings: Array
     columns: pa.Table | None = None  # of the metadata
 
 
+@dataclass(frozen=True)
+class Export:
+    """All that goes into one file."""
+
+    blocks: Iterable[Items]
+    origin: dict[str, str]
+    removed: Iterable[list[str]] | None = None  # batches of ids; None unless only changes are written
+
+
 def output_path(location: str, suffixes: Iterable[str]) -> Path:
-    """Check where a file is to go, before the work of making it."""
     path = Path(location).expanduser()
-    if is_url(location) or path.suffix.lower() not in suffixes:
+    if "://" in location or path.suffix.lower() not in suffixes or not path.parent.is_dir() or path.is_dir():
         raise InputError(f"{location} must be a local file whose name ends in {' or '.join(suffixes)}.")
-    if not path.parent.is_dir() or path.is_dir():
-        raise InputError(
-            f"Cannot write {location}: {'it is a folder' if path.is_dir() else 'its folder does not exist'}."
-        )
     return path
 
 
-def stored_items(
-    generation: Generation, path: Path, columns: Sequence[str] = (), since: Generation | None = None
-) -> Iterator[Items]:
-    """In the source's order. With `since`, only those that it lacks, has elsewhere, or has other values for."""
+def origin_of(generation: Generation, since: Generation | None = None) -> dict[str, str]:
+    """Say what a file was made from. Vectors can be compared only if their store, view and fit are the same."""
+    manifest = generation.manifest
+    origin = {
+        "lsml.view": manifest.view,
+        "lsml.generation": str(manifest.generation),
+    }
+    return origin if since is None else origin | {"lsml.since": str(since.manifest.generation)}
+
+
+def export_items(
+    generation: Generation, out: str, *, columns: Sequence[str] = (), since: Generation | None = None
+) -> int:
+    """Write a generation's items, or only how they differ from those of `since`. Return how many were written."""
+    path = outputs.output_path(out, ITEM_SUFFIXES, Store(generation.files))
     if columns and path.suffix.lower() not in TABLE_SUFFIXES:
         raise InputError(f"A {path.suffix} file cannot carry columns. Write .parquet or .csv.")
-    metadata, earlier = Metadata(generation), since and Metadata(since)
-    ids, embeddings, order = generation[schema.IDS], generation[schema.EMBEDDINGS], generation.source_order().numbers()
-    features = stored_features(generation) if path.suffix.lower() == ".npz" else None
-    old_rows = since.rows_of(generation[schema.KEYS][:]) if since else None
-    for span in spans(len(order), block_rows(max(generation[schema.EMBEDDINGS].shape[1], 32))):
+    if since and was_erased_from(since):
+        log.warning(
+            "Items were forgotten after generation %d was made. The store no longer knows their ids, so this file "
+            "cannot list them as removed: delete them from your copy by id, or export in full.",
+            since.manifest.generation,
+        )
+    blocks = _stored_items(generation, columns, since, with_features=path.suffix.lower() == ".npz")
+    removed = None if since is None else removed_ids(generation, since)
+    return write_items(path, Export(blocks, origin_of(generation, since), removed))
+
+
+def write_items(path: Path, export: Export) -> int:
+    """Write a file in the format that its name ends in. Return the number of items, with those that were removed."""
+    return _WRITERS[path.suffix.lower()](path, export)
+
+
+def _stored_items(
+    generation: Generation, columns: Sequence[str], since: Generation | None, *, with_features: bool
+) -> Iterator[Items]:
+    """Yield the items in the source's order. With `since`, leave out those that it has just as they are."""
+    metadata = Metadata(generation)
+    embeddings = generation[schema.EMBEDDINGS]
+    features = stored_features(generation) if with_features else None
+    order = generation.source_order().numbers()
+    earlier = None if since is None else _Earlier(since, generation)
+    for span in spans(len(order), block_rows(max(embeddings.shape[1], 32))):
         rows = order[span]
         block = embeddings[rows]
         values = metadata.take(rows, columns) if columns else None
-        if since and earlier and old_rows is not None and since[schema.EMBEDDINGS].shape[1] == block.shape[1]:
-            moved = (old_rows[rows] < 0) | (since[schema.EMBEDDINGS][old_rows[rows].clip(0)] != block).any(axis=1)
-            if values is not None:
-                then = earlier.take(old_rows[rows], [own for own in values.column_names if own in earlier.schema.names])
-                moved |= then.num_columns < values.num_columns or np.not_equal(as_texts(values), as_texts(then))
-            rows, block, values = rows[moved], block[moved], None if values is None else values.filter(moved)
-        yield Items(ids[rows].tolist(), None if features is None else features[rows], block, values)
+        if earlier:
+            differs = earlier.differs(rows, block, values)
+            rows = rows[differs]
+            block = block[differs]
+            values = None if values is None else values.filter(differs)
+        yield Items(generation[schema.IDS][rows].tolist(), None if features is None else features[rows], block, values)
 
 
-def as_texts(table: pa.Table) -> pa.Array:
-    """A text for each row, which differs if its values do."""
-    return pa.array(map(repr, table.to_pylist()), pa.string())
+class _Earlier:
+    """What an earlier generation has under the ids of a later one."""
+
+    def __init__(self, since: Generation, later: Generation) -> None:
+        self._embeddings = since[schema.EMBEDDINGS]
+        self._metadata = Metadata(since)
+        self._rows = rows_named(since, later[schema.KEYS][:])
+
+    def differs(self, later_rows: Array, embeddings: Array, values: pa.Table | None) -> Array:
+        """Return which of these items are new, have moved, or have other values."""
+        names = [] if values is None else values.column_names
+        if self._embeddings.shape[1] != embeddings.shape[1] or not set(names) <= set(self._metadata.schema.names):
+            return np.ones(len(later_rows), bool)
+        rows = self._rows[later_rows]
+        differs = (rows < 0) | (self._embeddings[rows.clip(0)] != embeddings).any(axis=1)
+        if values is not None:
+            differs |= np.not_equal(as_texts(values), as_texts(self._metadata.take(rows, names)))
+        return differs
 
 
-def beside(table: pa.Table, metadata: Metadata, rows: Array, names: Sequence[str]) -> pa.Table:
-    """With these columns of the items that its rows stand for."""
-    return _widened(table, metadata.take(rows, names) if names else None)
+def _write_parquet(path: Path, export: Export) -> int:
+    def columns(embeddings: Array) -> dict[str, pa.Array]:
+        vectors = pa.FixedSizeListArray.from_arrays(embeddings.ravel(), embeddings.shape[1])
+        # A removed item's vector is null, which not every reader of Parquet takes in a list of fixed size.
+        return {"embedding": vectors if export.removed is None else vectors.cast(pa.list_(pa.float32()))}
+
+    return write_table(path, _tables(export, columns), export.origin)
 
 
-def _widened(table: pa.Table, columns: pa.Table | None) -> pa.Table:
-    """A column that is named like one of the table's own gets a prefix."""
-    for name in [] if columns is None else columns.column_names:
-        table = table.append_column(f"metadata_{name}" if name in table.column_names else name, columns[name])  # type: ignore[index]
-    return table
+def _write_csv(path: Path, export: Export) -> int:
+    def columns(embeddings: Array) -> dict[str, pa.Array]:
+        return {f"e{axis}": pa.array(values) for axis, values in enumerate(np.ascontiguousarray(embeddings.T))}
+
+    return write_table(path, _tables(export, columns))
 
 
-def removed_ids(generation: Generation, since: Generation) -> Iterator[list[str]]:
-    gone = np.flatnonzero(generation.rows_of(since[schema.KEYS][:]) < 0)
-    return (since[schema.IDS][gone[span]].tolist() for span in spans(len(gone), 65536))
+def _tables(export: Export, vector_columns: Callable[[Array], dict[str, pa.Array]]) -> Iterator[pa.Table]:
+    """Yield a table for each block. Then each removed id gets a row with no embedding, and a last column says so."""
+    for block in export.blocks:
+        table = pa.table({"id": pa.array(block.ids, pa.string()), **vector_columns(block.embeddings)})
+        if block.columns is not None:
+            table = widened(table, block.columns, reserved=() if export.removed is None else [_REMOVED])
+        if export.removed is not None:
+            table = table.append_column(_REMOVED, pa.repeat(False, len(table)))
+        yield table
+    for ids in export.removed or []:
+        yield pa.Table.from_pylist([{"id": name, _REMOVED: True} for name in ids], table.schema)
 
 
-def guarded(text: Any) -> Any:
-    """Keep a spreadsheet from running a cell as a formula."""
-    return pc.replace_substring_regex(text, r"^([=+\-@\t\r])", r"'\1")
-
-
-def write_table(path: Path, tables: Iterable[pa.Table]) -> int:
-    """Stream at least one table into CSV or Parquet, and return the number of rows."""
-    tables, count, is_csv = iter(tables), 0, path.suffix.lower() == ".csv"
-    first = next(tables)
-    texts = [field.name for field in first.schema if pa.types.is_string(field.type)]
-    if is_csv and (nested := [field.name for field in first.schema if pa.types.is_nested(field.type)]):
-        raise InputError(f"The column {nested[0]} holds several values in a cell, which CSV cannot. Write .parquet.")
-    with replacing(path) as file:
-        if is_csv:
-            csv.writer(header := io.StringIO(), lineterminator="\n").writerow(guarded(first.column_names).to_pylist())
-            file.write(header.getvalue().encode())
-            writer = pa.csv.CSVWriter(file, first.schema, write_options=pa.csv.WriteOptions(include_header=False))
-        else:
-            writer = pa.parquet.ParquetWriter(file, first.schema, use_dictionary=False, write_statistics=texts[:1])
-        with writer:
-            for table in chain([first], tables):
-                for name in texts if is_csv else []:
-                    table = table.set_column(table.column_names.index(name), name, guarded(table[name]))
-                writer.write_table(table)
-                count += len(table)
-    return count
-
-
-def _with_removals(tables: Iterator[pa.Table], removed: Removed) -> Iterator[pa.Table]:
-    """A removed id is a row that has no embedding, and says so in a last column."""
-    for table in tables:
-        yield table if removed is None else (table := table.append_column("removed", pa.repeat(False, len(table))))
-    for ids in removed or []:
-        empty = (pa.nulls(len(ids), kind) for kind in table.schema.types[1:-1])
-        yield pa.table([ids, *empty, pa.repeat(True, len(ids))], schema=table.schema)
-
-
-def _write_parquet(path: Path, blocks: Iterable[Items], removed: Removed) -> int:
-    def table(block: Items) -> pa.Table:
-        vectors = pa.FixedSizeListArray.from_arrays(block.embeddings.ravel(), block.embeddings.shape[1])
-        # Not every reader of Parquet takes a list of fixed size that is null.
-        vectors = vectors if removed is None else vectors.cast(pa.list_(pa.float32()))
-        return _widened(pa.table({"id": pa.array(block.ids, pa.string()), "embedding": vectors}), block.columns)
-
-    return write_table(path, _with_removals(map(table, blocks), removed))
-
-
-def _write_csv(path: Path, blocks: Iterable[Items], removed: Removed) -> int:
-    def table(block: Items) -> pa.Table:
-        axes = {f"e{axis}": values for axis, values in enumerate(np.ascontiguousarray(block.embeddings.T))}
-        return _widened(pa.table({"id": pa.array(block.ids, pa.string()), **axes}), block.columns)
-
-    return write_table(path, _with_removals(map(table, blocks), removed))
-
-
-def _write_npz(path: Path, blocks: Iterable[Items], removed: Removed) -> int:
-    """An array's header needs its final shape, so the rows are spooled to disk first."""
-    ids, longest, widths = [], 1, {}
+def _write_npz(path: Path, export: Export) -> int:
+    """Spool the rows to disk first, since an array's header needs its final shape."""
+    ids = []
+    longest_id = 1
+    widths = {}
     with tempfile.TemporaryFile(dir=path.parent) as features, tempfile.TemporaryFile(dir=path.parent) as embeddings:
         spools = {"features": features, "embeddings": embeddings}
-        for block in blocks:
+        for block in export.blocks:
             ids.append(np.array(block.ids, np.dtypes.StringDType()))
-            longest = max([longest, *map(len, block.ids)])
+            longest_id = max([longest_id, *map(len, block.ids)])
             assert block.features is not None
             for name, rows in zip(spools, (block.features, block.embeddings), strict=True):
                 spools[name].write(rows.astype("<f4", copy=False).tobytes())
                 widths[name] = rows.shape[1]
         count = sum(map(len, ids))
         with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-            with _member(archive, "ids", f"<U{longest}", (count,)) as member:
+            with _array_in(archive, "ids", f"<U{longest_id}", (count,)) as member:
                 for names in ids:
-                    member.write(names.astype(f"<U{longest}").tobytes())
+                    member.write(names.astype(f"<U{longest_id}").tobytes())
             for name, spool in spools.items():
                 spool.seek(0)
-                with _member(archive, name, "<f4", (count, widths[name])) as member:
+                with _array_in(archive, name, "<f4", (count, widths[name])) as member:
                     shutil.copyfileobj(spool, member)
-            if removed is not None:
-                gone = np.array([name for names in removed for name in names], str)
-                with archive.open("removed.npy", "w", force_zip64=True) as member:
+            if export.removed is not None:
+                gone = np.array([name for names in export.removed for name in names], str)
+                with archive.open(f"{_REMOVED}.npy", "w", force_zip64=True) as member:
                     np.save(member, gone)
                 count += len(gone)
     return count
 
 
 @contextmanager
-def _member(archive: zipfile.ZipFile, name: str, dtype: str, shape: tuple[int, ...]) -> Iterator[Any]:
+def _array_in(archive: zipfile.ZipFile, name: str, dtype: str, shape: tuple[int, ...]) -> Iterator[IO[bytes]]:
+    """Start an array in a .npz file, and yield the stream that its rows go to."""
     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
         np.lib.format.write_array_header_1_0(member, {"descr": dtype, "fortran_order": False, "shape": shape})
         yield member
 
 
-def _write_faiss(path: Path, blocks: Iterable[Items], removed: Removed) -> int:
-    """A flat index, which faiss builds in memory, and beside it a JSON list of the id of each of its rows."""
+def _write_faiss(path: Path, export: Export) -> int:
+    """Write a flat index, which faiss builds in memory, and beside it a JSON list of the id of each of its rows."""
     import faiss
 
-    if removed is not None:
+    if export.removed is not None:
         raise InputError("A .faiss file cannot say what was removed. With --since, write .parquet, .csv or .npz.")
-    index, ids = None, []
-    for block in blocks:
+    index = None
+    ids = []
+    for block in export.blocks:
         index = index or faiss.IndexFlatL2(block.embeddings.shape[1])
         index.add(block.embeddings)
         ids += block.ids
@@ -206,8 +221,5 @@ def _write_faiss(path: Path, blocks: Iterable[Items], removed: Removed) -> int:
     return len(ids)
 
 
-WRITERS = {".npz": _write_npz, ".parquet": _write_parquet, ".csv": _write_csv, ".faiss": _write_faiss}
-
-
-def write_items(path: Path, blocks: Iterable[Items], removed: Removed = None) -> int:
-    return WRITERS[path.suffix.lower()](path, blocks, removed)
+_WRITERS = {".npz": _write_npz, ".parquet": _write_parquet, ".csv": _write_csv, ".faiss": _write_faiss}
+ITEM_SUFFIXES = tuple(_WRITERS)
