@@ -20,11 +20,10 @@ from lsml_dask.cli.arguments import (
     Where,
     with_flags,
 )
+from lsml_dask.cli.reading import reading
 from lsml_dask.cli.terminal import say
 from lsml_dask.errors import plural
 from lsml_dask.settings import Request
-
-from lsml_dask.cli.reading import reading
 
 
 def export(

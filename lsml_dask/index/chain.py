@@ -10,7 +10,7 @@ import numpy as np
 from lsml_dask.arrays import Array, Table
 from lsml_dask.compute.tables import Mapped
 from lsml_dask.errors import InputError
-from lsml_dask.features.projection import Projection
+from lsml_dask.features.reduction import Reduction
 from lsml_dask.features.steps import FittedRows, Step
 from lsml_dask.index.gathered import of_segments
 from lsml_dask.index.stored import StoredIndex
@@ -59,8 +59,14 @@ class StoredChain:
         return self._indexes[number]
 
     @cached_property
-    def reduction(self) -> Projection:
-        return Projection.load(self._reader(schema.REDUCTION, 0), {})
+    def reduction(self) -> Reduction:
+        """The step from descriptors to features, which no feedback has touched."""
+        manifest = self.generation.manifest
+        return Reduction.load(self._reader(schema.REDUCTION, 0), manifest.reduction, list(manifest.recipe.columns))
+
+    def facets(self, descriptors: Array) -> dict[str, Array]:
+        """Reduce each facet of some descriptors, and scale all alike, whatever their shares."""
+        return self.reduction.facets(descriptors)
 
     @cached_property
     def steps(self) -> list[Step]:

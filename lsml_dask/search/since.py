@@ -32,7 +32,10 @@ def was_erased_from(generation: Generation) -> bool:
     store = Store(generation.files, generation.manifest.view)
     for number in range(store.head().number, 0, -1):
         commit = store.read_commit(number)
-        if store.view not in commit.all_views or commit.of(store.view).latest_generation < generation.manifest.generation:
+        if (
+            store.view not in commit.all_views
+            or commit.of(store.view).latest_generation < generation.manifest.generation
+        ):
             return False
         before = store.read_commit(number - 1).of(store.view).latest_generation if number > 1 else 0
         if commit.action == "forget" and before >= generation.manifest.generation:
