@@ -1,5 +1,6 @@
-"""The local server, and what keeps other sites and other machines out of it."""
+"""The page's server: its routes, what it refuses, and the socket that it listens on."""
 
+import html
 import socket
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -7,13 +8,14 @@ from pathlib import Path
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from lsml_dask import settings
 from lsml_dask.errors import InputError, LsmlError
 from lsml_dask.storage.store import Store
 from lsml_dask.web import finding, judging, learning
+from lsml_dask.web.access import LOOPBACK, Access, is_addressed_locally
 from lsml_dask.web.state import ServedStore
 
 MAX_UPLOAD_BYTES = 32 << 20
@@ -21,39 +23,48 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",
+    "Referrer-Policy": "strict-origin",  # so that no request carries an address with the token
 }
+_NO_TOKEN = "This server needs its token. Open the whole address that `lsml serve` printed, which ends in ?token=…"
+_REFUSAL_PAGE = """<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta name="color-scheme" content="light dark"><title>lsml</title><p>{}</p></html>"""
 
 
 def _problem(status: int, detail: str) -> Response:
     return JSONResponse({"detail": detail.encode(errors="backslashreplace").decode()}, status)
 
 
-def _refusal(request: Request) -> Response | None:
-    host, length = request.headers.get("host", ""), request.headers.get("content-length", "0")
-    # Any port will do, for the sake of ssh tunnels. The name is what a DNS-rebinding page cannot fake.
-    name, _, port = host.partition(":")
-    if name not in ("127.0.0.1", "localhost") or not (port or "0").isdecimal():
+def _refusal(request: Request, access: Access | None) -> Response | None:
+    """Make the answer to a request that must not reach any route, or return None if it may."""
+    if access is None and not is_addressed_locally(request):
         return _problem(403, "This server answers only to 127.0.0.1 and localhost.")
-    if request.headers.get("origin", f"http://{host}") != f"http://{host}":
+    if access is not None and not access.admits(request):
+        if "text/html" in request.headers.get("accept", ""):
+            return HTMLResponse(_REFUSAL_PAGE.format(html.escape(_NO_TOKEN)), 403)
+        return _problem(403, _NO_TOKEN)
+    host = request.headers.get("host", "")
+    if request.headers.get("origin") not in (None, f"http://{host}", f"https://{host}"):
         return _problem(403, "Requests from other sites are refused.")
     if "transfer-encoding" in request.headers:
         return _problem(411, "Send a Content-Length.")
-    if int(length) > MAX_UPLOAD_BYTES:
+    if int(request.headers.get("content-length", "0")) > MAX_UPLOAD_BYTES:
         return _problem(413, f"An upload may be at most {MAX_UPLOAD_BYTES >> 20} MiB.")
     return None
 
 
-def create_app(store: Store, cluster: settings.Request) -> FastAPI:
+def create_app(store: Store, cluster: settings.Request, access: Access | None = None) -> FastAPI:
+    """Make the application. Only one that is called within this process, with no socket, may go without `access`."""
     app = FastAPI(openapi_url=None)  # its documentation pages would load scripts from elsewhere
 
     @app.middleware("http")
     async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
-        response = _refusal(request) or await answer(request)
+        response = _refusal(request, access) or await answer(request)
+        if access is not None:
+            access.remember(request, response)
         response.headers.update(_HEADERS)
-        response.headers.setdefault(
-            "Cache-Control", "no-cache"
-        )  # tomorrow this port may serve another store or release
+        # Tomorrow this port may serve another store or release.
+        response.headers.setdefault("Cache-Control", "private, no-cache")
         return response
 
     @app.exception_handler(LsmlError)
@@ -76,12 +87,42 @@ def create_app(store: Store, cluster: settings.Request) -> FastAPI:
     return app
 
 
-def listen(store: Store, port: int, cluster: settings.Request, announce: Callable[[str], None]) -> None:
-    app = create_app(store, cluster)
+def bind(host: str, port: int) -> socket.socket:
+    """Open the listening socket, or say why that cannot be done."""
     try:
-        listener = socket.create_server(("127.0.0.1", port))
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        raise InputError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from None
+        raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}. Check --host and --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms for an acknowledgement
-    announce(f"http://127.0.0.1:{listener.getsockname()[1]}")
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=3)).run([listener])
+    return listener
+
+
+def server_for(app: FastAPI) -> uvicorn.Server:
+    """Set up uvicorn. It must not take a client's address from headers, since that address says who gets in."""
+    return uvicorn.Server(uvicorn.Config(app, log_config=None, proxy_headers=False, timeout_graceful_shutdown=3))
+
+
+def _address(listener: socket.socket, token: str) -> str:
+    host, port = listener.getsockname()[:2]
+    if host in ("0.0.0.0", "::"):
+        host = socket.gethostname()
+    elif ":" in host:
+        host = f"[{host}]"
+    return f"http://{host}:{port}/?token={token}"
+
+
+def listen(
+    store: Store,
+    cluster: settings.Request,
+    *,
+    host: str | None,
+    port: int,
+    token: str | None,
+    announce: Callable[[str], None],
+) -> None:
+    """Serve the page until the process is interrupted. `announce` is given its address, with the token."""
+    access = Access.of(host, token)
+    app = create_app(store, cluster, access)
+    listener = bind(host or LOOPBACK, port)
+    announce(_address(listener, access.token))
+    server_for(app).run([listener])

@@ -1,17 +1,17 @@
 """The page's server, with and without a socket."""
 
-import socket
 import threading
 
-import uvicorn
 from fastapi.testclient import TestClient
 
 from lsml_dask.settings import Request
 from lsml_dask.storage import clicks
 from lsml_dask.storage.store import Store
-from lsml_dask.web.server import create_app
+from lsml_dask.web.access import LOOPBACK, Access
+from lsml_dask.web.server import bind, create_app, server_for
 from tests.support import index, name_of, wait_until
 
+TOKEN = "open-sesame"
 MAKERS = "Zoë Müller", "Chen", ""
 
 
@@ -24,18 +24,20 @@ class Server:
     """On a thread, so that it starts at once. It keeps its port when it is started again."""
 
     def __init__(self):
-        self.port, self._thread = 0, None
+        self.port = 0
+        self._thread = None
 
     @property
     def url(self):
         return f"http://127.0.0.1:{self.port}/"
 
-    def start(self, store):
+    def start(self, store, access=None, **cluster):
         self.stop()
-        listener = socket.create_server(("127.0.0.1", self.port))
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.port, app = listener.getsockname()[1], create_app(Store.open(store), Request(workers=0))
-        self._server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
+        listener = bind(LOOPBACK, self.port)
+        self.port = listener.getsockname()[1]
+        app = create_app(Store.open(store), Request(**cluster or {"workers": 0}), access or Access.of(None, TOKEN))
+        self._server = server_for(app)
+        self._server.config.timeout_graceful_shutdown = 1
         self._thread = threading.Thread(target=self._server.run, args=[[listener]])
         self._thread.start()
         wait_until(lambda: self._server.started)
