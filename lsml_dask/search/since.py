@@ -1,4 +1,4 @@
-"""Compare a generation with the one that another program was last given. That program knows items by their ids alone."""
+"""Compare a generation with the one that another program was last given. It knows items by their ids alone."""
 
 from collections.abc import Iterator
 
@@ -28,7 +28,7 @@ def removed_ids(generation: Generation, since: Generation) -> Iterator[list[str]
 
 
 def was_erased_from(generation: Generation) -> bool:
-    """Whether `lsml forget` has run since the generation was made, so that its old exports may hold more than it does."""
+    """Whether `lsml forget` has run since the generation was made, so that its exports may hold more than it does."""
     store = Store(generation.files, generation.manifest.view)
     for number in range(store.head().number, 0, -1):
         commit = store.read_commit(number)
