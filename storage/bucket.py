@@ -2,7 +2,10 @@
 
 import io
 import os
+import posixpath
 import re
+from contextlib import suppress
+from lsml_dask.storage.overlap import overlapped
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,7 +33,7 @@ class Bucket:
 
     @cached_property
     def _parts(self) -> tuple[str, str]:
-        """The URL of the bucket, and the prefix. In `s3://` and its like, that is verbatim: `#` and `%` are letters."""
+        """Split the URL into the bucket's and a prefix. In `s3://` and its like, `#` and `%` are plain letters."""
         root, prefix = _ROOT.findall(self.url)[0]
         return root, unquote(prefix) if root.startswith("http") else prefix
 
@@ -38,8 +41,9 @@ class Bucket:
         return "/".join(filter(None, [self._parts[1], key]))
 
     def ask(self, key: str, request: Callable[[Any, str], T]) -> T:
-        """`request(client, path)`, where the client is obstore's for the whole bucket."""
-        url, path = f"{self.url}/{key}".removesuffix("/"), self._path(key)
+        """Call `request(client, path)` with obstore's client for the whole bucket, and outlast passing faults."""
+        url = f"{self.url}/{key}".removesuffix("/")
+        path = self._path(key)
         if path and odd_keys.is_odd(path):
             raise FileNotFoundError(f"{url} cannot be named: {odd_keys.FAULT}")
         return connect(self._parts[0]).ask(url, lambda client: request(client, path))
@@ -83,7 +87,7 @@ class Bucket:
         self.ask(source, lambda client, path: obstore.copy(client, path, self._path(key)))
 
     def sync(self, keys: Iterable[str]) -> None:
-        """An acknowledged put is already durable."""
+        """Do nothing, since an acknowledged put is already durable."""
 
     def children(self, folder: str) -> list[str]:
         objects, folders = self.level(folder)
@@ -91,24 +95,27 @@ class Bucket:
         return sorted(name for name in names if not odd_keys.is_odd(name))
 
     def level(self, folder: str) -> tuple[list[Entry], list[str]]:
-        """The objects that lie right in a folder, and the names of the folders there."""
+        """List the objects that lie right in a folder, and the names of the folders there."""
         try:
             found = self.ask(folder, lambda client, path: obstore.list_with_delimiter(client, path or None))
             pages = [(found["objects"], found["common_prefixes"])]
         except OddKey as error:
             pages = list(self._odd_pages(error, folder, Delimiter="/"))
-        own = self._path(folder)  # an object of this name is the folder's marker
-        objects = [self._entry(meta) for metas, _ in pages for meta in metas if meta["path"] != own]
+        marker = self._path(folder)  # an object of this name only stands for the folder
+        objects = [self._entry(meta) for metas, _ in pages for meta in metas if meta["path"] != marker]
         return objects, [path.rpartition("/")[2] for _, prefixes in pages for path in prefixes]
 
     def walk(self, folder: str) -> Iterator[Entry]:
-        stream, last = None, ""
+        stream = None
+        last = ""
 
         def next_page(client: Any, path: str) -> Any:
-            """A stream that has failed is dropped, and the next one starts after the last key that came."""
+            """Fetch a page. A stream that has failed is dropped, and the next starts after the last key that came."""
             nonlocal stream
-            current, stream = stream or obstore.list(client, path or None, offset=last or None, chunk_size=1000), None
-            page, stream = next(current, None), current
+            current = stream or obstore.list(client, path or None, offset=last or None, chunk_size=1000)
+            stream = None
+            page = next(current, None)
+            stream = current
             return page
 
         try:
@@ -126,18 +133,33 @@ class Bucket:
         return odd_keys.pages(bucket, self._path(folder), **options)
 
     def remove(self, keys: Sequence[str]) -> None:
-        if paths := [self._path(key) for key in keys]:
-            self.ask(keys[0], lambda client, _: obstore.delete(client, paths))
+        if not keys:
+            return
+        paths = [self._path(key) for key in keys]
+        try:
+            self.ask(posixpath.commonpath(keys), lambda client, _: obstore.delete(client, paths))
+        except FileNotFoundError:  # unlike S3, Google and Azure stop at a key that is missing
+            overlapped(self._remove_one, keys)
+
+    def _remove_one(self, key: str) -> None:
+        with suppress(FileNotFoundError):
+            self.ask(key, obstore.delete)
 
     def delete(self, folder: str) -> None:
-        self.remove([entry.key for entry in self.walk(folder) if not odd_keys.is_odd(entry.key)])
+        try:
+            self.remove([entry.key for entry in self.walk(folder) if not odd_keys.is_odd(entry.key)])
+        except OSError as error:
+            raise type(error)(f"{self.url}/{folder} could not be deleted: {error}") from None
 
 
 class _RangeReader(io.RawIOBase):
     """An object as a standard seekable file, which zipfile and pyarrow need and obstore's reader is not."""
 
     def __init__(self, bucket: Bucket, key: str) -> None:
-        self._bucket, self._key, self._size, self._at = bucket, key, bucket.stat(key).size, 0
+        self._bucket = bucket
+        self._key = key
+        self._size = bucket.stat(key).size
+        self._at = 0
 
     def readable(self) -> bool:
         return True

@@ -1,5 +1,6 @@
 """`Files` on a disk, where a file appears whole or not at all."""
 
+import errno
 import os
 import shutil
 import uuid
@@ -7,9 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from lsml_dask.storage.files import Bytes, Entry
+
+# As when the file is another account's and fs.protected_hardlinks is set, or has too many names already.
+_NO_LINK = errno.EPERM, errno.EMLINK, errno.EXDEV, errno.EOPNOTSUPP
 
 
 @contextmanager
@@ -55,8 +59,9 @@ class Disk:
         return self._path(key).read_bytes()
 
     def read_ranges(self, key: str, starts: Sequence[int], stops: Sequence[int]) -> bytes:
+        ranges = zip(starts, stops, strict=True)
         with open(os.path.join(self.url, key), "rb", buffering=0) as file:
-            return b"".join(os.pread(file.fileno(), b - a, a) for a, b in zip(starts, stops, strict=True))
+            return b"".join(os.pread(file.fileno(), stop - start, start) for start, stop in ranges)
 
     def open(self, key: str) -> BinaryIO:
         return self._path(key).open("rb")
@@ -74,12 +79,22 @@ class Disk:
         self.sync([key])
 
     def copy(self, source: str, key: str) -> None:
-        paths = os.path.join(self.url, source), os.path.join(self.url, key)
         try:
-            os.link(*paths)
+            self._link(source, key)
+        except OSError as error:
+            if error.errno not in _NO_LINK:
+                raise
+            self._path(key).parent.mkdir(parents=True, exist_ok=True)
+            with self.open(source) as original, replacing(self._path(key)) as copy:
+                shutil.copyfileobj(original, copy)
+
+    def _link(self, source: str, key: str) -> None:
+        original, link = os.path.join(self.url, source), os.path.join(self.url, key)
+        try:
+            os.link(original, link)
         except FileNotFoundError:
-            os.makedirs(os.path.dirname(paths[1]), exist_ok=True)
-            os.link(*paths)
+            os.makedirs(os.path.dirname(link), exist_ok=True)
+            os.link(original, link)
 
     def sync(self, keys: Iterable[str]) -> None:
         holders = map(Path, {key.rpartition("/")[0] for key in keys})
@@ -97,7 +112,11 @@ class Disk:
             return []
 
     def walk(self, folder: str) -> Iterator[Entry]:
-        for parent, _, names in os.walk(self._path(folder)):
+        def unless_missing(error: OSError) -> None:
+            if not isinstance(error, FileNotFoundError | NotADirectoryError):
+                raise error
+
+        for parent, _, names in os.walk(self._path(folder), onerror=unless_missing):
             for name in names:
                 with suppress(FileNotFoundError):
                     yield self.stat(os.path.relpath(os.path.join(parent, name), self.url))
@@ -107,4 +126,12 @@ class Disk:
             self._path(key).unlink(missing_ok=True)
 
     def delete(self, folder: str) -> None:
-        shutil.rmtree(self._path(folder), ignore_errors=True)
+        faults = []
+
+        def note(_function: object, _path: str, caught: Any) -> None:
+            if not isinstance(caught[1], FileNotFoundError | NotADirectoryError):  # another process may be deleting too
+                faults.append(caught[1])
+
+        shutil.rmtree(self._path(folder), onerror=note)
+        if faults:
+            raise type(faults[0])(f"{self._path(folder)} could not be deleted: {faults[0].strerror or faults[0]}")

@@ -15,6 +15,10 @@ class Entry(NamedTuple):
     links: int = 1  # on a disk, how many names share these bytes
 
 
+class BadCredentials(PermissionError):
+    """An object store no longer accepts who we are, so every other request would fail too."""
+
+
 class Files(Protocol):
     """A missing key raises FileNotFoundError, and any other fault OSError."""
 
@@ -26,7 +30,7 @@ class Files(Protocol):
     def read(self, key: str) -> bytes: ...
 
     def read_ranges(self, key: str, starts: Sequence[int], stops: Sequence[int]) -> bytes:
-        """The ranges, joined."""
+        """Read these ranges of a file, and join them."""
 
     def open(self, key: str) -> BinaryIO: ...
 
@@ -37,18 +41,19 @@ class Files(Protocol):
         """Write a whole file durably, or raise FileExistsError."""
 
     def copy(self, source: str, key: str) -> None:
-        """Give a file a second name, without its bytes passing through this process."""
+        """Give a file a second name, without copying its bytes if that is allowed."""
 
     def sync(self, keys: Iterable[str]) -> None:
         """Make the names of these files outlast a power cut."""
 
     def children(self, folder: str) -> list[str]:
-        """The sorted names in a folder; none if it is missing."""
+        """Return the sorted names in a folder, or none if it is missing."""
 
-    def walk(self, folder: str) -> Iterator[Entry]: ...
+    def walk(self, folder: str) -> Iterator[Entry]:
+        """Yield every file below a folder. A part that cannot be listed is an error."""
 
     def remove(self, keys: Sequence[str]) -> None:
-        """Remove those of these files that exist."""
+        """Remove those of these files that exist, or raise OSError."""
 
     def delete(self, folder: str) -> None:
-        """Remove a folder and all that it holds."""
+        """Remove a folder, if it exists, and all that it holds. If anything stays, the OSError names the folder."""

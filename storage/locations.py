@@ -25,6 +25,6 @@ def open_files(location: str | os.PathLike[str]) -> Files:
 
 
 def locate(location: str) -> tuple[Files, str]:
-    """The folder that holds a file, and the file's name."""
+    """Open the folder that holds a file, and return it with the file's name."""
     folder, _, name = absolute(location).rpartition("/")
     return open_files(folder or "/"), name

@@ -14,7 +14,7 @@ def is_odd(key: str) -> bool:
 
 
 def pages(bucket: str, folder: str, **options: str) -> Iterator[tuple[list[dict[str, Any]], list[str]]]:
-    """The objects of each page, as obstore describes them, and its common prefixes."""
+    """Yield the objects of each page, as obstore describes them, and its common prefixes."""
     import botocore.config
     import botocore.exceptions
     import botocore.session

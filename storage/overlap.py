@@ -1,7 +1,10 @@
-"""Independent requests, made at once where each has to wait for a server or a flush."""
+"""Make independent requests at once, where each has to wait for a server or a flush."""
 
-from collections.abc import Callable, Iterable
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from queue import SimpleQueue
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -11,7 +14,7 @@ REQUESTS = 16
 
 
 def overlapped(function: Callable[[T], R], items: Iterable[T], at_once: bool = True) -> list[R]:
-    """The result for each item, in order. To read from a disk, threads mostly cost more than they save."""
+    """Return the result for each item, in order. To read from a disk, threads mostly cost more than they save."""
     items = list(items)
     if not at_once or len(items) < 2:
         return [function(item) for item in items]
@@ -22,8 +25,41 @@ def overlapped(function: Callable[[T], R], items: Iterable[T], at_once: bool = T
         pool.shutdown(cancel_futures=True)
 
 
+def ahead(function: Callable[[T], R], items: Iterable[T], threads: int, window: Callable[[], int]) -> Iterator[Future[R]]:
+    """Yield a future for each item in order, while threads work on up to `window()` of them.
+
+    Unlike an executor's, these threads are never waited for, so one that is stuck on a dead mount holds nothing up.
+    """
+    jobs = SimpleQueue[tuple[Future[R], T] | None]()
+    coming = deque[Future[R]]()
+
+    def work() -> None:
+        for future, item in iter(jobs.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(function(item))
+                except BaseException as error:
+                    future.set_exception(error)
+
+    try:
+        for number, item in enumerate(items):
+            coming.append(Future())
+            jobs.put((coming[-1], item))
+            if number < threads:
+                threading.Thread(target=work, daemon=True).start()
+            while len(coming) >= window():
+                yield coming.popleft()
+        while coming:
+            yield coming.popleft()
+    finally:
+        for future in coming:
+            future.cancel()
+        for _ in range(threads):
+            jobs.put(None)
+
+
 def result_of(future: Future[R]) -> R:
-    """Waits in short spells. A Ctrl+C that comes as a wait begins, or reaches another thread, does not end it."""
+    """Wait for a result in short spells, so that a Ctrl+C is noticed even if it reaches another thread."""
     while not future.done():
         wait([future], timeout=1)
     return future.result()

@@ -19,12 +19,13 @@ class Exclusions:
     """
 
     def __init__(self, globs: Sequence[str], root: str) -> None:
-        self.root, self.used = root, set[str]()
-        roots = [_normal(own).rstrip("/") for own in (root, root if is_url(root) else os.path.realpath(root))]
+        self.root = root
+        self.used = set[str]()  # the globs that have matched
+        roots = [_normal(path).rstrip("/") for path in (root, root if is_url(root) else os.path.realpath(root))]
         self._patterns = {glob: re.compile(translate(_pattern(glob, roots))) for glob in globs}
 
     def covers(self, path: str) -> bool:
-        """`path` is relative to the root, or absolute."""
+        """Tell whether a path is excluded. It is relative to the root, or absolute."""
         if not self._patterns:
             return False
         path = f"/{_normal(path.removeprefix(f'{self.root}/'))}/"
@@ -43,11 +44,13 @@ def _normal(path: str) -> str:
 
 
 def _pattern(glob: str, roots: list[str]) -> str:
+    """Turn a glob into a pattern for paths that are relative to the root, and start and end with a slash."""
     glob = _normal(os.path.expanduser(glob) if glob.startswith("~/") else glob)
     if glob.startswith("/") or is_url(glob):
-        for names in (own.rstrip("/").split("/") for own in (glob, os.path.realpath(glob))):
+        for names in (path.rstrip("/").split("/") for path in (glob, os.path.realpath(glob))):
             for root in roots:
-                top, rest = "/".join(names[: root.count("/") + 1]), "/".join(names[root.count("/") + 1 :])
+                depth = root.count("/") + 1
+                top, rest = "/".join(names[:depth]), "/".join(names[depth:])
                 if rest and root and (top == root or re.match(translate(top), root)):
                     return f"/{rest}/*"
     return f"*/{glob.removeprefix('./').removeprefix('**/').strip('/')}/*"

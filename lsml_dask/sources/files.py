@@ -1,28 +1,25 @@
 """Image files as a source."""
 
-import os
 import posixpath
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from lsml_dask.arrays import Array, Table, WritableTable, spans, spans_of
 from lsml_dask.compute.workspace import Shelf, Workspace
 from lsml_dask.ids import escape, keys_of, stamps_of
 from lsml_dask.numbering import Numbering
-from lsml_dask.sources.fetching import HOST_CONNECTIONS, Fetcher, fetch, resolve
+from lsml_dask.sources.fetching import Fetcher, fetch
+from lsml_dask.sources.hosts import Manners
 from lsml_dask.sources.images.decode import Content
-from lsml_dask.sources.images.isolated import Failure, decode_all
+from lsml_dask.sources.images.isolated import NOT_FETCHED, Failure, decode_all
 from lsml_dask.sources.listing import HASHES, Batch, IsKnown, Listing, Loaded, as_hashes
-from lsml_dask.sources.members import Member
 from lsml_dask.sources.pages import PAGE_ROWS, Listed, Page, paged
+from lsml_dask.sources.places import Place, is_address, resolve
 from lsml_dask.storage.generations import Skip
 
 __all__ = ["FileListing", "fetch", "image_rows", "resolve"]
@@ -33,7 +30,7 @@ _STATS = 32  # at once: on a network file system, each waits for the server
 
 
 def image_rows(length: int, most_images: int | None) -> int:
-    """For `Listing.batch_rows`."""
+    """Choose how many of a source's images one task takes."""
     assert most_images is not None
     return min(max(length // 8, 32), most_images)
 
@@ -43,10 +40,14 @@ class FileBatch:
     root: str
     pieces: list[tuple[Page, Numbering]]  # with the rows that are wanted of each
     hashes: Table
-    connections: int  # of its process to one web host
+    manners: Manners
 
     def entries(self) -> list[Listed]:
-        return [entries[row] for page, rows in self.pieces for entries in [page.read()] for row in rows[:].tolist()]
+        wanted = []
+        for page, rows in self.pieces:
+            entries = page.read()
+            wanted += [entries[row] for row in rows[:].tolist()]
+        return wanted
 
     def ids(self) -> list[str]:
         return [entry.id for entry in self.entries()]
@@ -58,85 +59,87 @@ class FileBatch:
         places = [resolve(self.root, location) for location in locations]
         digests = np.zeros(len(entries), np.uint64)
 
-        def contents() -> Iterator[Array | Failure | None]:
-            done = 0
-            for fetched in Fetcher(self.connections, timeout).ahead(places):
-                wanted: list[Content | Failure | None] = []
-                for item in fetched:
-                    digests[done] = digest = _digest(item)
-                    wanted.append(None if digest and is_known and is_known(digest) else item)
-                    done += 1
-                decoded = decode_all([item for item in wanted if isinstance(item, Content)], short_side, timeout)
-                yield from (next(decoded) if isinstance(item, Content) else item for item in wanted)
+        def unknown_contents() -> Iterator[Content | Failure | None]:
+            for at, (content, digest) in enumerate(Fetcher(timeout, self.manners).read(places)):
+                digests[at] = digest
+                yield None if digest and is_known and is_known(digest) else content
 
-        return Loaded([entry.id for entry in entries], hashes["key"], locations, hashes["stamp"], contents(), digests)
+        pictures = map(_doubting_hosts, decode_all(unknown_contents(), short_side, timeout), places, digests)
+        return Loaded([entry.id for entry in entries], hashes["key"], locations, hashes["stamp"], pictures, digests)
 
 
-def _digest(item: Content | Failure) -> int:
-    with suppress(OSError):
-        if isinstance(item, str) and os.path.isfile(item):
-            item = Path(item).read_bytes()
-        if isinstance(item, Member):
-            item = item.read()
-    return xxh3_64_intdigest(item) if isinstance(item, bytes) else 0
+def _doubting_hosts(picture: Array | Failure | None, place: Place, digest: int) -> Array | Failure | None:
+    """Make a download that cannot be decoded a passing fault: it may be a maintenance page, or have been cut off."""
+    if isinstance(picture, Failure) and digest and is_address(place):
+        return Failure(f"{NOT_FETCHED}: the host's answer is no picture ({picture.reason})", lasting=False)
+    return picture
 
 
 @dataclass(kw_only=True)
 class FileListing(Listing):
     origin: str
     pages: list[Page]
-    starts: Array
+    starts: Array  # the first row of each page
     shelf: Shelf  # which holds the pages
-    connections: int = HOST_CONNECTIONS  # of all processes
+    connections: int | None = None  # to one web host, if the user has chosen
 
     @classmethod
     def of(cls, workspace: Workspace, origin: str, root: str, found: list[Page], examine: Examine | None) -> Self:
-        """`examine` gives an entry its version, if it has none yet."""
-        jobs, room, shelf = list[list[Page]](), 0, workspace.shelf()
-        for page in found:
-            if page.rows > room:
-                jobs.append([])
-                room = PAGE_ROWS
-            jobs[-1].append(page)
-            room -= page.rows
+        """Stamp the files that were found. `examine` gives an entry its version, if it has none yet."""
+        jobs = _packed(found)
         parts = spans_of(sum(page.rows for page in job) for job in jobs)
+        shelf = workspace.shelf()
         hashes = workspace.table((sum(page.rows for page in found),), HASHES, parts)
-        stamped = workspace.run("stamp", _stamp, list(zip(jobs, parts, strict=True)), examine, shelf, hashes)
+        results = workspace.run("stamp", _stamp, list(zip(jobs, parts, strict=True)), examine, shelf, hashes)
         return cls(
             workspace=workspace,
             root=root,
             old_rows=Numbering.none(hashes.shape[0]),
             fresh=hashes,
-            skips=[skip for own in stamped for skip in own.skips],
-            unread=Numbering.joined(own.unread for own in stamped),
+            skips=[skip for result in results for skip in result.skips],
+            unread=Numbering.joined(result.unread for result in results),
             origin=origin,
-            pages=[own.page for own in stamped],
+            pages=[result.page for result in results],
             starts=np.array([part.start for part in parts], np.int64),
             shelf=shelf,
         )
 
     def where(self, row: int) -> str:
-        return f"{self.origin} row {self._batch(Numbering.counting(1, row), 1).entries()[0].line}"
+        (entry,) = self._batch(Numbering.counting(1, row), Manners()).entries()
+        return f"{self.origin} row {entry.line}"
 
     def batches(self, rows: Numbering, size: int) -> list[tuple[Numbering, Batch]]:
-        batches = rows.batches(size)
-        share = self.connections // min(len(batches), self.workspace.executor.processes) if batches else 0
-        return [(own, self._batch(own, max(share, 1))) for own in batches]
+        parts = rows.batches(size)
+        manners = Manners(self.connections, processes=min(len(parts), self.workspace.executor.processes))
+        return [(part, self._batch(part, manners)) for part in parts]
 
-    def _batch(self, rows: Numbering, connections: int) -> FileBatch:
+    def _batch(self, rows: Numbering, manners: Manners) -> FileBatch:
         first, last = np.searchsorted(self.starts, rows[np.array([0, len(rows) - 1])], "right") - 1
         pieces = [
-            (self.pages[page], Numbering(own.firsts - self.starts[page], own.bounds))
-            for page, own in enumerate(rows.split(rows.rank(self.starts[first : last + 1])), first)
-            if len(own)
+            (self.pages[page], Numbering(part.firsts - self.starts[page], part.bounds))
+            for page, part in enumerate(rows.split(rows.rank(self.starts[first : last + 1])), first)
+            if len(part)
         ]
-        return FileBatch(self.root, pieces, self.hashes(rows), connections)
+        return FileBatch(self.root, pieces, self.hashes(rows), manners)
 
     def batch_rows(self, most_images: int | None) -> int:
         return image_rows(len(self), most_images)
 
     def folders(self) -> Iterator[tuple[str, str]]:
         return ((entry.id, posixpath.dirname(escape(entry.path))) for page in self.pages for entry in page.read())
+
+
+def _packed(pages: list[Page]) -> list[list[Page]]:
+    """Group pages, in order, so that each group fills at most one page."""
+    groups: list[list[Page]] = []
+    room = 0
+    for page in pages:
+        if page.rows > room:
+            groups.append([])
+            room = PAGE_ROWS
+        groups[-1].append(page)
+        room -= page.rows
+    return groups
 
 
 class _Stamped(NamedTuple):
@@ -146,7 +149,9 @@ class _Stamped(NamedTuple):
 
 
 def _stamp(job: tuple[list[Page], slice], examine: Examine | None, shelf: Shelf, out: WritableTable) -> _Stamped:
-    entries, part = [entry for page in job[0] for entry in page.read()], job[1]
+    """Join some pages into one, and write the key and the stamp of each of their files."""
+    pages, part = job
+    entries = [entry for page in pages for entry in page.read()]
     if examine:
         with ThreadPoolExecutor(_STATS) as pool:
             runs = (entries[span] for span in spans(len(entries), -(-len(entries) // _STATS)))

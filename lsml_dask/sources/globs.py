@@ -17,7 +17,7 @@ def is_glob(source: str) -> bool:
 
 
 def root_of(pattern: str) -> str:
-    """The folder above the first wildcard."""
+    """Return the folder above the first wildcard."""
     names = pattern.split("/")
     is_wild = (
         (glob.has_magic(name) or _BRACES.search(name)) and not os.path.isdir("/".join(names[: at + 1]))
@@ -27,13 +27,14 @@ def root_of(pattern: str) -> str:
 
 
 def expand(pattern: str) -> tuple[str, list[str]]:
-    """`root_of`, and the sorted matches relative to it."""
+    """Return the folder above the first wildcard, and the sorted matches relative to it."""
     root = root_of(pattern)
     patterns = set(_unbraced(pattern.removeprefix(root).lstrip("/")))
     if not is_url(root):
-        return root, sorted({match for own in patterns for match in glob.glob(own, root_dir=root, recursive=True)})
-    wild, keys = list(filter(glob.has_magic, patterns)), (entry.key for entry in open_files(root).walk(""))
-    return root, sorted(key for key in keys if key in patterns or any(_matches(key, own) for own in wild))
+        return root, sorted({match for part in patterns for match in glob.glob(part, root_dir=root, recursive=True)})
+    wild = list(filter(glob.has_magic, patterns))
+    keys = (entry.key for entry in open_files(root).walk(""))
+    return root, sorted(key for key in keys if key in patterns or any(_matches(key, part) for part in wild))
 
 
 def _matches(key: str, pattern: str) -> bool:

@@ -70,22 +70,23 @@ class Listing:
         return len(self.old_rows)
 
     def where(self, row: int) -> str:
-        """The place in the source that a row came from, for an error."""
+        """Name the place in the source that a row came from, for an error."""
         raise NotImplementedError
 
     def batches(self, rows: Numbering, size: int) -> list[tuple[Numbering, Batch]]:
-        """Tasks that cover these sorted rows, each with its own rows."""
+        """Divide these sorted rows among tasks, and return the rows and the batch of each."""
         raise NotImplementedError
 
     def batch_rows(self, most_images: int | None) -> int:
-        """A good size for a task, and for a segment. `most_images` is what the extractor can take, if there is one."""
+        """Choose the size of a task, and of a segment. `most_images` is what the extractor, if any, can take."""
         raise NotImplementedError
 
     def folders(self) -> Iterable[tuple[str, str]]:
-        """The id and the folder of each item."""
+        """Yield the id and the folder of each item."""
         raise InputError("--labels-from-folders needs image files, and this source is an array. Use --labels.")
 
     def kept_columns(self, names: list[str]) -> "Extras":
+        """Return the source's columns that `--keep-column` names, as metadata."""
         raise InputError(f"--keep-column {names[0]}: this source has no columns. Give them in a --metadata file.")
 
     def id_of(self, row: int) -> str:
@@ -100,18 +101,20 @@ class Listing:
         return self.fresh_rows.inverse(len(self))
 
     def hashes(self, rows: Numbering) -> Table:
-        old, new = self.old_rows.take(rows), self._in_fresh.take(rows)
+        """Return the keys and stamps of these rows, as a table."""
+        old = self.old_rows.take(rows)
+        new = self._in_fresh.take(rows)
         if self.previous is None or not len(old.present()):
             return taken(self.fresh, new)
         return _Mixed(self.previous, old, self.fresh, new, old.shape)
 
     @cached_property
     def fresh_lookup(self) -> Lookup:
-        """Refuses a repeated id."""
+        """Find the fresh rows by their keys. A repeated id is refused."""
         return self._sorted(self.fresh_rows)
 
     def lookup(self) -> Lookup:
-        """Refuses a repeated id."""
+        """Return what finds any row by its key. A repeated id is refused."""
         return self.fresh_lookup if len(self.fresh_rows) == len(self) else self._sorted(Numbering.counting(len(self)))
 
     def _sorted(self, rows: Numbering) -> Lookup:
@@ -139,9 +142,11 @@ class _Mixed:
     dtype: np.dtype[Any] = HASHES
 
     def __getitem__(self, rows: Rows, /) -> Array:
-        old, new = self.old_rows[rows], self.fresh_rows[rows]
+        old = self.old_rows[rows]
+        new = self.fresh_rows[rows]
         out = np.empty(len(old), HASHES)
-        if (kept := old >= 0).any():
-            out[kept] = as_hashes(self.previous[schema.KEYS][old[kept]], self.previous[schema.STAMPS][old[kept]])
-        out[~kept] = self.fresh[new[~kept]]
+        is_old = old >= 0
+        if is_old.any():
+            out[is_old] = as_hashes(self.previous[schema.KEYS][old[is_old]], self.previous[schema.STAMPS][old[is_old]])
+        out[~is_old] = self.fresh[new[~is_old]]
         return out

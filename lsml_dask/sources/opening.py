@@ -11,7 +11,7 @@ from lsml_dask.storage.locations import is_url, locate, open_files
 
 
 def is_folder(location: str) -> bool:
-    """In an object store: whether there is no such object, but there are some below it."""
+    """Tell whether a location is a folder. In an object store, that is a name with objects only below it."""
     if not is_url(location):
         return os.path.isdir(location)
     files, name = locate(location)

@@ -28,7 +28,7 @@ class Page(NamedTuple):
 
     @property
     def is_slip(self) -> bool:
-        """Whether it is so short that it travels with the tasks, and is not worth a file."""
+        """Tell whether it is so short that it travels with the tasks, and is not worth a file."""
         return self.rows < _SLIP_ROWS
 
     def read(self) -> list[Listed]:
@@ -36,7 +36,9 @@ class Page(NamedTuple):
 
 
 def paged(shelf: Shelf, entries: Iterable[Listed]) -> Iterator[Page]:
+    """Pack entries into pages, and put on the shelf those that are worth a file."""
     entries = iter(entries)
     while group := list(islice(entries, PAGE_ROWS)):
-        page = Page(data := np.frombuffer(json.dumps(group).encode(), np.uint8), len(group))
+        data = np.frombuffer(json.dumps(group).encode(), np.uint8)
+        page = Page(data, len(group))
         yield page if page.is_slip else page._replace(data=shelf.put(data))

@@ -69,7 +69,7 @@ class TarListing(Listing):
     def batches(self, rows: Numbering, size: int) -> list[tuple[Numbering, Batch]]:
         if len((fresh := self._in_fresh.take(rows)).missing()):
             return self._whole.batches(rows, size)
-        return [(self.fresh_rows.take(own), batch) for own, batch in self.scanned.batches(fresh, size)]
+        return [(self.fresh_rows.take(part), batch) for part, batch in self.scanned.batches(fresh, size)]
 
     def batch_rows(self, most_images: int | None) -> int:
         return image_rows(len(self), most_images)
@@ -79,7 +79,7 @@ class TarListing(Listing):
         return str(self.previous[schema.IDS][old : old + 1][0]) if self.previous and old >= 0 else super().id_of(row)
 
     def folders(self) -> Iterator[tuple[str, str]]:
-        """A class's folder may stand in many shards. Without folders, each shard is a class."""
+        """Yield each id with its folder, which may stand in many shards. Without folders, each shard is a class."""
         old = self.previous[schema.IDS][self.old_rows.numbers()[:]].tolist() if self.previous else []
         for name in chain(old, (name for name, _ in self.scanned.folders())):
             if found := _ID.fullmatch(name):
@@ -87,21 +87,22 @@ class TarListing(Listing):
 
     def kept_columns(self, names: list[str]) -> Extras:
         version = repr([names, *(shard.version for shard in self.shards.values())])
-        return Extras(self.origin, version, partial(_kept_rows, self.origin, self.root, list(self.shards), names), "")
+        return Extras(self.origin, version, partial(_sample_rows, self.origin, self.root, list(self.shards), names), "")
 
 
 def list_tars(
     workspace: Workspace, source: str, root: str, found: list[str], globs: list[str], previous: Generation | None
 ) -> TarListing:
-    """`found` are the shards, relative to `root`."""
+    """List the pictures of the shards that were `found` below `root`. Only new and changed shards are opened."""
     exclude = Exclusions(globs, root)
     names = [name for name in found if not exclude.covers(name)]
     jobs = [names[span] for span in spans(len(names), _SHARDS_A_TASK)]
     versions = list(chain.from_iterable(workspace.map("shards", _versions, jobs, root, globs)))
-    known, order = (previous.manifest.shards, previous.source_order()) if previous else ({}, Numbering.none(0))
+    known = previous.manifest.shards if previous else {}
+    order = previous.source_order() if previous else Numbering.none(0)
 
     def if_unchanged(name: str, version: str) -> ShardEntry | None:
-        """Only an indexed picture has its stamp in the generation, so a shard with a skipped one is read again."""
+        """Return a shard's old entry, unless it has changed or has a skipped picture, whose stamp is not stored."""
         if (old := known.get(name)) is None or old.version != version:
             return None
         return None if len(order.take(Numbering.counting(old.shape[0], old.start)).missing()) else old
@@ -110,10 +111,13 @@ def list_tars(
     scanned, counts = _listed(workspace, source, list(compress(names, [not old for old in olds])), exclude)
     if not any(olds):
         exclude.warn_of_unused()
-    shards, runs, length = {}, [], 0
+    shards = {}
+    runs = []
+    length = 0
     for name, version, old in zip(names, versions, olds, strict=True):
         count = old.shape[0] if old else counts[name]
-        shards[name], length = ShardEntry(version=version, shape=[count], start=length), length + count
+        shards[name] = ShardEntry(version=version, shape=[count], start=length)
+        length += count
         runs.append((old.start if old else -1, count))
     old_rows = order.take(Numbering.of_runs(*np.array(runs, np.int64).reshape(-1, 2).T))
     return TarListing(
@@ -133,7 +137,8 @@ def list_tars(
 
 def _versions(names: list[str], root: str, globs: list[str]) -> list[str]:
     def version(name: str) -> str:
-        files, key = locate(location := f"{root}/{name}")
+        location = f"{root}/{name}"
+        files, key = locate(location)
         try:
             return f"{stamps_of([repr((location, files.stat(key).version, globs))])[0]:016x}"
         except (FileNotFoundError, PermissionError) as error:
@@ -145,12 +150,13 @@ def _versions(names: list[str], root: str, globs: list[str]) -> list[str]:
 def _listed(
     workspace: Workspace, source: str, names: list[str], exclude: Exclusions
 ) -> tuple[FileListing, dict[str, int]]:
-    """Also the number of rows from each shard."""
+    """Open these shards. Return the listing of their pictures, and how many rows each shard gave."""
     shelf = workspace.shelf()
     results = workspace.run("list", _scan, names, exclude, shelf)
-    exclude.used.update(*(own.used for own in results))
-    listing = FileListing.of(workspace, source, exclude.root, [page for own in results for page in own.pages], None)
-    return listing, {name: sum(page.rows for page in own.pages) for name, own in zip(names, results, strict=True)}
+    exclude.used.update(*(result.used for result in results))
+    pages = [page for result in results for page in result.pages]
+    counts = {name: sum(page.rows for page in result.pages) for name, result in zip(names, results, strict=True)}
+    return FileListing.of(workspace, source, exclude.root, pages, None), counts
 
 
 @contextmanager
@@ -160,8 +166,9 @@ def _streamed(location: str) -> Iterator[BinaryIO]:
 
 
 def _scan(shard: str, exclude: Exclusions, shelf: Shelf) -> _Scanned:
-    """A picture's stamp is its place and its checksum, so copying a shard or adding to it changes none."""
-    members, faults = dict[str, Member | str](), []  # as in unpacking, the last of a name stands
+    """List a shard. A picture's stamp is its place and checksum, so copying a shard or adding to it changes none."""
+    members = dict[str, Member | str]()  # as in unpacking, the last of a name stands
+    faults = []
     with _streamed(f"{exclude.root}/{shard}") as file:
         try:
             for name, start, size, link in headers(file):
@@ -175,7 +182,8 @@ def _scan(shard: str, exclude: Exclusions, shelf: Shelf) -> _Scanned:
 
 
 def _entry(shard: str, name: str, members: dict[str, Member | str]) -> Listed:
-    member = members.get(link) if isinstance(link := members[name], str) else link
+    found = members[name]
+    member = members.get(found) if isinstance(found, str) else found
     fault = lacking(suffix_of(name)) if isinstance(member, Member) else "broken link"
     return Listed(escape(f"{shard}/{name}"), str(member), fault=fault)
 
@@ -187,16 +195,16 @@ def _checksum(file: BinaryIO, size: int) -> int:
     return checksum
 
 
-def _kept_rows(origin: str, root: str, shards: list[str], names: list[str]) -> Iterator[ExtraRows]:
+def _sample_rows(origin: str, root: str, shards: list[str], names: list[str]) -> Iterator[ExtraRows]:
     present = dict[str, None]()
     for shard in shards:
         images, fields = _samples(f"{root}/{shard}", names, present)
         for span in spans(len(images), PAGE_ROWS):
-            own = [fields.get(_key(image), {}) for image in images[span]]
+            samples = [fields.get(_key(image), {}) for image in images[span]]
             yield ExtraRows(
                 pa.chunked_array([[escape(f"{shard}/{image}") for image in images[span]]]),
-                pa.chunked_array([np.arange(span.start, span.start + len(own))]),
-                pa.table({name: pa.array([sample.get(name, "") for sample in own], pa.string()) for name in names}),
+                pa.chunked_array([np.arange(span.start, span.start + len(samples))]),
+                pa.table({name: pa.array([sample.get(name, "") for sample in samples], pa.string()) for name in names}),
             )
     for name in names:
         if name.casefold() not in map(str.casefold, present):
@@ -204,19 +212,23 @@ def _kept_rows(origin: str, root: str, shards: list[str], names: list[str]) -> I
 
 
 def _key(member: str) -> str:
-    """The files of a sample share their path up to the first dot of the name."""
+    """Return what the files of a sample share: their path, up to the first dot of the name."""
     folder, slash, name = member.rpartition("/")
     return folder + slash + name.partition(".")[0]
 
 
 def _samples(location: str, names: list[str], present: dict[str, None]) -> tuple[list[str], dict[str, dict[str, str]]]:
-    """The pictures of a shard, and the wanted fields of each sample. `present` gains the names that were met."""
-    images, fields, wanted = dict[str, None](), dict[str, dict[str, str]](), {name.casefold(): name for name in names}
+    """Return the pictures of a shard, and the wanted fields of each sample. `present` gains the names that are met."""
+    images = dict[str, None]()
+    fields = dict[str, dict[str, str]]()
+    wanted = {name.casefold(): name for name in names}
     with _streamed(location) as file, suppress(BrokenTar):  # which is listed as skipped
         for member, _, size, link in headers(file):
+            key = _key(member)
+            kind = member.removeprefix(key)[1:]
             if has_image_suffix(member):
                 images[member] = None
-            elif not link and size <= _MAX_TEXT_BYTES and (kind := member.removeprefix(key := _key(member))[1:]):
+            elif not link and size <= _MAX_TEXT_BYTES and kind:
                 for name, value in _fields(f"{location}/{member}", kind, file.read(size), wanted):
                     if name.casefold() in wanted:
                         fields.setdefault(key, {})[wanted[name.casefold()]] = _as_text(value)
@@ -232,13 +244,15 @@ def _fields(where: str, kind: str, content: bytes, wanted: dict[str, str]) -> It
         elif kind.casefold() in wanted or kind in ("txt", "cls"):
             yield kind, content.decode("utf-8-sig").strip() if kind.casefold() in wanted else ""
     except ValueError as error:
-        raise InputError(f"{where} is not {'JSON in ' * (kind.lower() == 'json')}UTF-8 text: {error}") from None
+        expected = "JSON in UTF-8 text" if kind.lower() == "json" else "UTF-8 text"
+        raise InputError(f"{where} is not {expected}: {error}") from None
 
 
 def _flattened(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
-    for name, own in value.items() if isinstance(value, dict) else ():
-        yield prefix + name, own
-        yield from _flattened(own, f"{prefix}{name}.")
+    """Yield every value in nested JSON objects, under a dotted name."""
+    for name, inner in value.items() if isinstance(value, dict) else ():
+        yield prefix + name, inner
+        yield from _flattened(inner, f"{prefix}{name}.")
 
 
 def _as_text(value: Any) -> str:

@@ -25,15 +25,18 @@ _FOLDERS_A_TASK = 64
 
 
 def list_folder(workspace: Workspace, source: str, globs: Sequence[str], store: str) -> FileListing:
-    """Linked folders go last and none is entered twice, so real paths name the items."""
-    shelf, root, exclude = workspace.shelf(), os.path.realpath(source), Exclusions(globs, source)
+    """List the images below a folder. Linked folders go last and none is entered twice, so real paths name items."""
+    shelf = workspace.shelf()
+    root = os.path.realpath(source)
+    exclude = Exclusions(globs, source)
     scan: Scan = partial(scan_bucket, source) if is_url(source) else scan_folder
     found: list[Page | Branch] = [Branch("", root)]
     entered = {root: "", os.path.realpath(store): ""}
     while branches := [item for item in found if isinstance(item, Branch)]:
         if all(branch.is_link for branch in branches):
-            followed = {b: b._replace(is_link=False) for b in _followed(branches, root, entered, exclude)}
-            found = [followed[i] if isinstance(i, Branch) else i for i in found if isinstance(i, Page) or i in followed]
+            followed = set(_followed(branches, root, entered, exclude))
+            found = [item for item in found if isinstance(item, Page) or item in followed]
+            found = [item if isinstance(item, Page) else item._replace(is_link=False) for item in found]
         found = _round(workspace, found, scan, exclude, frozenset(entered), shelf)
     pages = [item for item in found if isinstance(item, Page)]
     if pages:
@@ -46,7 +49,7 @@ def _examined(root: str, entry: Listed) -> Listed:
 
 
 def _followed(links: list[Branch], root: str, entered: dict[str, str], exclude: Exclusions) -> Iterator[Branch]:
-    """The links that lead somewhere new, nearest the top first. `entered` gains the path of each by its real one."""
+    """Yield the links that lead somewhere new, nearest the top first, and add each to `entered` by its real path."""
     for link in sorted(links, key=lambda link: (link.path.count("/"), link.path)):
         real = PurePath(link.real)
         tops = (top for top in (real, *real.parents) if str(top) in entered)
@@ -72,14 +75,14 @@ def _round(
     is_open = [any(isinstance(item, Branch) and not item.is_link for item in job) for job in jobs]
     searched = workspace.run("list", _search, list(compress(jobs, is_open)), scan, exclude, entered, shelf)
     exclude.used.update(*(used for _, used in searched))
-    results = (own for own, _ in searched)
-    return list(chain.from_iterable(next(results) if own else job for job, own in zip(jobs, is_open, strict=True)))
+    results = (items for items, _ in searched)
+    return list(chain.from_iterable(next(results) if was_open else job for job, was_open in zip(jobs, is_open, strict=True)))
 
 
 def _search(
     items: list[Page | Branch], scan: Scan, exclude: Exclusions, entered: frozenset[str], shelf: Shelf
 ) -> tuple[list[Page | Branch], set[str]]:
-    """Also the globs that have matched."""
+    """Search as many of these folders as one task should. Return what was found, and the globs that matched."""
     budget = _FOLDERS_A_TASK
 
     def contents(branch: Branch) -> Iterator[Listed | Branch]:
@@ -96,6 +99,6 @@ def _search(
     )
     found: list[Page | Branch] = []
     for is_branch, group in groupby(entries, key=lambda entry: isinstance(entry, Branch)):
-        own: Iterator[Any] = group
-        found += own if is_branch else paged(shelf, own)
+        alike: Iterator[Any] = group
+        found += alike if is_branch else paged(shelf, alike)
     return found, exclude.used

@@ -30,7 +30,7 @@ def _needed_for(what: str) -> Iterator[None]:
 
 
 def open_raw(file: BinaryIO) -> Image.Image:
-    """The preview that the camera made. Only a file without one is developed, which takes far longer."""
+    """Open the preview that the camera made. Only a file without one is developed, which takes far longer."""
     with _needed_for("a camera's raw file"):
         import rawpy
 
@@ -42,11 +42,10 @@ def open_raw(file: BinaryIO) -> Image.Image:
             except (rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError):
                 check_size(raw.sizes.width, raw.sizes.height)
                 return Image.fromarray(raw.postprocess(half_size=True, use_camera_wb=True))
-            image = (
-                Image.open(io.BytesIO(data), formats=["JPEG"])
-                if isinstance(data, bytes)
-                else Image.fromarray(data.squeeze())
-            )
+            if isinstance(data, bytes):
+                image: Image.Image = Image.open(io.BytesIO(data), formats=["JPEG"])
+            else:
+                image = Image.fromarray(data.squeeze())
             if ExifTags.Base.Orientation not in image.getexif():
                 image.getexif()[ExifTags.Base.Orientation] = _ORIENTATIONS[raw.sizes.flip & 7]
             return image
@@ -70,6 +69,8 @@ def open_jxl(file: BinaryIO) -> Image.Image:
 
 
 def _jxl_size(header: int) -> tuple[int, int]:
+    """Read the width and the height from the first bits of a JPEG XL stream."""
+
     def bits(count: int) -> int:
         nonlocal header
         header, value = divmod(header, 1 << count)
@@ -79,5 +80,7 @@ def _jxl_size(header: int) -> tuple[int, int]:
         return 8 * (bits(5) + 1) if is_small else bits((9, 13, 18, 30)[bits(2)]) + 1
 
     is_small = bits(1)
-    height, ratio = side(), _JXL_RATIOS[bits(3)]
-    return int(height * ratio) if ratio else side(), height
+    height = side()
+    ratio = _JXL_RATIOS[bits(3)]
+    width = int(height * ratio) if ratio else side()
+    return width, height

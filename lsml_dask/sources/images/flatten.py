@@ -1,4 +1,4 @@
-"""Any depth and any transparency to opaque 8-bit pixels, a strip at a time, so that no large image is held twice."""
+"""Make opaque 8-bit pixels of any image. It goes a strip at a time, so that no large image is held twice."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -16,7 +16,7 @@ _OVERSHOOT = 2  # sharpening and wide gamuts push floats somewhat past 1
 
 
 def flatten(image: Image.Image, short_side: int, *, keep_inks: bool = False) -> Image.Image:
-    """RGB or, for a profile to convert, CMYK."""
+    """Lay an image on white as RGB, and reduce it if it is large. With `keep_inks`, CMYK is left for its profile."""
 
     def cropped(rows: slice) -> Image.Image:
         return image if rows == slice(0, image.height) else image.crop((0, rows.start, image.width, rows.stop))
@@ -27,11 +27,12 @@ def flatten(image: Image.Image, short_side: int, *, keep_inks: bool = False) -> 
 
 
 def strips(size: tuple[int, int], factor: int = 1) -> list[slice]:
+    """Divide the rows of an image into strips whose heights are multiples of `factor`."""
     return spans(size[1], factor * max(1, _STRIP_PIXELS // (size[0] * factor)))
 
 
 def reduced(size: tuple[int, int], short_side: int, strip: Callable[[slice], Image.Image]) -> Image.Image:
-    """The strips joined. Those of a large image are first reduced, to no less than twice `short_side`."""
+    """Join the strips of an image. Those of a large image are first reduced, to no less than twice `short_side`."""
     factor = max(1, min(size) // (2 * short_side)) if math.prod(size) > _STRIP_PIXELS else 1
     if len(all_rows := strips(size, factor)) == 1:
         return strip(all_rows[0])
@@ -45,11 +46,12 @@ def reduced(size: tuple[int, int], short_side: int, strip: Callable[[slice], Ima
 
 
 def levels_of(blocks: Iterable[Array]) -> Levels:
-    """The smallest usual range that holds the values."""
+    """Find the smallest usual range that holds the values."""
     low = high = 0.0
     for block in blocks:
         values = block[np.isfinite(block)] if block.dtype.kind == "f" else block
-        low, high = min(low, float(values.min(initial=0))), max(high, float(values.max(initial=0)))
+        low = min(low, float(values.min(initial=0)))
+        high = max(high, float(values.max(initial=0)))
     if block.dtype.kind == "f" and high <= _OVERSHOOT:
         return low, 1.0
     white = next((top for top in (255, 4095, 65535) if high <= top), high)
@@ -57,13 +59,14 @@ def levels_of(blocks: Iterable[Array]) -> Levels:
 
 
 def scaled(values: Array, levels: Levels) -> Array:
-    """As float32, from 0 to 255."""
+    """Map values from their levels to float32 between 0 and 255."""
     return (np.nan_to_num(values.astype(np.float32)).clip(*levels) - levels[0]) * (255 / (levels[1] - levels[0]))
 
 
 def _to_rgb(image: Image.Image, levels: Levels | None) -> Image.Image:
     if levels:
-        grey = scaled(values := np.asarray(image), levels)
+        values = np.asarray(image)
+        grey = scaled(values, levels)
         if "transparency" in image.info:
             grey[values == image.info["transparency"]] = 255
         return Image.fromarray(grey.round().astype(np.uint8)).convert("RGB")

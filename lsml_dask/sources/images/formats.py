@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 MAX_PIXELS = 256_000_000
 # As Pillow names them. None runs another program, and TGA, which has no signature, comes last.
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM", "PSD", "QOI", "PCX", "TGA")
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "JPEG2000", "PPM", "PSD", "QOI", "PCX", "TGA")
 INSTALL = "the camera extra (pip install 'lsml-dask[camera]')"
 
 CAMERA_JPEGS = frozenset({"jpg", "jpeg", "jpe", "heic", "heif", "hif"})
@@ -33,14 +33,12 @@ def suffix_of(name: str) -> str:
 
 @cache
 def lacking(suffix: str) -> str | None:
-    """Why files with this suffix are not worth reading, if they are not."""
+    """Say why no file with this suffix can be decoded, or return None if one may be."""
     if suffix in _UNREAD:
         return f"{NO_DECODER} .{suffix}: convert it to PNG or TIFF"
-    return (
-        f"{NO_DECODER} .{suffix}: it needs {INSTALL}"
-        if suffix in _PACKAGES and not find_spec(_PACKAGES[suffix])
-        else None
-    )
+    if suffix in _PACKAGES and not find_spec(_PACKAGES[suffix]):
+        return f"{NO_DECODER} .{suffix}: it needs {INSTALL}"
+    return None
 
 
 def check_size(width: int, height: int) -> None:

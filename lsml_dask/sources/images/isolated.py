@@ -1,180 +1,184 @@
-"""Decode in a child process, so that a file which crashes or hangs its decoder costs nothing else.
+"""Decode in child processes, so that a file which crashes or hangs its decoder costs nothing else.
 
-Any thread may take an idle child. A dask worker cannot have `multiprocessing` children, hence `subprocess`.
+Pillow's global settings are changed only there, and never in the user's program. A dask worker cannot have
+`multiprocessing` children, hence `subprocess`.
 """
 
 import os
-import pickle
 import signal
-import socket
 import subprocess
 import sys
-import threading
-import time
+import warnings
 import weakref
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, TypeVar
 
-import numpy as np
+from PIL import Image, PngImagePlugin
 
 from lsml_dask.arrays import Array
 from lsml_dask.errors import LsmlError
-from lsml_dask.sources.images.channel import Channel, shared_memory
-from lsml_dask.sources.images.colour import Profiled, in_srgb
-from lsml_dask.sources.images.decode import Content, Undecodable, read
-from lsml_dask.sources.members import Member
+from lsml_dask.sources.images.decode import Content, decode
+from lsml_dask.sources.images.formats import MAX_PIXELS, Undecodable
+from lsml_dask.storage.overlap import ahead, result_of
+
+Other = TypeVar("Other")
 
 NOT_FETCHED = "cannot be fetched"  # how a reason starts if a server is at fault
 
 _START_SECONDS = 120
-_SOCKET_BYTES = 4 << 20  # lets the child run many images ahead
-_HOLD_SECONDS = 0.01  # waking the parent for each small image would cost a tenth of the ingest
-_MAX_STALLS = 5
-_READ_THROUGH_BYTES = 256 << 20
-_SAME_TABLE: Array = np.empty(0)  # as the last picture's, since a colour table can be ten times a picture's size
+# Small files go to a child in groups, since waking it for each would cost a tenth of the ingest.
+_GROUP_FILES = 16
+_GROUP_BYTES = 1 << 20
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
-    # Or glibc hands back the memory of each message's pictures, and the next pay for their page faults anew.
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-    "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
+    # Or glibc hands back the memory of each picture, and the next pays for its page faults anew.
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
 }
-_CUT_OFF = EOFError, OSError, pickle.UnpicklingError
 
 
 @dataclass(frozen=True)
 class Failure:
     reason: str
-    lasting: bool  # whether it will happen again until the file changes
+    lasting: bool  # whether it is known to happen again until the file changes
+
+
+def decode_all(
+    contents: Iterable[Content | Other], short_side: int, timeout: float, decoders: int = 1
+) -> Iterator[Array | Failure | Other]:
+    """Yield the pixels of each file in order, or why there are none. Whatever is no file is passed through.
+
+    `decoders` processes work a little ahead of the caller.
+    """
+    decode_group = partial(_decode_group, short_side=short_side, timeout=timeout)
+    for future in ahead(decode_group, _groups(contents), decoders, lambda: 2 * decoders + 1):
+        yield from result_of(future)
+
+
+def _groups(contents: Iterable[Any]) -> Iterator[list[Any]]:
+    group, size = [], 0
+    for content in contents:
+        group.append(content)
+        size += len(content) if isinstance(content, bytes) else 0
+        if len(group) == _GROUP_FILES or size >= _GROUP_BYTES or isinstance(content, str):
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def _decode_group(group: list[Any], short_side: int, timeout: float) -> list[Any]:
+    """Decode the files of a group. If that ends the child, each is tried once more alone, to find the one at fault."""
+    files = [content for content in group if isinstance(content, Content)]
+    try:
+        results = iter(_ask(files, short_side, timeout) if files else [])
+    except _Died:
+        results = (_decode_alone(content, short_side, timeout) for content in files)
+    return [next(results) if isinstance(content, Content) else content for content in group]
+
+
+def _decode_alone(content: Content, short_side: int, timeout: float) -> Array | Failure:
+    try:
+        return _ask([content], short_side, timeout)[0]
+    except _Died as death:
+        if death.status == -signal.SIGALRM:
+            return Failure(f"the decoder did not finish in {timeout:g} s", lasting=True)
+        if death.status in (-signal.SIGKILL, -signal.SIGTERM):
+            return Failure("the decoder was killed, perhaps for want of memory", lasting=False)
+        return Failure("the decoder crashed", lasting=True)
+
+
+@dataclass
+class _Died(Exception):
+    status: int
+
+
+def _ask(files: list[Content], short_side: int, timeout: float) -> list[Array | Failure]:
+    child = _take_child()
+    try:
+        child.connection.send((files, short_side, timeout))
+        results = child.connection.recv()
+    except (EOFError, OSError):
+        raise _Died(child.process.wait()) from None
+    _idle.append(child)
+    return results
 
 
 class _Child:
+    """A decoding process, which is stopped when nothing refers to it any more."""
+
     def __init__(self) -> None:
-        ours, theirs = socket.socketpair()
-        theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
-        with theirs, shared_memory() as memory:
-            descriptors = theirs.fileno(), memory.fileno()
+        self.connection, theirs = Pipe()
+        with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, *map(str, descriptors)],
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # where libtiff and others print
-                pass_fds=descriptors,
+                pass_fds=[theirs.fileno()],
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))} | _ENVIRONMENT,
             )
-            self.channel = Channel(ours, memory.fileno())
-        self.stop = weakref.finalize(self, _stop, self.process, self.channel, os.getpid())
-        try:
-            self.channel.receive(_START_SECONDS)
-        except _CUT_OFF:
-            raise LsmlError(f"The image decoder did not start. Try: {sys.executable} -c 'import {__name__}'") from None
+        weakref.finalize(self, _stop, self.process, os.getpid())
+        with suppress(EOFError, OSError):
+            if self.connection.poll(_START_SECONDS) and self.connection.recv() == "ready":
+                return
+        raise LsmlError(f"The image decoder did not start. Try: {sys.executable} -c 'import {__name__}'")
 
 
-def _stop(process: subprocess.Popen[bytes], channel: Channel, owner: int) -> None:
-    if os.getpid() != owner:  # a fork, which must leave its parent's child alone
+def _stop(process: subprocess.Popen[bytes], parent: int) -> None:
+    if os.getpid() != parent:  # a fork, which must leave its parent's child alone
         return
     process.kill()
     with suppress(subprocess.TimeoutExpired):  # a process that waits for a stalled mount may not die until that returns
         process.wait(2)
-    channel.close()
 
 
-_idle = deque[_Child](maxlen=os.cpu_count() or 1)  # one that falls out is stopped
+_idle = deque[_Child](maxlen=os.cpu_count() or 1)
 os.register_at_fork(after_in_child=_idle.clear)
 
 
 def _take_child() -> _Child:
-    with suppress(IndexError):
-        while (child := _idle.pop()).process.poll() is not None:  # or its death would be blamed on the next file
-            pass
-        return child
-    return _Child()
-
-
-def decode_all(sources: Sequence[Content], short_side: int, timeout: float) -> Iterator[Array | Failure]:
-    """The pixels of each file, or why there are none."""
-    done, suspect, hold, stalls = 0, -1, _HOLD_SECONDS, 0
-    while done < len(sources):
-        child, is_read, table = _take_child(), False, _SAME_TABLE
+    while True:
         try:
-            child.channel.send((sources[done:], short_side, hold))
-            while done < len(sources):
-                results = child.channel.receive(timeout)
-                done, is_read, stalls = done + len(results), not results, 0
-                if done == len(sources):
-                    _idle.append(child)
-                for result in results:
-                    if isinstance(result, Profiled):
-                        result = Profiled(result.pixels, table := result.table if result.table.size else table)
-                    yield result if isinstance(result, Failure) else in_srgb(result)
-        except _CUT_OFF as error:
-            child.stop()
-            if hold:  # results were lost with the child, so only another try can tell which file is at fault
-                hold = 0
-            elif isinstance(error, TimeoutError) and not is_read:
-                if (stalls := stalls + 1) == _MAX_STALLS:
-                    raise LsmlError(
-                        f"{stalls} files in a row, up to {str(sources[done])!r}, were not read in {timeout:g} s each. "
-                        "If their mount is only slow, raise --decode-timeout."
-                    ) from None
-                done += 1
-                yield Failure(f"cannot be read: no answer in {timeout:g} s", lasting=False)
-            elif isinstance(error, TimeoutError):
-                done += 1
-                yield Failure(f"the decoder did not finish in {timeout:g} s", lasting=True)
-            elif suspect == done:  # once may be bad luck, such as a shortage of memory
-                done += 1
-                yield Failure("the decoder crashed", lasting=True)
-            else:
-                suspect = done
+            child = _idle.pop()
+        except IndexError:
+            return _Child()
+        if child.process.poll() is None:  # or its death would be blamed on the next file
+            return child
 
 
-def _read_through(source: Content) -> None:
-    """Bring a file into the system's cache."""
-    if isinstance(source, Member):
-        with suppress(OSError):
-            source.read()
-    elif isinstance(source, str):
-        with suppress(OSError), open(source, "rb") as file:
-            while file.read(1 << 20) and file.tell() < _READ_THROUGH_BYTES:
-                pass
+def _serve(connection: Connection) -> None:
+    """Decode what the parent sends, until it hangs up."""
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+    PngImagePlugin.MAX_TEXT_CHUNK = 16 << 20  # it bounds a colour profile too
+    warnings.simplefilter("ignore")  # they are about metadata; what matters to the pixels is raised
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+    connection.send("ready")
+    while True:
+        files, short_side, timeout = connection.recv()
+        connection.send([_attempt(content, short_side, timeout) for content in files])
 
 
-def _attempt(source: Content, short_side: int) -> Array | Profiled | Failure:
+def _attempt(content: Content, short_side: int, timeout: float) -> Array | Failure:
+    signal.setitimer(signal.ITIMER_REAL, min(timeout, 1e8))  # the alarm ends this process, wherever it is stuck
     try:
-        return read(source, short_side)
+        return decode(content, short_side)
     except Undecodable as error:
         return Failure(str(error), lasting=True)
     except OSError as error:
         return Failure(f"cannot be read: {error.strerror or error}", lasting=False)
-
-
-def _serve(channel: Channel) -> None:
-    def follow_parent(parent: int) -> None:
-        while os.getppid() == parent:
-            threading.Event().wait(1)
-        os._exit(1)  # a hung decoder would never notice that the connection closed
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=follow_parent, args=[os.getppid()], daemon=True).start()
-    channel.send(None)
-    while True:
-        sources, short_side, hold = channel.receive()
-        results, due, table = [], time.monotonic() + hold, None
-        for done, source in enumerate(sources, 1):
-            if not hold:  # an empty message tells a decoder that hangs from a mount that has stalled
-                _read_through(source)
-                channel.send([])
-            if isinstance(result := _attempt(source, short_side), Profiled):
-                result, table = result._replace(table=_SAME_TABLE) if result.table is table else result, result.table
-            results.append(result)
-            if time.monotonic() >= due or done == len(sources):
-                channel.send(results)
-                results, due = [], time.monotonic() + hold
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 if __name__ == "__main__":
-    from lsml_dask.sources.images import isolated  # under its own name, so that the parent can unpickle `Failure`
+    from lsml_dask.sources.images import isolated  # under its full name, so that the parent can unpickle `Failure`
 
-    isolated._serve(Channel(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2])))
+    isolated._serve(Connection(int(sys.argv[1])))

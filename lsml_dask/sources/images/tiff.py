@@ -1,10 +1,10 @@
-"""The TIFF layouts that Pillow lacks or misreads: separate planes, floats, odd depths, and extra samples."""
+"""Read the TIFF layouts that Pillow lacks or misreads: separate planes, floats, odd depths, and extra samples."""
 
 from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
-from PIL import Image
+from PIL import ExifTags, Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from lsml_dask.arrays import Array
@@ -25,19 +25,19 @@ _SENSOR_DATA = PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW
 
 
 def read(file: BinaryIO, short_side: int) -> Image.Image | None:
-    """The first page as RGB or CMYK, with its profile and orientation. None if it is a camera's raw file."""
+    """Read the first page as RGB or CMYK, with its profile and orientation. Return None for a camera's raw file."""
     file.seek(0)
     with tifffile.TiffFile(file) as tiff:
         if not len(tiff.pages):
             raise Undecodable("a TIFF with no picture: it may be cut short")
         page: Any = tiff.pages[0]
-        has_sensor_data = any(own.photometric in _SENSOR_DATA for own in [page, *(page.pages or [])])
+        has_sensor_data = any(part.photometric in _SENSOR_DATA for part in [page, *(page.pages or [])])
         if page.is_dng or has_sensor_data or not page.imagewidth:
             return None
         check_size(page.imagewidth, page.imagelength)
         image = _picture(page, short_side)
         image.info["icc_profile"] = page.tags.valueof("InterColorProfile")
-        image.getexif()[0x0112] = int(page.tags.valueof("Orientation", 1))
+        image.getexif()[ExifTags.Base.Orientation] = int(page.tags.valueof("Orientation", 1))
         return image
 
 
@@ -46,11 +46,13 @@ def _picture(page: Any, short_side: int) -> Image.Image:
         raise Undecodable(f"a TIFF of {page.dtype} samples with photometric interpretation {int(page.photometric)}")
     planes = page.asarray(squeeze=False, maxworkers=1, out="memmap" if page.nbytes > _HELD_BYTES else None)[:, 0]
     samples = planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1)
-    kinds, size = list(page.extrasamples), (page.imagewidth, page.imagelength)
+    size = page.imagewidth, page.imagelength
+    kinds = list(page.extrasamples)
     alphas = [at for at, kind in enumerate(kinds, samples.shape[2] - len(kinds)) if kind != EXTRASAMPLE.UNSPECIFIED]
     mode = _mode(page, samples.shape[2] - len(alphas))
     colours = samples[..., : Image.getmodebands(mode)]
     levels = _stated_levels(page, mode) or flatten.levels_of(colours[rows] for rows in flatten.strips(size))
+    opaque = flatten.levels_of(samples[rows, :, alphas[0]] for rows in flatten.strips(size)) if alphas else levels
 
     def strip(rows: slice) -> Image.Image:
         values = _shown(page, mode, colours[rows], levels)
@@ -62,7 +64,6 @@ def _picture(page: Any, short_side: int) -> Image.Image:
         image = Image.frombytes("RGB" if mode == "P" else mode, (size[0], len(values)), data)
         return image if mode == "CMYK" else image.convert("RGB")
 
-    opaque = flatten.levels_of(samples[rows, :, alphas[0]] for rows in flatten.strips(size)) if alphas else levels
     return flatten.reduced(size, short_side, strip)
 
 
@@ -76,12 +77,13 @@ def _mode(page: Any, bands: int) -> str:
 
 
 def _stated_levels(page: Any, mode: str) -> flatten.Levels | None:
-    """Deep samples of light often use only their low bits, so those are measured."""
+    """Return the range that the depth implies, or None for deep samples of light, which often use only low bits."""
     is_stated = page.bitspersample not in (16, 32, 64) or mode not in ("L", "RGB")
     return (0, 2**page.bitspersample - 1) if is_stated and page.dtype.kind in "bu" else None
 
 
 def _shown(page: Any, mode: str, colours: Array, levels: flatten.Levels) -> Array:
+    """Turn colour samples into values from 0 to 255."""
     if mode == "P":
         return flatten.scaled(page.colormap.T, flatten.levels_of([page.colormap]))[colours[..., 0].astype(np.intp)]
     if mode == "LAB":  # two of its samples are signed, so the top byte keeps their meaning
