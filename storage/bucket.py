@@ -4,9 +4,8 @@ import io
 import os
 import posixpath
 import re
-from contextlib import suppress
-from lsml_dask.storage.overlap import overlapped
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, BinaryIO, TypeVar
@@ -19,6 +18,7 @@ from lsml_dask.errors import InputError
 from lsml_dask.storage import odd_keys
 from lsml_dask.storage.connections import OddKey, connect
 from lsml_dask.storage.files import Bytes, Entry
+from lsml_dask.storage.overlap import overlapped
 
 T = TypeVar("T")
 

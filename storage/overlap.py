@@ -25,7 +25,9 @@ def overlapped(function: Callable[[T], R], items: Iterable[T], at_once: bool = T
         pool.shutdown(cancel_futures=True)
 
 
-def ahead(function: Callable[[T], R], items: Iterable[T], threads: int, window: Callable[[], int]) -> Iterator[Future[R]]:
+def ahead(
+    function: Callable[[T], R], items: Iterable[T], threads: int, window: Callable[[], int]
+) -> Iterator[Future[R]]:
     """Yield a future for each item in order, while threads work on up to `window()` of them.
 
     Unlike an executor's, these threads are never waited for, so one that is stuck on a dead mount holds nothing up.

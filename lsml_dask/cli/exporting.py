@@ -22,26 +22,34 @@ from lsml_dask.cli.arguments import (
 )
 from lsml_dask.cli.reading import reading
 from lsml_dask.cli.terminal import say
-from lsml_dask.errors import plural
+from lsml_dask.errors import InputError, plural
 from lsml_dask.settings import Request
 
 
 def export(
     store: StorePath,
-    out: Annotated[str, typer.Argument(metavar="OUT", help="A .npz, .parquet, .csv or .faiss file.")],
+    out: Annotated[str, typer.Argument(metavar="OUT", help="A .npz, .parquet, .csv, .faiss or .onnx file.")],
     columns: Carried = None,
     since: Since = None,
     generation: GenerationNumber = None,
     view: ViewName = None,
 ) -> None:
-    """Write the ids and embeddings for other programs.
+    """Write the ids and embeddings for other programs, or as OUT.onnx the transform that places a query among them.
 
     With --since, only the items that were added or have moved, and the ids of those that were removed.
     """
-    from lsml_dask.search.export import export_items
+    from lsml_dask.search.export import ITEM_SUFFIXES, export_items
+    from lsml_dask.search.outputs import output_path
     from lsml_dask.storage.store import Store
 
     opened = Store.open(store, view)
+    if output_path(out, [*ITEM_SUFFIXES, ".onnx"], opened).suffix.lower() == ".onnx":
+        from lsml_dask.search.portable.export import export_transform
+
+        if columns or since is not None:
+            raise InputError("A .onnx file holds the transform and no items, so it takes no --column or --since.")
+        say(export_transform(opened.generation(generation), out).summary)
+        return
     earlier = None if since is None else opened.generation(since)
     count = export_items(opened.generation(generation), out, columns=columns or (), since=earlier)
     say(f"Wrote {plural(count, 'item')} to {out}.")

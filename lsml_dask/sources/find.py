@@ -4,19 +4,19 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
-from pathlib import Path
 from lsml_dask.errors import InputError, may_pass
-from lsml_dask.sources.images.isolated import NOT_FETCHED
-from lsml_dask.sources.members import Member
-from lsml_dask.sources.places import path_on_disk, resolve
-from lsml_dask.storage.files import BadCredentials
-from lsml_dask.storage.locations import locate
 from lsml_dask.ids import escape
 from lsml_dask.sources.exclusions import Exclusions
 from lsml_dask.sources.images.formats import CAMERA_JPEGS, RAW, SUFFIXES, lacking, suffix_of
+from lsml_dask.sources.images.isolated import NOT_FETCHED
+from lsml_dask.sources.members import Member
 from lsml_dask.sources.pages import Listed
+from lsml_dask.sources.places import path_on_disk, resolve
+from lsml_dask.storage.files import BadCredentials
+from lsml_dask.storage.locations import locate
 from lsml_dask.storage.odd_keys import FAULT, is_odd
 
 _SPLIT_DEPTH = 2

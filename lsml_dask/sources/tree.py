@@ -76,7 +76,9 @@ def _round(
     searched = workspace.run("list", _search, list(compress(jobs, is_open)), scan, exclude, entered, shelf)
     exclude.used.update(*(used for _, used in searched))
     results = (items for items, _ in searched)
-    return list(chain.from_iterable(next(results) if was_open else job for job, was_open in zip(jobs, is_open, strict=True)))
+    return list(
+        chain.from_iterable(next(results) if was_open else job for job, was_open in zip(jobs, is_open, strict=True))
+    )
 
 
 def _search(

@@ -91,7 +91,9 @@ class Downloader:
                 except _Again as again:
                     fault = again
                 if fault.wait and fault.wait > PATIENCE_SECONDS:
-                    host.close(fault.wait, f"{fault.reason}, and the host asks to be left alone for {fault.wait:,.0f} s")
+                    host.close(
+                        fault.wait, f"{fault.reason}, and the host asks to be left alone for {fault.wait:,.0f} s"
+                    )
                     continue
                 host.hold_back(fault.wait or 0)
             if self.insist and fault.wait and waits < _MAX_WAITS:
@@ -164,7 +166,9 @@ def _client_for(url: httpx.URL) -> httpx.Client:
     try:
         return _client(proxy if proxy is None or "://" in proxy else f"http://{proxy}")
     except (ValueError, httpx.InvalidURL):
-        raise InputError(f"{variable} is no usable proxy. Write it as http://HOST:PORT or socks5://HOST:PORT.") from None
+        raise InputError(
+            f"{variable} is no usable proxy. Write it as http://HOST:PORT or socks5://HOST:PORT."
+        ) from None
     except OSError as error:
         raise InputError(f"The certificates in SSL_CERT_FILE or SSL_CERT_DIR cannot be read: {error}") from None
 

@@ -172,7 +172,9 @@ def _finished(image: Image.Image, short_side: int, orientation: Image.Transpose 
     if orientation is not None:
         image = image.transpose(orientation)
     if (size := _fitted(image.size, short_side)) != image.size:
-        image = image.resize(size, Image.Resampling.BICUBIC if isinstance(short_side, Smoothly) else Image.Resampling.BOX)
+        image = image.resize(
+            size, Image.Resampling.BICUBIC if isinstance(short_side, Smoothly) else Image.Resampling.BOX
+        )
     return np.asarray(in_srgb(image, profile))
 
 

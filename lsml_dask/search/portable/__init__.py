@@ -1,0 +1,1 @@
+"""The transform of a generation as one ONNX file, which needs neither this package nor the store."""
