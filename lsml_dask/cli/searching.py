@@ -63,7 +63,9 @@ def query(
 
     def answers() -> Iterator[tuple[str, list["Result"]]]:
         if images:
-            yield from zip(map(escape, images), searcher.by_features(searcher.features(images), query), strict=True)
+            yield from zip(
+                map(escape, images), searcher.by_descriptors(searcher.descriptors(images), query), strict=True
+            )
         if ids:
             yield from zip(searcher.ids(rows), searcher.by_rows(rows, query), strict=True)
         if vectors:

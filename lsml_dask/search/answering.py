@@ -1,33 +1,30 @@
-"""The steps that answer every query: filter, retrieve, refine, obey the marks, and group."""
+"""The steps that answer every query by an item: filter, retrieve, refine, obey the marks, and group."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from lsml_dask.arrays import Array, Table
+from lsml_dask.arrays import Array
 from lsml_dask.feedback.feedback import NO_ROWS
-from lsml_dask.index.stored import StoredIndex
-from lsml_dask.search.filtering import Filter, Filters, Scope
+from lsml_dask.search.filtering import Scope
+from lsml_dask.search.grouping import Grouping, first_of_each
 from lsml_dask.search.query import Query, Ranking
-from lsml_dask.search.refining import POOL, Examples
+from lsml_dask.search.refining import Refiner
+from lsml_dask.search.retrieving import SPARE, Candidates, Searchable
 
-if TYPE_CHECKING:
-    from lsml_dask.index.columns import Metadata
+__all__ = ["Bound", "Search", "Subjects", "first_of_each"]
 
-_SPARE, _COMMON = 128, 64  # results that are fetched to be dropped; a value is common if one item in so many has it
-_NARROW_FROM, _MAX_DEPTH = 1024, 16384  # of the search for distinct groups
+_COMMON = 64  # a value is common if one item in so many has it
 
 
 @dataclass(frozen=True)
 class Bound:
-    """What one query's results must hold, and must not."""
+    """The rows that one query's results must hold, and those that they must not."""
 
-    kept: Array  # rows
+    required: Array
     banned: Array
-    kept_lead: bool = False  # otherwise they stand at their own distances
+    required_lead: bool = False  # otherwise they stand at their distances
 
 
 @dataclass(frozen=True)
@@ -37,134 +34,88 @@ class Subjects:
     points: Array
     rows: Array  # -1 for one that is not indexed
     bounds: dict[int, Bound] = field(default_factory=dict)  # by place, for those that have any
+    descriptors: Array | None = None  # if they are not indexed
 
     def __getitem__(self, places: Array) -> "Subjects":
-        bounds = {at: self.bounds[own] for at, own in enumerate(places.tolist()) if own in self.bounds}
-        return Subjects(self.points[places], self.rows[places], bounds)
-
-
-_FREE = Bound(NO_ROWS, NO_ROWS)
-
-
-class Searchable:
-    """One space, and what queries on it share. Each part is opened when a query first needs it."""
-
-    def __init__(self, space: StoredIndex, vectors: Callable[[], Table], metadata: Callable[[], "Metadata"]) -> None:
-        self.space, self._open_vectors, self.metadata = space, vectors, metadata
-
-    @cached_property
-    def vectors(self) -> Table:
-        """By row."""
-        return self._open_vectors()
-
-    @cached_property
-    def filters(self) -> Filters:
-        return Filters(self.space, self.metadata())
+        bounds = {new: self.bounds[old] for new, old in enumerate(places.tolist()) if old in self.bounds}
+        descriptors = None if self.descriptors is None else self.descriptors[places]
+        return Subjects(self.points[places], self.rows[places], bounds, descriptors)
 
 
 @dataclass(frozen=True)
 class Search:
     within: Searchable
     query: Query
-    liked: Array  # the rows of the query's examples
-    unliked: Array
+    refiner: Refiner | None = None  # if the query has examples
 
     def answer(self, subjects: Subjects) -> Ranking:
-        """A row for each subject.
+        """Return a row of results for each subject.
 
         Items that must differ from it are dropped from its results. That is cheaper than an index without them, which
         it gets only if they are common, or turn out to fill its results.
         """
-        found = self._answer(subjects, common := max(_SPARE, len(self.within.space.index) // _COMMON))
+        common = max(SPARE, len(self.within.space.index) // _COMMON)
+        found = self._answer(subjects, common)
         if self.query.different:
-            equals = self._equals(subjects.rows, self.query.different)
-            again = np.flatnonzero((found.rows[:, -1] < 0) & ((equals * (equals <= common)).sum(axis=0) > _SPARE))
+            sharing = self.within.count_sharing(subjects.rows, self.query.different)
+            is_crowded = (sharing * (sharing <= common)).sum(axis=0) > SPARE
+            again = np.flatnonzero(is_crowded & (found.rows[:, -1] < 0))
             if len(again):
-                found[again, :] = self._answer(subjects[again], _SPARE // len(equals))
+                found[again, :] = self._answer(subjects[again], SPARE // len(sharing))
         return found
+
+    @property
+    def _k(self) -> int:
+        return min(self.query.k, len(self.within.space.index))
 
     def _answer(self, subjects: Subjects, few: int) -> Ranking:
-        """Those that need only retrieving are retrieved together."""
-        query, whole, count = self.query, Scope(self.within.space.index), len(subjects.rows)
-        k, is_filtered = min(query.k, len(whole.index)), query.where or query.same or query.different
-        are_plain = not (query.like or query.unlike or query.group_by)
-        if are_plain and not (is_filtered or subjects.bounds):
-            return self._retrieved(whole, subjects.points, subjects.rows, k)
-        found, is_plain = Ranking.empty(count, k), np.full(count, are_plain)
+        """Answer together the subjects that have one filter and neither marks nor examples, and the others alone."""
+        found = Ranking.empty(len(subjects.rows), self._k)
+        is_plain = np.full(len(subjects.rows), self.refiner is None)
         is_plain[list(subjects.bounds)] = False
-        shares = self.within.filters.of(query, subjects.rows, few) if is_filtered else [(None, np.arange(count))]
-        for wanted, places in shares:
-            scope = self.within.filters.scope(wanted) if wanted else whole
+        for candidates, places in self._candidates(subjects.rows, few):
             if len(plain := places[is_plain[places]]):
-                together = self._retrieved(scope, subjects.points[plain], subjects.rows[plain], k)
+                together = self._nearest(candidates, subjects.points[plain], subjects.rows[plain])
                 found[plain, : together.rows.shape[1]] = together
             for at in places[~is_plain[places]].tolist():
-                bound = subjects.bounds.get(at, _FREE)
-                own = self._alone(scope, wanted, subjects.points[at], subjects.rows[at : at + 1], bound)
-                found[at, : len(own)] = own
+                alone = self._alone(candidates, subjects[np.array([at])])
+                found[at, : len(alone)] = alone
         return found
 
-    def _alone(self, scope: Scope, wanted: Filter | None, point: Array, row: Array, bound: Bound) -> Ranking:
-        vectors, examples = self.within.vectors, None
-        if len(liked := self.liked[self.liked != row]) or len(self.unliked):
-            examples = Examples(np.vstack([point, vectors[liked]]), vectors[self.unliked])
-            point = examples.centre
-        rows = bound.kept[~np.isin(bound.kept, self.unliked)]
-        if wanted:
-            rows = rows[self.within.filters.admits(wanted, rows) & self._differ(rows[None], row)[0]]
-        kept = Ranking(rows, np.linalg.norm(vectors[rows] - point, axis=1), np.full(len(rows), -1))
-        left_out = np.concatenate([bound.banned, self.liked, self.unliked])
-        found = self._filled(kept if bound.kept_lead else kept.sorted(), scope, point, row, examples, left_out)
-        return found.capped() if bound.kept_lead else found.sorted()
+    def _candidates(self, rows: Array, few: int) -> Iterator[tuple[Candidates, Array]]:
+        """Yield what each filter leaves to search among, with the places of the subjects that have this filter."""
+        query = self.query
+        if not (query.where or query.same or query.different):
+            yield Candidates(self.within, Scope(self.within.space.index)), np.arange(len(rows))
+            return
+        for wanted, places in self.within.filters.of(query, rows, few):
+            yield Candidates(self.within, self.within.filters.scope(wanted), wanted, query.different), places
 
-    def _filled(
-        self, kept: Ranking, scope: Scope, point: Array, row: Array, examples: Examples | None, left_out: Array
-    ) -> Ranking:
-        """`kept`, and after it the best others, up to k. It searches deeper for as long as groups are lacking."""
-        k, column = self.query.k, self.query.group_by
-        depth = max(4 * k if column else k, POOL if examples else 0) + len(left_out)
-        while True:
-            pool = self._retrieved(scope, point[None], row, depth)[0]
-            is_all = np.count_nonzero(pool.rows >= 0) < depth
-            pool = pool[~np.isin(pool.rows, np.concatenate([[-1], left_out, kept.rows]))]
-            found = Ranking.joined(kept, self._refined(pool, examples) if examples else pool)
-            if not column:
-                return found[:k]
-            codes = self.within.metadata().coded(column).codes[found.rows]
-            if len(found := found[first_of_each(codes)][:k]) == k or is_all:
-                return found
-            if depth >= _NARROW_FROM:  # a few large groups fill all the places, so they leave the index
-                scope, kept, examples = self.within.filters.without(scope, column, codes), found, None
-            depth = max(min(4 * depth, _MAX_DEPTH), depth)
+    def _nearest(self, candidates: Candidates, points: Array, rows: Array) -> Ranking:
+        if self.query.group_by:
+            return Grouping(self.query.group_by, self._k).leaders(candidates, points, rows)
+        return candidates.nearest(points, rows, self._k)
 
-    def _refined(self, pool: Ranking, examples: Examples) -> Ranking:
-        head = pool[:POOL]
-        order = examples.order(self.within.space.index.vectors[head.positions])
-        return Ranking.joined(head[order], pool[POOL:]).capped()
+    def _alone(self, candidates: Candidates, subject: Subjects) -> Ranking:
+        """Answer one subject that has marks or examples."""
+        bound = subject.bounds.get(0, Bound(NO_ROWS, NO_ROWS))
+        required = bound.required[candidates.admit(bound.required, subject.rows)]
+        left_out = np.concatenate([bound.banned, required])
+        point = subject.points[0]
+        if self.refiner:
+            required = required[~np.isin(required, self.refiner.unliked)]
+            left_out = np.concatenate([left_out, self.refiner.liked, self.refiner.unliked])
+        candidates = replace(candidates, left_out=left_out)
 
-    def _retrieved(self, scope: Scope, points: Array, rows: Array, count: int) -> Ranking:
-        """The nearest to each point, without its own item and those that fail to differ from that."""
-        lurking = [name for name in self.query.different if name not in scope.rid_of]
-        spare = min(int(self._equals(rows, lurking).sum(axis=0).max()), _SPARE) if lurking else 0
-        near = scope.nearest(points, count + 1 + spare)
-        found = self.within.space.rows[near.rows]
-        allowed = (found != rows[:, None]) & self._differ(found, rows)
-        best = np.arange(len(rows))[:, None], np.argsort(~allowed, axis=1, kind="stable")[:, :count]
-        return Ranking(np.where(allowed, found, -1)[best], np.sqrt(near.distances[best]), near.rows[best])
+        refinement = self.refiner and self.refiner.of(point, int(subject.rows[0]), subject.descriptors)
+        if refinement:
+            point = refinement.centre
+        others = self._nearest(candidates, point[None], subject.rows)[0].without(NO_ROWS)
+        if refinement:
+            others = refinement.ahead_of(others, candidates, subject.rows)
 
-    def _equals(self, rows: Array, names: Iterable[str]) -> Array:
-        """For each column and row, how many items have its value."""
-        return np.array([own.counts[own.codes[rows]] for own in map(self.within.metadata().coded, names)])
-
-    def _differ(self, found: Array, rows: Array) -> Array:
-        allowed = np.ones(found.shape, bool)
-        for codes in (self.within.metadata().coded(name).codes for name in self.query.different):
-            allowed &= (codes[found] != codes[rows, None]) | (codes[found] < 0)
-        return allowed
-
-
-def first_of_each(codes: Array) -> Array:
-    """An item with no value is a group of its own."""
-    is_first = codes < 0
-    is_first[np.unique(codes, return_index=True)[1]] = True
-    return is_first
+        leading = Ranking.of(required, np.linalg.norm(self.within.vectors[required] - point, axis=1))
+        found = Ranking.joined(leading if bound.required_lead else leading.sorted(), others)
+        if self.query.group_by:
+            found = found[first_of_each(self.within.metadata().coded(self.query.group_by).codes[found.rows])]
+        return found[: self._k].capped() if bound.required_lead else found[: self._k].sorted()

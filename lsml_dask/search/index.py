@@ -1,7 +1,6 @@
 """The public face of a generation."""
 
 import os
-from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from lsml_dask.arrays import Array, spans
 from lsml_dask.errors import InputError
-from lsml_dask.search.describing import Item
+from lsml_dask.search.describing import Item, Items
 from lsml_dask.search.lazy import LazyArray, LazyTable
 from lsml_dask.search.query import Query, Texts, texts
 from lsml_dask.search.results import Results
@@ -111,12 +110,13 @@ class Index:
         group_by: str | None = None,
         learned: bool = True,
     ) -> Results:
-        """The nearest items to an image, a vector or an indexed item.
+        """Find the items nearest to an image, a vector or an indexed item.
 
         Parameters
         ----------
-        item : path, URL, bytes, PIL image or array, optional
-            An image or a vector, which need not be indexed.
+        item : path, URL, bytes, PIL image, array or mapping, optional
+            An image or a vector, which need not be indexed. For a store of several vector columns, give the vectors
+            side by side, or a mapping from each column to its vector.
         k : int, default=20
         id : str, optional
             In place of `item`: an indexed item, which is left out of its own results. They never hold an item that
@@ -145,14 +145,13 @@ class Index:
             return Results(self._searcher.by_examples(query), self._searcher)
         return self._answers(None if item is None else [item], None if id is None else [id], query)[0]
 
-    def query_batch(
-        self, items: Iterable[Item] | Array | None = None, k: int = 20, *, ids: Texts = None, **how: Any
-    ) -> list[Results]:
-        """As `query`, for many at once, which is several times as fast.
+    def query_batch(self, items: Items | None = None, k: int = 20, *, ids: Texts = None, **how: Any) -> list[Results]:
+        """Answer many queries at once, which is several times as fast as `query`.
 
         Parameters
         ----------
         items : list of what `query` takes, or array of shape (n_queries, n_descriptors), optional
+            Or a mapping from each vector column to its array.
         k : int, default=20
         ids : list of ids, optional
             In place of `items`.
@@ -166,21 +165,22 @@ class Index:
         """
         return self._answers(items, ids, Query.of(k, **how))
 
-    def _answers(self, items: Iterable[Item] | Array | None, ids: Texts, query: Query) -> list[Results]:
+    def _answers(self, items: Items | None, ids: Texts, query: Query) -> list[Results]:
         searcher = self._searcher
         if (items is None) == (ids is None):
             raise InputError("Give either an image or vector, or an id.")
-        subjects = searcher.rows(texts(ids)) if items is None else searcher.features(items)
-        ask = searcher.by_rows if items is None else searcher.by_features
+        subjects = searcher.rows(texts(ids)) if items is None else searcher.descriptors(items)
+        ask = searcher.by_rows if items is None else searcher.by_descriptors
         batches = spans(len(subjects), max(1, _BATCH_RESULTS // max(query.k, 64)))
-        return [Results(own, searcher) for span in batches for own in ask(subjects[span], query)]
+        return [Results(found, searcher) for span in batches for found in ask(subjects[span], query)]
 
-    def transform(self, items: Iterable[Item] | Array) -> Array:
-        """Where new images or vectors fall in the space of `lsml export`.
+    def transform(self, items: Items) -> Array:
+        """Place new images or vectors in the space of `lsml export`.
 
         Parameters
         ----------
         items : what `query` takes, a list of such, or array of shape (n_items, n_descriptors)
+            Or a mapping from each vector column to its array.
 
         Returns
         -------

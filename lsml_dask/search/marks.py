@@ -1,4 +1,4 @@
-"""Obey what was marked: a dissimilar partner never is among an item's results, and a similar one always."""
+"""Look up an item's marks. A dissimilar partner is never among its results, and a similar one always is."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -20,14 +20,16 @@ class Marks:
     @classmethod
     def of(cls, feedback: Feedback) -> Self:
         pairs = np.concatenate([feedback.similar, feedback.dissimilar])
+        is_similar = np.arange(len(pairs)) < len(feedback.similar)
         items, partners = np.concatenate([pairs, pairs[:, ::-1]]).T
         order = np.argsort(items, kind="stable")
-        return cls(items[order], partners[order], np.tile(np.arange(len(pairs)) < len(feedback.similar), 2)[order])
+        return cls(items[order], partners[order], np.tile(is_similar, 2)[order])
 
     def on(self, row: int) -> dict[int, bool]:
-        """Whether each partner of an item is similar."""
+        """Return each partner of an item, and whether it was marked similar."""
         span = slice(*self.items.searchsorted(np.array([row, row + 1], self.items.dtype)))
         return dict(zip(self.partners[span].tolist(), self.similar[span].tolist(), strict=True))
 
     def touch(self, rows: Array) -> Array:
+        """Tell which of these items have any mark."""
         return self.items.searchsorted(rows, "right") > self.items.searchsorted(rows)

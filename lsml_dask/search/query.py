@@ -23,8 +23,8 @@ class Query:
     different: tuple[str, ...] = ()
     group_by: str | None = None
     learned: bool = True
-    obey: bool = True  # the marks on an item, in the learned space
-    # Marks that the generation was not built with, by the partner's id. None takes one back.
+    obey: bool = True  # whether results in the learned space obey the marks on the item
+    # Marks made since the generation was published, by the partner's id. None takes one back.
     later: Mapping[str, bool | None] | None = None
 
     @classmethod
@@ -39,14 +39,17 @@ class Query:
         group_by: str | None = None,
         learned: bool = True,
     ) -> Self:
+        """Make a query from arguments that may each be one text, several or none."""
         return cls(k, texts(like), texts(unlike), texts(where), texts(same), texts(different), group_by, learned)
 
 
 def texts(given: Texts) -> tuple[str, ...]:
-    """One, several or none."""
+    """Turn one value, several or None into a tuple of texts."""
     if given is None:
         return ()
-    return tuple(map(str, given)) if isinstance(given, Iterable) and not isinstance(given, str) else (str(given),)
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return tuple(map(str, given))
+    return (str(given),)
 
 
 class Result(NamedTuple):
@@ -60,15 +63,21 @@ class Ranking:
 
     rows: Array
     distances: Array
-    positions: Array  # in the space that was searched; -1 for an item that no search found
+    positions: Array  # in the space that was searched; -1 for an item that was not found through its index
 
     @classmethod
     def empty(cls, *shape: int) -> Self:
         return cls(np.full(shape, -1, np.int32), np.zeros(shape, np.float32), np.full(shape, -1, np.int32))
 
     @classmethod
+    def of(cls, rows: Array, distances: Array) -> Self:
+        """Rank items whose positions in the index are not known."""
+        return cls(rows, distances, np.full(rows.shape, -1, np.int32))
+
+    @classmethod
     def joined(cls, *pieces: "Ranking") -> Self:
-        return cls(*(np.concatenate([getattr(own, name) for own in pieces]) for name in cls.__slots__))
+        """Put the pieces one after another, for each query."""
+        return cls(*(np.concatenate([getattr(piece, name) for piece in pieces], axis=-1) for name in cls.__slots__))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -77,11 +86,23 @@ class Ranking:
         return Ranking(self.rows[at], self.distances[at], self.positions[at])
 
     def __setitem__(self, at: tuple[Rows | int, Rows], other: "Ranking") -> None:
-        self.rows[at], self.distances[at], self.positions[at] = other.rows, other.distances, other.positions
+        self.rows[at] = other.rows
+        self.distances[at] = other.distances
+        self.positions[at] = other.positions
+
+    def first(self, count: int, among: Array) -> "Ranking":
+        """For each of several queries, keep the first `count` items for which `among` is true."""
+        places = np.arange(len(self))[:, None], np.argsort(~among, axis=1, kind="stable")[:, :count]
+        return Ranking(np.where(among, self.rows, -1)[places], self.distances[places], self.positions[places])
+
+    def without(self, rows: Array) -> "Ranking":
+        """Drop these items from one query's ranking, and the places that are not filled."""
+        return self[(self.rows >= 0) & ~np.isin(self.rows, rows)]
 
     def sorted(self) -> "Ranking":
+        """Order one query's items by their distances."""
         return self[np.argsort(self.distances, kind="stable")]
 
     def capped(self) -> "Ranking":
-        """With no distance above the next, for an order that is not that of the distances."""
+        """Lower each distance to at most the next one, so that an order chosen otherwise still reads as sorted."""
         return Ranking(self.rows, np.minimum.accumulate(self.distances[::-1])[::-1], self.positions)

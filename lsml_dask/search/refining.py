@@ -1,74 +1,78 @@
 """Improve one search from a few examples of what is wanted and what is not. Nothing is learned or stored."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lsml_dask.arrays import Array
-from lsml_dask.methods.interpolation import COPY_RATIO
-from lsml_dask.settings import DEFAULT_DIM
+from lsml_dask.arrays import Array, Table
+from lsml_dask.feedback.feedback import NO_ROWS
+from lsml_dask.search.examples import Examples
+from lsml_dask.search.query import Ranking
+from lsml_dask.search.retrieving import Candidates
+
+if TYPE_CHECKING:
+    from lsml_dask.search.blending import Aspects, Blend
 
 POOL = 500  # the candidates that are ranked anew
-NEIGHBORS, ROUNDS, SPREAD = 8, 20, 0.95
-RIDGE = 4  # of the whitening, in mean variances of an axis
-NOISE, UNLIKED = 0.02, -0.3  # of the regression, in which a liked example counts 1
 
 
 @dataclass(frozen=True)
-class Examples:
-    liked: Array  # vectors, the query's among them
+class Refinement:
+    """How the examples rank items for one subject."""
+
+    centre: Array  # where to search in the index
+    examples: Examples  # in the blend, if there is one, and otherwise in the index's space
+    blend: "Blend | None" = None
+
+    def ahead_of(self, others: Ranking, candidates: Candidates, row: Array) -> Ranking:
+        """Rank the pool of the nearest candidates by the examples, and put any other results after it."""
+        pool = candidates.nearest(self.centre[None], row, POOL)[0].without(NO_ROWS)
+        if self.blend is None:
+            vectors = candidates.within.space.index.vectors[pool.positions]
+        else:
+            pool, vectors = self._blended_pool(self.blend, pool.rows, candidates, row)
+        rest = others.without(pool.rows)
+        if self.blend is not None:  # these distances are of another space
+            rest = Ranking(rest.rows, rest.distances.clip(pool.distances.max(initial=0)), rest.positions)
+        return Ranking.joined(pool[self.examples.order(vectors)], rest).capped()
+
+    def _blended_pool(self, blend: "Blend", near: Array, candidates: Candidates, row: Array) -> tuple[Ranking, Array]:
+        """Find the nearest in the blend, and their vectors. It has no index, so the sample adds to the index's."""
+        centre = self.examples.centre
+        sampled = blend.sample_by_distance(centre)
+        rows = np.union1d(near, sampled[candidates.admit(sampled, row)][:POOL])
+        vectors = blend.of_rows(rows)
+        distances = np.linalg.norm(vectors - centre, axis=1)
+        nearest = np.argsort(distances, kind="stable")[:POOL]
+        return Ranking.of(rows, distances)[nearest], vectors[nearest]
+
+
+@dataclass(frozen=True)
+class Refiner:
+    """The examples of a query."""
+
+    vectors: Table  # of the space that is searched, by row
+    liked: Array  # rows
     unliked: Array
+    aspects: "Aspects | None" = None  # if the items have several facets
 
-    @property
-    def centre(self) -> Array:
-        """Where to search: the mean of the liked, pushed away from the others by half their share."""
-        mean, share = self.liked.mean(axis=0), len(self.unliked) / (len(self.liked) + len(self.unliked))
-        return mean + share / 2 * (mean - self.unliked.mean(axis=0)) if share else mean
+    def of(self, point: Array, row: int, descriptor: Array | None = None) -> Refinement | None:
+        """Prepare to rank for one subject, which counts as liked. Return None if it is the only example."""
+        liked = self.liked[self.liked != row]
+        if not len(liked) and not len(self.unliked):
+            return None
+        examples = Examples(np.vstack([point, self.vectors[liked]]), self.vectors[self.unliked])
+        if self.aspects is None:
+            return Refinement(examples.centre, examples)
 
-    def order(self, candidates: Array) -> Array:
-        """Best first, by the sum of two ranks. One follows the candidates' shape, and the other heeds each example."""
-        if len(candidates) < 2:
-            return np.arange(len(candidates))
-        liked, given = len(self.liked), len(self.liked) + len(self.unliked)
-        distances = _whitened_distances(np.concatenate([self.liked, self.unliked, candidates]))
-        # To cross out a near copy of what is liked says nothing of the others, and would cancel it.
-        is_copy = (distances[liked:given, :liked] < COPY_RATIO**2 * distances[given:, :liked].min(axis=0)).any(axis=1)
-        kept = np.delete(np.arange(len(distances)), liked + np.flatnonzero(is_copy))
-        distances, counts = distances[kept][:, kept], [liked, int(np.sum(~is_copy))]
-        scores = _spread(distances, np.repeat([1 / counts[0], -1 / max(counts)], counts))
-        fitted = _regressed(distances, np.repeat([1, UNLIKED], counts))
-        ranks = (np.argsort(np.argsort(-own[sum(counts) :], kind="stable")) for own in (scores, fitted))
-        return np.argsort(sum(ranks), kind="stable")
-
-
-def _whitened_distances(points: Array) -> Array:
-    """Squared, and in units of their median. The few directions in which all these near items vary count for less."""
-    points = (points - points.mean(axis=0)).astype(np.float64)
-    axes = min(points.shape[1], DEFAULT_DIM)
-    if points.shape[1] > len(points):
-        points = np.transpose(np.linalg.qr(points.T, "r"))
-    scatter = points.T @ points
-    scatter += np.eye(len(scatter)) * (RIDGE * np.trace(scatter) / axes or 1)
-    products = (points @ np.linalg.solve(scatter, points.T)).astype(np.float32)
-    distances = np.maximum(products.diagonal() + products.diagonal()[:, None] - 2 * products, 0)
-    return distances / (np.median(distances[::8]) or 1)
-
-
-def _spread(distances: Array, verdicts: Array) -> Array:
-    """f ← f₀ + 0.95 D^-½ A D^-½ f, on the symmetric neighbour graph with locally scaled weights. Returns D^-½ f."""
-    count, rows = min(NEIGHBORS, len(distances) - 1), np.arange(len(distances))[:, None]
-    near = np.argpartition(distances + np.diag(np.full(len(rows), np.inf, np.float32)), count - 1)[:, :count]
-    reach, edges = np.sqrt(distances[rows, near].max(axis=1)) + 1e-3, np.zeros_like(distances)
-    edges[rows, near] = np.exp(-2 * distances[rows, near] / (reach[:, None] * reach[near]))
-    edges = np.maximum(edges, edges.T)
-    scales = 1 / np.sqrt(edges.sum(axis=1) + 1e-9)
-    scores = given = np.pad(verdicts.astype(np.float32), (0, len(rows) - len(verdicts)))
-    for _ in range(ROUNDS):
-        scores = given + SPREAD * scales * (edges @ (scales * scores))
-    return scales * scores
-
-
-def _regressed(distances: Array, verdicts: Array) -> Array:
-    """The mean of a Gaussian process through the examples' verdicts, with the kernel exp(−distance)."""
-    kernel = np.exp(-np.sqrt(distances[:, : len(verdicts)]))
-    return kernel @ np.linalg.solve(kernel[: len(verdicts)] + NOISE * np.eye(len(verdicts)), verdicts)
+        facets = self.aspects.facets
+        subject = [
+            point,
+            *(facets.of_rows(np.array([row])) if descriptor is None else facets.of_descriptors(descriptor)),
+        ]
+        wanted = [np.vstack(blocks) for blocks in zip(subject, self.aspects.of_rows(liked), strict=True)]
+        unwanted = self.aspects.of_rows(self.unliked)
+        if (blend := self.aspects.blend(wanted, unwanted)) is None:
+            return Refinement(examples.centre, examples)
+        return Refinement(examples.centre, Examples(blend.mixed(wanted), blend.mixed(unwanted)), blend)

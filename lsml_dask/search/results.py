@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-_SHOWN, _PICTURE_SIDE = 100, 128
+_SHOWN = 100
+_PICTURE_SIDE = 128
 _PICTURE = "max-width:140px;max-height:140px"
 _TILE = "width:140px;margin:0;font-size:12px;overflow-wrap:anywhere"
 
@@ -32,18 +33,20 @@ class Results(list[Result]):
         return Results(found, self._searcher) if isinstance(at, slice) else found
 
     def to_arrow(self, columns: Texts = None) -> "pa.Table":
-        """A table with `id`, `distance` and these columns of the metadata; by default, all that were supplied."""
+        """Make a table of `id`, `distance` and these columns of the metadata; by default, all that were supplied."""
         import pyarrow as pa
 
-        from lsml_dask.search.export import beside
+        from lsml_dask.search.tabular import beside
 
-        ids, metadata = [result.id for result in self], self._searcher.metadata
-        own = {"id": pa.array(ids, pa.string()), "distance": pa.array([r.distance for r in self], pa.float64())}
-        names = [name for name in metadata.supplied if name not in own] if columns is None else texts(columns)
-        return beside(pa.table(own), metadata, self._searcher.rows(ids), names)
+        metadata = self._searcher.metadata
+        ids = [result.id for result in self]
+        distances = [result.distance for result in self]
+        table = pa.table({"id": pa.array(ids, pa.string()), "distance": pa.array(distances, pa.float64())})
+        supplied = [name for name in metadata.supplied if name not in table.column_names]
+        return beside(table, metadata, self._searcher.rows(ids), supplied if columns is None else texts(columns))
 
     def to_pandas(self, columns: Texts = None) -> "pd.DataFrame":
-        """As `to_arrow`. It needs pandas."""
+        """Make a data frame with the columns of `to_arrow`. It needs pandas."""
         return self.to_arrow(columns).to_pandas()
 
     def _repr_html_(self) -> str:
@@ -52,12 +55,15 @@ class Results(list[Result]):
         pictures = Pictures(self._searcher.generation)
 
         def tile(result: Result) -> str:
-            name, picture = escape(result.id), ""
+            name = escape(result.id)
+            picture = ""
             if pictures.exist:
                 data = b64encode(pictures.jpeg(self._searcher.row(result.id), _PICTURE_SIDE)).decode()
                 picture = f'<img src="data:image/jpeg;base64,{data}" alt="{name}" style="{_PICTURE}">'
             return f'<figure style="{_TILE}">{picture}<figcaption>{name}<br>{result.distance:.4g}</figcaption></figure>'
 
-        more = f"<p>and {len(self) - _SHOWN:,} more</p>" if len(self) > _SHOWN else "" if self else "<p>No results.</p>"
+        if not self:
+            return "<p>No results.</p>"
+        more = f"<p>and {len(self) - _SHOWN:,} more</p>" if len(self) > _SHOWN else ""
         tiles = "".join(map(tile, self[:_SHOWN]))
         return f'<div style="display:flex;flex-wrap:wrap;gap:8px;align-items:flex-end">{tiles}</div>{more}'

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lsml_dask import InputError, open_index
-from lsml_dask.search import answering
-from lsml_dask.search.refining import Examples
+from lsml_dask.search import answering, grouping, retrieving
+from lsml_dask.search.examples import Examples
 from tests import references
 from tests.support import blobs, index, overlap
 
@@ -44,6 +44,8 @@ def archive_in(folder, count, **options):
         "region": [f"r{label}" for label in labels],
         "year": pd.array(np.where(rng.random(count) < 0.1, None, rng.integers(1900, 2000, count)), "Int64"),
         "object": [None if row % 50 == 0 else f"o{row // 5 // 4}-{row % 5}" for row in range(count)],
+        "decade": labels * 4 + np.digitize(points[:, 0], [-1, 0, 1]),
+        "mostly": np.where(rng.random(count) < 0.01, np.arange(count), -1),
         "rare": np.arange(count) % (count // 6) == 7,
     }
     table, store = pd.DataFrame(columns, [f"item {row}" for row in range(count)]), folder / "store"
@@ -97,7 +99,7 @@ def test_any_mix_of_filters_and_groups_gives_the_obvious_answer(small, row, k, s
 )
 def test_among_cells_a_filter_finds_k_however_rare_or_far(celled, how, passing):
     rows = range(0, COUNT - 20, 97)
-    found = [ids(own) for own in celled.index.query_batch(ids=celled.table.index[rows], **how)]
+    found = [ids(results) for results in celled.index.query_batch(ids=celled.table.index[rows], **how)]
     truth = [celled.expected(row, 20, np.array(passing(celled.table, row), bool)) for row in rows]
     assert list(map(len, found)) == list(map(len, truth)) and overlap(truth, found) > 0.95
     assert found[3] == ids(celled.index.query(id=celled.table.index[rows[3]], **how))
@@ -105,7 +107,8 @@ def test_among_cells_a_filter_finds_k_however_rare_or_far(celled, how, passing):
 
 def test_a_value_that_fills_the_results_is_left_out_of_the_index(small, monkeypatch):
     monkeypatch.setattr(answering, "_COMMON", 1)
-    monkeypatch.setattr(answering, "_SPARE", 8)
+    monkeypatch.setattr(answering, "SPARE", 8)
+    monkeypatch.setattr(retrieving, "SPARE", 8)
     regions = small.table.region
     found = small.index.query_batch(ids=small.table.index[:9], different=["region", "object"])
     assert list(map(ids, found)) == [small.expected(n, 20, np.array(regions != regions.iloc[n])) for n in range(9)]
@@ -118,10 +121,18 @@ def test_the_table_of_items_that_share_a_value_is_whole(small, lsml, tmp_path):
     assert lists["item 31"] == ids(small.index.query(id="item 31", same="object"))
 
 
-def test_groups_are_found_behind_large_ones(celled, monkeypatch):
-    monkeypatch.setattr(answering, "_NARROW_FROM", 64)
-    monkeypatch.setattr(answering, "_MAX_DEPTH", 64)
-    assert ids(celled.index.query(id="item 21", group_by="region")) == celled.expected(1, 20, group_by="region")
+@pytest.mark.parametrize("column", ["region", "decade", "mostly"])
+def test_groups_are_found_behind_huge_ones_alone_and_in_a_batch(celled, column):
+    rows = range(0, COUNT - 20, 499)
+    found = list(map(ids, celled.index.query_batch(ids=celled.table.index[rows], k=8, group_by=column)))
+    assert overlap([celled.expected(row, 8, group_by=column) for row in rows], found) > 0.97
+    assert found[3] == ids(celled.index.query(id=celled.table.index[rows[3]], k=8, group_by=column))
+
+
+def test_groups_that_fill_the_longest_list_leave_the_index(small, monkeypatch):
+    monkeypatch.setattr(grouping, "_MOST_HUGE_GROUPS", 1)
+    monkeypatch.setattr(grouping, "_MAX_DEPTH", 64)
+    assert ids(small.index.query(id="item 21", k=6, group_by="region")) == small.expected(1, 6, group_by="region")
 
 
 def test_the_command_the_table_and_python_agree(small, lsml, tmp_path):
@@ -131,7 +142,7 @@ def test_the_command_the_table_and_python_agree(small, lsml, tmp_path):
     for name in small.table.index[::200]:
         results = small.index.query(id=name, k=4, where="year>=1920", different="object", group_by="region")
         years = small.table.year[ids(results)].tolist()
-        printed = [{**own._asdict(), "metadata": {"year": year}} for own, year in zip(results, years, strict=True)]
+        printed = [{**found._asdict(), "metadata": {"year": year}} for found, year in zip(results, years, strict=True)]
         assert lsml("query", small.store, "--id", name, "--json", *flags).json["results"] == printed
         table = lists.get_group(name)
         assert (table.neighbor_id.tolist(), table.year.tolist()) == (ids(results), years) and len(years) == 4
@@ -180,13 +191,13 @@ def test_examples_refine_a_search_and_leave_its_results(tmp_path, lsml):
         liked = labels[shown] == labels[row]
         results = opened.query(id=row, k=30, like=shown[liked], unlike=shown[~liked])
         refined = np.array(ids(results), int)
-        assert not {row, *shown} & {*refined} and (np.diff([own.distance for own in results]) >= 0).all()
+        assert not {row, *shown} & {*refined} and (np.diff([result.distance for result in results]) >= 0).all()
         gains.append(np.mean(labels[refined] == labels[row]) - np.mean(labels[plain[1]] == labels[row]))
     assert np.mean(gains) > 0.05
     alone = opened.query(like=[3, 9, 15], unlike=4, where="half=no")
     assert len(alone) == 20 and min(map(int, ids(alone))) >= 600
     ran = lsml("query", tmp_path, "--like=3", "--like=9", "--like=15", "--unlike=4", "--where=half=no", "--json")
-    assert json.loads(ran.out)["results"] == [own._asdict() for own in alone]
+    assert json.loads(ran.out)["results"] == [result._asdict() for result in alone]
 
 
 @given(st.integers(1, 4), st.integers(0, 4), st.integers(12, 40), st.sampled_from([12, 70]), st.integers(0, 9))
@@ -211,6 +222,6 @@ def test_crossing_out_a_copy_of_the_query_leaves_its_neighbours_in_order():
 def test_a_searcher_and_its_chunks_are_freed_as_soon_as_it_is_dropped(small):
     opened = open_index(small.store)
     opened.query(id="item 30", where="year>1950", same="region", group_by="duplicate").to_arrow()
-    held = [weakref.ref(own) for own in (opened._searcher, opened._searcher.metadata, opened._searcher.space(True))]
+    held = [weakref.ref(part) for part in (opened._searcher, opened._searcher.metadata, opened._searcher.space(True))]
     del opened
-    assert [own() for own in held] == [None] * 3
+    assert [part() for part in held] == [None] * 3
