@@ -2,16 +2,20 @@
 
 import gc
 import logging
+import os
 import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from lsml_dask.compute.cards import Card, card_names, nvidia_driver
 from lsml_dask.compute.dispatch import Cluster
-from lsml_dask.compute.workspace import Executor, Threads, usable_cores
+from lsml_dask.compute.worker_cards import cluster_cards
+from lsml_dask.compute.workspace import Executor, Threads
 from lsml_dask.errors import InputError, LsmlError
 from lsml_dask.settings import Request
 from lsml_dask.storage.locations import is_url, locate, open_files
@@ -24,6 +28,7 @@ T = TypeVar("T")
 
 _FEW_TASKS = 4
 _MIN_MEMORY = 400 << 20
+_USUAL_MEMORY = 1 << 30  # of a worker with a model, and its decoder
 _LOCAL_CONFIG = {
     # Tasks return little, so there is nothing to spill, and a worker paused for its own use of memory never resumes.
     "distributed.worker.memory.target": False,
@@ -45,59 +50,96 @@ _LOCAL_CONFIG = {
 }
 
 
+class RunningCluster(Cluster):
+    """Workers that have started, and the GPUs that they hold."""
+
+    def cards(self, tasks: int) -> list[Card]:
+        return cluster_cards(self)
+
+
 class LocalWorkers:
     """Worker processes on this machine. They start with the first task, so a run with nothing to do starts none."""
 
     def __init__(self, stack: ExitStack, request: Request, preload: str) -> None:
-        self._stack, self._count, self._preload = stack, request.workers or usable_cores(), preload
-        self._memory_limit, self._timeout = _parse_memory(request.memory_limit), request.worker_timeout
-        self._cluster: Cluster | None = None
+        self._stack = stack
+        self._preload = preload
+        self._memory_limit = _parse_memory(request.memory_limit)
+        self._timeout = request.worker_timeout
+        self._requested = request.workers
+        self._cluster: RunningCluster | None = None
         self.startup_seconds = 0.0
         self.sparing = False  # if so, a few tasks run on threads, which is quicker than starting workers for them
         self.patience = 0.0  # while sparing, so do any tasks for this many seconds
 
-    @property
+    @cached_property
     def processes(self) -> int:
-        return self._count
+        """By default one for each core, as far as a container's limits on CPU time and memory allow."""
+        if self._requested:
+            return self._requested
+        from distributed.system import memory_limit
+
+        return max(1, min(allowed_cores(), memory_limit() // (self._memory_limit or _USUAL_MEMORY)))
 
     def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
-        while jobs and self._cluster is None and self.sparing and (self.patience > 0 or len(jobs) <= _FEW_TASKS):
-            began, few, jobs = time.perf_counter(), jobs[:_FEW_TASKS], jobs[_FEW_TASKS:]
-            yield from Threads(self._count).map(function, few, *shared)
+        while jobs and (self._spares(len(jobs)) or (self._spares(0) and self.patience > 0)):
+            began = time.perf_counter()
+            yield from Threads(self._requested or allowed_cores()).map(function, jobs[:_FEW_TASKS], *shared)
+            jobs = jobs[_FEW_TASKS:]
             self.patience -= time.perf_counter() - began
         if jobs:
             yield from self._started().map(function, jobs, *shared)
 
-    def _started(self) -> Cluster:
+    def cards(self, tasks: int) -> list[Card]:
+        if nvidia_driver() is None:
+            return []
+        return list(map(Card, card_names())) if self._spares(tasks) else self._started().cards(tasks)
+
+    def _spares(self, tasks: int) -> bool:
+        """Tell whether so many tasks would run on threads of this process."""
+        return self._cluster is None and self.sparing and tasks <= _FEW_TASKS
+
+    def _started(self) -> RunningCluster:
         if self._cluster is None:
             began = time.perf_counter()
-            client = self._stack.enter_context(local_client(self._count, self._memory_limit))
+            client = self._stack.enter_context(local_client(self.processes, self._memory_limit))
             client.run(_warm_up, self._preload)
-            self._cluster = Cluster(client, self._timeout)
+            self._cluster = RunningCluster(client, self._timeout)
             self.startup_seconds = time.perf_counter() - began
         return self._cluster
 
 
+def allowed_cores() -> int:
+    """Count the cores that this process may use, by its affinity and by its container's limit on CPU time."""
+    from dask.system import cpu_count
+
+    return cpu_count()
+
+
 def _parse_memory(text: str | None) -> int:
+    """Return the bytes that `--memory-limit` gives each worker, or 0 for no limit."""
+    if not text:
+        return 0
     from dask.utils import parse_bytes
 
     try:
-        size = parse_bytes(text) if text else 0
+        size = parse_bytes(text)
     except ValueError:
-        size = -1
-    if text and size < _MIN_MEMORY:
+        size = 0
+    if size < _MIN_MEMORY:
         raise InputError(f"--memory-limit {text}: give a size of at least 400MiB, such as 2GiB.")
     return size
 
 
 @contextmanager
 def local_client(workers: int, memory_limit: int = 0) -> Iterator["Client"]:
+    """Start worker processes on this machine, listening on loopback, and yield their client."""
     import dask
     from distributed import Client, LocalCluster
 
     with (
         dask.config.set(_LOCAL_CONFIG),
         _main_hidden(),
+        _environment_restored(),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
@@ -120,6 +162,22 @@ def _warm_up(module: str) -> None:
 
 
 @contextmanager
+def _environment_restored() -> Iterator[None]:
+    """Put back the variables that dask sets in this process for its workers to inherit, such as OMP_NUM_THREADS."""
+    import dask
+
+    before = {name: os.environ.get(name) for name in dask.config.get("distributed.nanny.pre-spawn-environ")}
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
 def _main_hidden() -> Iterator[None]:
     """Keep spawned workers from running the caller's script again, so that it needs no `__main__` guard."""
     main = vars(sys.modules["__main__"])
@@ -135,17 +193,19 @@ def _main_hidden() -> Iterator[None]:
 def open_executor(
     stack: ExitStack, request: Request, client: "Client | None", needed: dict[str, str], preload: str
 ) -> Executor:
-    """Where the request says to run. Workers of a running cluster must see each of the `needed` locations.
+    """Return the executor that the request asks for.
 
-    Local workers import the module `preload` as they start.
+    Workers of a running cluster must see each of the `needed` locations. Local workers import the module
+    `preload` as they start.
     """
     if client is None and not request.scheduler:
         if request.workers == 0:
-            return Threads()
+            return Threads(allowed_cores())
         return LocalWorkers(stack, request, preload)
     if request.workers is not None or request.memory_limit:
         raise InputError("--workers and --memory-limit size a local cluster. Leave them out when using a running one.")
-    cluster = Cluster(client or stack.enter_context(_connect(str(request.scheduler))), request.worker_timeout)
+    client = client or stack.enter_context(_connect(str(request.scheduler)))
+    cluster = RunningCluster(client, request.worker_timeout)
     _check_workers(cluster, needed)
     return cluster
 
@@ -164,6 +224,8 @@ def _connect(address: str) -> "Client":
 
 
 def _check_workers(cluster: Cluster, needed: dict[str, str]) -> None:
+    """Refuse a cluster that has another release installed, or whose workers cannot see a needed location."""
+
     def installed_version() -> str | None:  # nested, so that it is sent whole and runs where the package is missing
         try:
             return str(__import__("lsml_dask").__version__)
@@ -190,6 +252,7 @@ def _check_workers(cluster: Cluster, needed: dict[str, str]) -> None:
 
 
 def _unseen(needed: dict[str, str]) -> str | None:
+    """On a worker, name the first of these locations that it cannot see, and why."""
     for what, location in needed.items():
         try:
             if not (is_url(location) and open_files(location).children("")):

@@ -4,7 +4,7 @@ After a 3×3 blur, colours fall into 8×8×8 HSV bins. A pixel is coherent if it
 least a share `tau` of the image. The vector is (α₁, β₁, …, α₅₁₂, β₅₁₂): each bin's coherent and other share.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -24,9 +24,12 @@ class Ccv(Extractor):
     tau: Annotated[float, Field(ge=0, le=1)] = 0.01
     sqrt: bool = True  # Euclidean distance is then the Hellinger distance
 
-    def describe(self, images: Sequence[Array]) -> Array:
+    def describe(self, images: Iterable[Array]) -> Array:
         shares = np.array([coherence(quantise(self.rgb(image)), self.tau) for image in images])
         return np.sqrt(shares) if self.sqrt else shares
+
+    def width(self) -> int:
+        return 2 * BINS
 
     def advice(self, descriptors: Array) -> str | None:
         shares = (descriptors**2 if self.sqrt else descriptors).reshape(-1, 8, 8, 16)
@@ -34,21 +37,23 @@ class Ccv(Extractor):
             return None
         return (
             "Most of these pictures are grey, so colour says little about them. Use --features pixels for aligned "
-            "pictures such as faces or digits, or --features dino for others."
+            "pictures such as faces or digits, or --features photo for others."
         )
 
 
 @kernel((reads("uint8", 3),))
 def quantise(image: Array) -> Array:
-    """Each pixel's bin, 64·hue + 8·saturation + value, after a 3×3 mean with the edges repeated."""
+    """Return each pixel's bin, 64·hue + 8·saturation + value, after a 3×3 mean with the edges repeated."""
     height, width, _ = image.shape
     flat = image.reshape(height, 3 * width)
     bins = np.empty((height, width), np.uint16)
-    columns, sums = np.empty(3 * width + 6, np.uint16), np.empty(3 * width, np.uint16)
+    columns = np.empty(3 * width + 6, np.uint16)  # sums of three rows, with a pixel repeated at each end
+    sums = np.empty(3 * width, np.uint16)
     middle, right = columns[3:], columns[6:]
     zero, one, seven, eight = np.float32(0), np.float32(1), np.float32(7), np.float32(8)
     for y in range(height):
-        above, row, below, out = flat[max(y - 1, 0)], flat[y], flat[min(y + 1, height - 1)], bins[y]
+        above, row, below = flat[max(y - 1, 0)], flat[y], flat[min(y + 1, height - 1)]
+        out = bins[y]
         for x in range(3 * width):
             middle[x] = above[x] + row[x] + below[x]
         for c in range(3):
@@ -80,20 +85,26 @@ def _root(parent: Array, run: np.uint32) -> np.uint32:
 def coherence(bins: Array, tau: float) -> Array:
     """Label the regions by union-find over runs of equal pixels, and sum their shares by bin.
 
-    Photographs defeat branch prediction, so runs and contacts are written unconditionally and kept by moving a count.
+    Photographs defeat branch prediction, so runs and contacts are written unconditionally and a count says which hold.
     """
     height, width = bins.shape
-    flat, one = bins.reshape(-1), np.uint32(1)
-    starts, run_of = np.empty(flat.size + 1, np.uint32), np.empty(flat.size, np.uint32)
-    parent, contacts = np.empty(flat.size, np.uint32), np.empty((4 * width + 1, 2), np.uint32)
+    flat = bins.reshape(-1)
+    one = np.uint32(1)
+    starts = np.empty(flat.size + 1, np.uint32)  # of each run
+    run_of = np.empty(flat.size, np.uint32)  # each pixel
+    parent = np.empty(flat.size, np.uint32)
+    contacts = np.empty((4 * width + 1, 2), np.uint32)  # pairs of runs that touch, in this row and the one above
     count = first_above = first = np.uint64(0)
     stride = np.uint32(width)
     for y in range(height):
-        first_above, first, previous, begin = first, count, np.uint16(BINS), np.uint32(y * width)
+        first_above, first = first, count
+        previous = np.uint16(BINS)
+        begin = np.uint32(y * width)
         for at in range(begin, np.uint32(begin + stride)):
             starts[count] = at
             count += np.uint64(flat[at] != previous)
-            run_of[at], previous = count - one, flat[at]
+            run_of[at] = count - one
+            previous = flat[at]
         for run in range(first, count):
             parent[run] = run
         if y == 0:
@@ -112,7 +123,8 @@ def coherence(bins: Array, tau: float) -> Array:
             a, b = _root(parent, left), _root(parent, right)
             parent[a] = parent[b] = parent[left] = parent[right] = min(a, b)
     starts[count] = flat.size
-    area, pixels = np.zeros(count, np.uint32), np.zeros(2 * BINS, np.uint32)
+    area = np.zeros(count, np.uint32)
+    pixels = np.zeros(2 * BINS, np.uint32)
     for run in range(count):  # a parent precedes its children, so one pass flattens the trees
         parent[run] = parent[parent[run]]
         area[parent[run]] += starts[run + one] - starts[run]

@@ -1,6 +1,6 @@
 """What every feature extractor offers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import ClassVar
 
 import numpy as np
@@ -12,20 +12,23 @@ from lsml_dask.sources.images.decode import shrink
 
 
 class Extractor:
-    """A subclass is a dataclass whose fields are its `--set` parameters and, for a model, `model` and `identity`."""
+    """Turns pictures into descriptors. A subclass is a dataclass, whose fields are its `--set` parameters."""
 
-    short_side = 128  # images are decoded to at most this
+    short_side = 128  # pictures are decoded to at most this
     most_rows = 1024  # in one ingest task
-    together = 8  # images that are handed to `describe` at once: few enough to be still in the cache
-    is_slow = False  # if so, the next images are taken in while it describes
+    version: ClassVar[int] = 1  # grows when the same parameters give other numbers
     incidental: ClassVar[tuple[str, ...]] = ()  # fields that change no output
 
-    def describe(self, images: Sequence[Array]) -> Array:
-        """One row for each image, which is (height, width) or (height, width, 3)."""
+    def describe(self, images: Iterable[Array]) -> Array:
+        """Return one row for each image, which is (height, width) or (height, width, 3)."""
+        raise NotImplementedError
+
+    def width(self) -> int:
+        """Return the length of a row. A model may have to be loaded to tell it."""
         raise NotImplementedError
 
     def resolved(self, stack_shape: tuple[int, ...] | None, earlier: "Extractor | None" = None) -> "Extractor":
-        """With everything filled in that it takes from the source, its model's files, or the store's last extractor."""
+        """Fill in the parameters that depend on the source, on a model's files, or on the store's last extractor."""
         return self
 
     @property
@@ -34,11 +37,11 @@ class Extractor:
         return None
 
     def advice(self, descriptors: Array) -> str | None:
-        """A warning, if a sample shows that these features suit the images badly."""
+        """Return a warning if a sample of descriptors shows that these features suit the pictures badly."""
         return None
 
     def rgb(self, image: Array) -> Array:
-        """An image of a stack as its file would have been decoded."""
+        """Return an image in colour and no larger than `short_side`, as if its file had been decoded for this."""
         if image.dtype != np.uint8:
             raise InputError(f"These features need uint8 images, not {image.dtype}. Convert them, or use pixels.")
         if image.ndim == 3 and min(image.shape[:2]) <= self.short_side:

@@ -1,48 +1,49 @@
-"""Where a torch model runs in this process, and in which precision."""
+"""What torch's devices can do: which there are, their quick 16-bit type, and how they run out of memory."""
 
-import os
 import threading
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
+from llvmlite.binding import get_host_cpu_features
 
 from lsml_dask.compute.workspace import usable_cores
 
 
-class Hardware(NamedTuple):
-    device: str
-    half: Any  # the 16-bit type in which it multiplies faster than in float32, if there is one
-    batch_size: int
-    turn: AbstractContextManager[Any]  # held while a batch runs, so that threads decode and do not fight for cores
+def accelerators() -> list[str]:
+    """Return the GPUs that torch sees. It may still be unable to run on one."""
+    if torch.cuda.is_available():
+        return [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    return ["mps"] if torch.backends.mps.is_available() else []
 
-    def dtype(self, precision: str | None) -> Any:
-        return self.half if precision == "bfloat16" and self.half else torch.float32
+
+def half_type(device: Any) -> Any:
+    """Return the 16-bit type in which a device multiplies faster than in float32, or None if it has none."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.get_device_capability(device) >= (8, 0) else torch.float16
+    if device.type == "mps":
+        return torch.float16
+    # Without these instructions torch emulates bfloat16, seven times slower than float32.
+    uses_avx512 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return torch.bfloat16 if uses_avx512 and get_host_cpu_features().get("avx512bf16") else None
 
 
 @cache
-def hardware() -> Hardware:
-    if torch.cuda.is_available():
-        device = f"cuda:{os.getpid() % torch.cuda.device_count()}"  # a machine's workers spread over its cards
-        half = torch.bfloat16 if torch.cuda.get_device_capability(device) >= (8, 0) else torch.float16
-        return Hardware(device, half, 128, threading.Lock())
-    if torch.backends.mps.is_available():
-        return Hardware("mps", torch.float16, 64, threading.Lock())
-    turn = threading.Semaphore(max(1, usable_cores() // torch.get_num_threads()))
-    return Hardware("cpu", torch.bfloat16 if _has_bfloat16() else None, 16, turn)
+def turn_on(device: Any) -> AbstractContextManager[Any]:
+    """Return what a thread holds while its batch runs, so that the others decode and do not fight for the device."""
+    batches_at_once = usable_cores() // torch.get_num_threads() if device.type == "cpu" else 1
+    return threading.Semaphore(max(batches_at_once, 1))
 
 
-def has_onednn() -> bool:
-    """Whether oneDNN's x86 kernels are there."""
-    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-
-
-def _has_bfloat16() -> bool:
-    """Elsewhere torch emulates it, which is slower than float32."""
-    return has_onednn() and torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-
-
-def rounded(weights: Any, precision: str | None) -> Any:
-    """Every worker rounds the weights, whatever it multiplies in. That halves the difference between them."""
-    return weights.bfloat16().float() if precision == "bfloat16" else weights
+@contextmanager
+def memory_errors() -> Iterator[None]:
+    """Raise Python's MemoryError where torch runs out of memory. Only on CUDA does it have a class for that."""
+    try:
+        yield
+    except RuntimeError as error:
+        words = "out of memory", "can't allocate memory", "ALLOC_FAILED"
+        if isinstance(error, torch.OutOfMemoryError) or any(word in str(error) for word in words):
+            raise MemoryError(str(error)) from None
+        raise

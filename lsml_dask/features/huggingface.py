@@ -1,30 +1,22 @@
 """`--features hf:MODEL`: a vision model from Hugging Face, or from a folder in the same layout."""
 
-import logging
 from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
 from lsml_dask.errors import InputError
+from lsml_dask.features import hub
 from lsml_dask.features.extractor import Extractor
-from lsml_dask.features.pretrained import (
-    PREPROCESSOR,
-    PROCESSOR,
-    Network,
-    Pretrained,
-    image_settings,
-    json_object,
-    probe,
-)
+from lsml_dask.features.preprocessing import Preprocessing, at_size, completed, is_known
+from lsml_dask.features.pretrained import Depth, Network, Pretrained, gist, probe
 from lsml_dask.sources.images.decode import Smoothly
 
-log = logging.getLogger(__name__)
-
-_NEEDED = f"config.json, safetensors weights, and {PREPROCESSOR} or {PROCESSOR}"
 _USUAL_CROP = 224 / 256  # of a picture's short side
 _HALF_ROUNDING = 0.04  # a cosine of 0.9992
 
@@ -34,10 +26,12 @@ class HuggingFace(Pretrained):
     revision: str | None = None  # on the hub. A store records the commit, and stays with it.
     size: Annotated[int, Field(ge=8, le=2048)] | None = None  # of the square that the model sees, if not its own
     precision: Literal["float32", "bfloat16"] | None = None  # of the weights, and of the products where that is quicker
+    block: Annotated[int, Field(ge=1)] | None = None  # after which the vector is read, if not at the output
+    text_tower: str = ""  # the model's type, if it also reads words; taken from its files
 
     extra = "models"
     libraries = ("torch", "transformers")
-    incidental = (*Pretrained.incidental, "revision")
+    incidental = (*Pretrained.incidental, "revision", "text_tower")
 
     @property
     def short_side(self) -> int:  # type: ignore[override]
@@ -47,114 +41,109 @@ class HuggingFace(Pretrained):
     def most_rows(self) -> int:  # type: ignore[override]
         return 512 if self.short_side <= 128 else Pretrained.most_rows
 
+    @property
+    def depth(self) -> Depth:
+        return self.block
+
+    @property
+    def whole(self) -> Self:
+        return replace(self, block=None) if self.block else self
+
+    @property
+    def rounding(self) -> float:
+        return _HALF_ROUNDING if self.precision == "bfloat16" else super().rounding
+
+    @property
+    def failure(self) -> str:
+        return f"Cannot use {self.model} {f'with hf.size={self.size}' if self.size else 'as a model of images'}"
+
     def resolved(self, stack_shape: tuple[int, ...] | None, earlier: Extractor | None = None) -> Self:
         revision = self.revision
         if isinstance(earlier, HuggingFace) and earlier.model == self.model:
             revision = revision or earlier.revision
-        own = Pretrained.resolved(replace(self, revision=revision), stack_shape, earlier)
-        config = own.files()[0]
-        self._check_size(config)
-        precision = None if self.precision == "float32" else self.precision  # as stores without it have it
-        return replace(own, revision=None if Path(self.model).is_dir() else config.parent.name, precision=precision)
+        identified = Pretrained.resolved(replace(self, revision=revision), stack_shape)
+        folder = identified.files()[0].parent
+        config = hub.json_object(folder / hub.CONFIG)
+        self._check_against(config.get("vision_config") or config)
+        return replace(
+            identified,
+            revision=None if Path(self.model).is_dir() else folder.name,
+            precision=None if self.precision == "float32" else self.precision,
+            text_tower=config.get("model_type", "") if _has_text_tower(config) else "",
+        )
 
-    def _check_size(self, path: Path) -> None:
-        """Most models would silently drop the pixels beyond their last whole patch."""
-        config = json_object(path)
-        patch = (config.get("vision_config") or config).get("patch_size")
+    def _check_against(self, config: dict[str, Any]) -> None:
+        """Refuse a size or a block that the model lacks. Most would silently drop the pixels of a partial patch."""
+        patch = config.get("patch_size")
         if self.size and isinstance(patch, int) and self.size % patch:
             lower = max(self.size // patch, 1) * patch
             raise InputError(
                 f"hf.size={self.size}: {self.model} cuts a picture into patches of {patch} px. "
                 f"Give a multiple of that, such as {lower} or {lower + patch}."
             )
+        blocks = config.get("num_hidden_layers")
+        if self.block and isinstance(blocks, int) and self.block > blocks:
+            raise InputError(f"hf.block={self.block}: the last block of {self.model} is number {blocks}.")
+
+    def width(self) -> int:
+        config = hub.json_object(self.files()[0])
+        if config.get("model_type") == "dinov2" and "hidden_size" in config:  # which spares a first run some seconds
+            return config["hidden_size"]
+        return super().width()
 
     def files(self) -> list[Path]:
-        files = self._found()
-        if _is_timm(files[0]) and find_spec("timm") is None:
+        files = hub.model_files(self.model, self.revision)
+        if hub.is_timm(files[0]) and find_spec("timm") is None:
             raise InputError(
-                f"{self.model} is a timm model, and needs timm and torchvision. Install the extra lsml-dask[timm]: "
-                "in the checkout, pip install '.[timm]'."
+                f"{self.model} is a timm model, and needs timm and torchvision. Install torchvision from where torch "
+                "came, and then the extra lsml-dask[timm]: in the checkout, pip install '.[timm]'."
             )
         return files
 
-    def _found(self) -> list[Path]:
-        if Path(self.model).is_dir():
-            if found := self._files_in(Path(self.model)):
-                return found
-            raise InputError(f"The folder {self.model} is no model: that needs {_NEEDED}.")
-        from huggingface_hub import snapshot_download
+    @cached_property
+    def preprocessing(self) -> Preprocessing | None:
+        config = self.files()[0]
+        path = hub.settings_file(config.parent)
+        if path is None or not is_known(path, config):
+            return None
+        settings = completed({"height": 224, "width": 224}, path, config)
+        return Preprocessing(settings | at_size(settings, self.size))
 
-        # The cache goes first: a nightly run should neither ask the network nor change its model unbidden.
-        reason = f"it lacks one of {_NEEDED}"
-        for offline in (True, False):
-            try:
-                folder = snapshot_download(
-                    self.model, revision=self.revision, allow_patterns=self._patterns, local_files_only=offline
-                )
-            except Exception as error:  # the hub's errors share no base class
-                reason = reason if offline else _first_line(error)
-                continue
-            if found := self._files_in(Path(folder)):
-                return found
-        raise InputError(
-            f"Cannot get the model {self.model}{f' at {self.revision}' if self.revision else ''}: {reason}"
+    def devices(self) -> list[str]:
+        from lsml_dask.features.hardware import accelerators
+
+        return accelerators()
+
+    def load(self, device: str) -> Network:
+        check_torchvision()
+        from lsml_dask.features.towers import PictureTower
+
+        tower = PictureTower(self.files()[0].parent, self.preprocessing, self.size, self.precision, device)
+        if tower.missing and not np.isfinite(tower([self.framed(probe())], [None])[0]).all():
+            raise self.lacking(tower.missing)
+        return tower
+
+    def lacking(self, weights: list[str]) -> InputError:
+        """Return the refusal of a checkpoint that lacks weights which its vectors need."""
+        return InputError(
+            f"The checkpoint of {self.model} lacks {len(weights)} of the model's weights, such as {weights[0]}, "
+            "which would be random. Save it with save_pretrained, from the class that its config.json names."
         )
 
-    @property
-    def _patterns(self) -> list[str]:
-        weights = ["model*.safetensors", "model.safetensors.index.json"]
-        return ["config.json", PREPROCESSOR, *weights, *[PROCESSOR] * (not self.is_legacy)]
 
-    def _files_in(self, folder: Path) -> list[Path]:
-        config, settings, weights, index, *nested = (sorted(folder.glob(pattern)) for pattern in self._patterns)
-        settings = [path for paths in nested for path in paths if image_settings(path)] or settings
-        is_whole = config and weights and (settings or _is_timm(config[0]))
-        return [*config, *settings, *weights, *index] if is_whole else []
-
-    @property
-    def together(self) -> int:  # type: ignore[override]
-        self._check_libraries()
-        from lsml_dask.features.hardware import hardware
-
-        return self.batch_size or hardware().batch_size
-
-    def _rounding(self) -> float:
-        return _HALF_ROUNDING if self.precision == "bfloat16" else super()._rounding()
-
-    def load(self) -> Network:
-        from lsml_dask.features.dinov2 import quick_network
-
-        files = self.files()
-        try:
-            return quick_network(files, self.size, self.precision) or self._from_transformers(files[0].parent)
-        except (MemoryError, InputError):
-            raise
-        except Exception as error:  # nor do those of transformers, torch and safetensors
-            how = f"with hf.size={self.size}" if self.size else "as a model of images"
-            raise InputError(f"Cannot use {self.model} {how}: {_first_line(error)}") from None
-
-    def _from_transformers(self, folder: Path) -> Network:
-        from lsml_dask.features.automodel import AutoModel
-
-        network = AutoModel(folder, self.size, self.precision, is_legacy=self.is_legacy)
-        if not np.isfinite(network([probe()])).all() and (missing := network.missing):
-            raise InputError(
-                f"The checkpoint of {self.model} lacks {len(missing)} of the model's weights, such as {missing[0]}, "
-                "which would be random. Save it with save_pretrained, from the class that its config.json names."
-            )
-        if network.takes_first_patch():
-            log.warning(
-                "This index takes the first token of %s for its vector, which says little of the picture. To describe "
-                "every image anew by the mean, run `lsml index` with --set hf.legacy=false.",
-                self.model,
-            )
-        return network
+def check_torchvision() -> None:
+    """Name a torchvision that was built for another torch. With one, transformers imports no model at all."""
+    try:
+        if find_spec("torchvision"):
+            import_module("torchvision")
+    except (ImportError, OSError, RuntimeError, AttributeError) as error:
+        raise InputError(
+            f"The installed torchvision does not fit the installed torch: {gist(error)} Install both from the same "
+            "place, or, unless you use timm's models, run: pip uninstall torchvision"
+        ) from None
 
 
-def _is_timm(config: Path) -> bool:
-    """Such a model's preprocessing is in its config.json."""
-    return "pretrained_cfg" in json_object(config)
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
+def _has_text_tower(config: dict[str, Any]) -> bool:
+    """Tell whether a model embeds both words and pictures. One that writes captions has two configs too."""
+    has_both = all(f"{tower}_config" in config or f"{tower}_config_dict" in config for tower in ("text", "vision"))
+    return has_both and not any("For" in name for name in config.get("architectures") or [])

@@ -1,25 +1,35 @@
 """`--features onnx:FILE`: an ONNX model, preprocessed as the settings beside it say."""
 
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from lsml_dask.arrays import Array
+from lsml_dask.arrays import Array, spans
+from lsml_dask.compute.cards import card_names
 from lsml_dask.errors import InputError
-from lsml_dask.features.preprocessing import IMAGENET, completed, preprocess
-from lsml_dask.features.pretrained import PREPROCESSOR, PROCESSOR, Network, Pretrained, image_settings, pooled, probe
+from lsml_dask.features import hub
+from lsml_dask.features.preprocessing import IMAGENET, Preprocessing, completed
+from lsml_dask.features.pretrained import Depth, Network, Pretrained, pooled, probe
 
 _POOLED_OUTPUTS = ("pooler_output", "image_embeds")
+_CUDA = "CUDAExecutionProvider"
+_NO_TELEMETRY = "ORT_DISABLE_TELEMETRY"
 
 
 @dataclass(frozen=True)
 class Onnx(Pretrained):
     extra = "onnx"
     libraries = ("onnxruntime",)
+
+    @property
+    def failure(self) -> str:
+        return f"Cannot load {self.model} as an ONNX model"
 
     def files(self) -> list[Path]:
         model = Path(self.model)
@@ -29,54 +39,103 @@ class Onnx(Pretrained):
         return [model, *weights, *self._settings_files()]
 
     def _settings_files(self) -> list[Path]:
-        """The preprocessor's, if there is one; and the model's, which says what that leaves out."""
-        folders = Path(self.model).parents[:2]  # exports on Hugging Face keep the model one folder down
-        names = [PREPROCESSOR] if self.is_legacy else [PROCESSOR, PREPROCESSOR]
-        for path in (folder / name for folder in folders for name in names):
-            if path.exists() and (path.name == PREPROCESSOR or image_settings(path)):
-                config = path.with_name("config.json")
-                return [path, config] if config.exists() and not self.is_legacy else [path]
+        """Return the preprocessor's settings, if there are any, and the model's, which say what those leave out."""
+        for folder in Path(self.model).parents[:2]:  # Exports on Hugging Face keep the model one folder down.
+            if path := hub.settings_file(folder):
+                return [path, folder / hub.CONFIG] if (folder / hub.CONFIG).exists() else [path]
         return []
 
-    def _settings(self, height: int, width: int) -> dict[str, Any]:
-        files, usual = self._settings_files(), IMAGENET | {"size": {"height": height, "width": width}}
-        if not files:
-            return usual
-        return usual | image_settings(files[0]) if self.is_legacy else completed(usual["size"], *files)
+    @cached_property
+    def preprocessing(self) -> Preprocessing:
+        with self._explained():
+            shape = _input_shape(self.model)
+        if len(shape) != 4 or shape[1] in (1, 2) or shape[3] == 3:
+            raise InputError(f"{self.model} must take one input of shape (batch, 3, height, width), not {shape}.")
+        size = {"height": shape[2] or 224, "width": shape[3] or 224}
+        files = self._settings_files()
+        preprocessing = Preprocessing(completed(size, *files) if files else IMAGENET | {"size": size})
+        given = [3, *preprocessing.framed(probe()).shape[:2]]
+        if any(fixed not in (None, length) for fixed, length in zip(shape[1:], given, strict=True)):
+            raise InputError(f"{self.model} takes {shape}, and the settings beside it give {given}.")
+        return preprocessing
 
-    def load(self) -> Network:
+    def devices(self) -> list[str]:
+        with _runtime() as onnxruntime:
+            return card_names() if _CUDA in onnxruntime.get_available_providers() else []
+
+    def load(self, device: str) -> Network:
+        return _Session(self.model, self.preprocessing, device)
+
+
+class _Session:
+    """Runs an ONNX model on framed pictures."""
+
+    def __init__(self, path: str, preprocessing: Preprocessing, device: str) -> None:
+        self._preprocessing = preprocessing
+        with _runtime() as onnxruntime:
+            if device != "cpu" and _CUDA not in onnxruntime.get_available_providers():
+                raise InputError("This onnxruntime cannot use a GPU. The package onnxruntime-gpu can.")
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", 0))  # dask sets it on its workers
+            self._session = onnxruntime.InferenceSession(path, options, providers=providers(device))
+        self._session.disable_fallback()  # Or one worker's CPU would silently do a GPU's work.
+        if device != "cpu" and _CUDA not in self._session.get_providers():
+            raise InputError("onnxruntime could not start on it. Its CUDA and cuDNN libraries may be missing.")
+        (self._input,) = self._session.get_inputs()
+        outputs = [output.name for output in self._session.get_outputs()]
+        self._output = next((name for name in _POOLED_OUTPUTS if name in outputs), outputs[0])
+
+    def __call__(self, pictures: Sequence[Array], depths: Sequence[Depth]) -> list[Array]:
+        dtype = np.float16 if "float16" in self._input.type else np.float32
+        pixels = self._preprocessing.normalised(np.stack(pictures)).astype(dtype, copy=False)
+        fixed = self._input.shape[0]  # An export may take only batches of one size.
+        size = fixed if isinstance(fixed, int) else len(pixels)
+        batches = (np.resize(pixels[batch], (size, *pixels.shape[1:])) for batch in spans(len(pixels), size))
+        output = np.concatenate(list(map(self._run, batches)))[: len(pixels)]
+        return [pooled(output, has_class_token=not _is_grid(output.shape[1], *pixels.shape[2:]))]
+
+    def _run(self, pixels: Array) -> Array:
+        try:
+            return self._session.run([self._output], {self._input.name: pixels})[0]
+        except Exception as error:  # onnxruntime has no class for running out of memory.
+            if any(words in str(error) for words in ("Failed to allocate", "out of memory", "ALLOC_FAILED")):
+                raise MemoryError(str(error)) from None
+            raise
+
+
+def providers(device: str) -> list[Any]:
+    """Return onnxruntime's way of naming "cpu" or "cuda:N"."""
+    if device == "cpu":
+        return ["CPUExecutionProvider"]
+    return [(_CUDA, {"device_id": int(device.partition(":")[2])}), "CPUExecutionProvider"]
+
+
+@contextmanager
+def _runtime() -> Iterator[Any]:
+    """Yield onnxruntime. It reports to its makers unless a variable is set while it starts, and no call undoes that."""
+    was_set = _NO_TELEMETRY in os.environ
+    os.environ.setdefault(_NO_TELEMETRY, "1")
+    try:
         import onnxruntime
 
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", 0))  # dask sets it on its workers
-        available = onnxruntime.get_available_providers()
-        providers = [name for name in ("CUDAExecutionProvider", "CPUExecutionProvider") if name in available]
-        try:
-            session = onnxruntime.InferenceSession(self.model, options, providers=providers)
-        except Exception as error:  # onnxruntime's errors share no base class
-            raise InputError(f"Cannot load {self.model} as an ONNX model: {error}") from None
-        (entry, *others), outputs = session.get_inputs(), [output.name for output in session.get_outputs()]
-        if others or len(entry.shape) != 4 or entry.shape[1] in (1, 2) or entry.shape[3] == 3:
-            raise InputError(f"{self.model} must take one input of shape (batch, 3, height, width), not {entry.shape}.")
-        output = next((name for name in _POOLED_OUTPUTS if name in outputs), outputs[0])
-        height, width = (size if isinstance(size, int) else 224 for size in entry.shape[2:])
-        settings = self._settings(height, width)
-        shape = preprocess(probe(), settings).shape
-        if any(isinstance(size, int) and size != own for size, own in zip(entry.shape[1:], shape, strict=True)):
-            raise InputError(f"{self.model} takes {entry.shape}, and the settings beside it give {list(shape)}.")
-        dtype = np.float16 if "float16" in entry.type else np.float32
+        yield onnxruntime
+    finally:
+        if not was_set:
+            os.environ.pop(_NO_TELEMETRY, None)
 
-        def network(pictures: list[Image.Image]) -> Array:
-            batch = np.array([preprocess(picture, settings) for picture in pictures], dtype)
-            size = entry.shape[0] if isinstance(entry.shape[0], int) else len(batch)  # an export may fix its batch
-            padded = np.resize(batch, (-(-len(batch) // size) * size, *batch.shape[1:]))
-            runs = [session.run([output], {entry.name: part})[0] for part in np.split(padded, len(padded) // size)]
-            rows = np.concatenate(runs)[: len(batch)]
-            return pooled(rows, has_class_token=self.is_legacy or not _is_grid(rows.shape[1], *shape[1:]))
 
-        return network
+def _input_shape(path: str) -> list[int | None]:
+    """Return the shape of a model's one input, with None for each length that is free."""
+    import onnx
+
+    graph = onnx.load(path, format="protobuf", load_external_data=False).graph
+    weights = {tensor.name for tensor in graph.initializer}
+    inputs = [entry for entry in graph.input if entry.name not in weights]
+    if len(inputs) != 1:
+        raise InputError(f"{path} must take one input of shape (batch, 3, height, width), not {len(inputs)} inputs.")
+    return [axis.dim_value if axis.dim_value > 0 else None for axis in inputs[0].type.tensor_type.shape.dim]
 
 
 def _is_grid(tokens: int, height: int, width: int) -> bool:
-    """Whether there is one token for each patch of some size, and so none for the class."""
+    """Tell whether there is one token for each patch of some size, and so none for the class."""
     return any((height // side) * (width // side) == tokens for side in range(1, min(height, width) + 1))

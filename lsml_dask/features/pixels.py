@@ -1,7 +1,7 @@
 """The pixels themselves, and the small picture that a segment keeps of each image."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -26,9 +26,11 @@ class Pixels(Extractor):
     normalize: bool = False  # square root, then zero mean and unit norm: undoes much of a change in lighting
 
     def resolved(self, stack_shape: tuple[int, ...] | None, earlier: Extractor | None = None) -> "Pixels":
-        native = stack_shape is not None and math.prod(stack_shape[:2]) * (3 if self.colour else 1) <= MAX_WIDTH
-        pixels = replace(self, size=self.size or ("{}x{}".format(*stack_shape) if stack_shape and native else "32x32"))
-        check_limit(math.prod(pixels.grid), MAX_WIDTH, "pixel values", "Lower pixels.size, or use other features.")
+        """Without a size, take a stack's images as they are if they are small enough, and others at 32×32."""
+        is_small = stack_shape and math.prod(stack_shape[:2]) * (3 if self.colour else 1) <= MAX_WIDTH
+        usual = f"{stack_shape[0]}x{stack_shape[1]}" if stack_shape and is_small else "32x32"
+        pixels = replace(self, size=self.size or usual)
+        check_limit(pixels.width(), MAX_WIDTH, "pixel values", "Lower pixels.size, or use other features.")
         return pixels
 
     @property
@@ -36,7 +38,10 @@ class Pixels(Extractor):
         height, width = map(int, (self.size or "32x32").split("x"))
         return (height, width, 3) if self.colour else (height, width)
 
-    def describe(self, images: Sequence[Array]) -> Array:
+    def width(self) -> int:
+        return math.prod(self.grid)
+
+    def describe(self, images: Iterable[Array]) -> Array:
         rows = np.array([self._resized(image).ravel() for image in images], np.float32) / 256
         if self.normalize:
             rows = np.sqrt(rows.clip(0))
@@ -56,7 +61,7 @@ class Pixels(Extractor):
 
 
 def preview(image: Array) -> Array:
-    """The image as uint8 (32, 32, channels)."""
+    """Return a small copy of an image, as uint8 (32, 32, channels)."""
     if image.dtype != np.uint8:
         image = ((image - image.min()) * (255 / (float(np.ptp(image.astype(float))) or 1))).astype(np.uint8)
     return _box_resize(np.ascontiguousarray(np.atleast_3d(image)), PREVIEW_SIDE)
@@ -64,9 +69,11 @@ def preview(image: Array) -> Array:
 
 @kernel((reads("uint8", 3), INT))
 def _box_resize(image: Array, side: int) -> Array:
+    """Scale an image to a square, each of whose pixels is the mean of the box that it covers."""
     height, width, channels = image.shape
     flat = image.reshape(height, width * channels)
-    out, sums = np.empty((side, side, channels), np.uint8), np.empty(width * channels, np.uint32)
+    out = np.empty((side, side, channels), np.uint8)
+    sums = np.empty(width * channels, np.uint32)
     lefts = np.arange(side + 1) * width // side
     for y in range(side):
         top = y * height // side
