@@ -75,7 +75,7 @@ class PictureTower:
 
     def _vectors(self, output: Any, depth: Depth) -> Any:
         if depth:
-            vectors = pooled(output.hidden_states[depth], has_class_token=self._has_class_token).float()
+            vectors = pooled(output.hidden_states[depth].float(), has_class_token=self._has_class_token)
             return torch.nn.functional.layer_norm(vectors, vectors.shape[1:])
         pooler_output = getattr(output, "pooler_output", None) if self._has_pooler else None
         if pooler_output is None:

@@ -43,7 +43,9 @@ def save_word_model(folder, kind="Siglip", seed=0):
     text |= {"pad_token_id": 0, "eos_token_id": 1, "bos_token_id": None}
     transformers.set_seed(seed)
     model_class = getattr(transformers, f"{kind}Model")
-    model_class(model_class.config_class(text_config=text, vision_config=VISION)).save_pretrained(folder)
+    model = model_class(model_class.config_class(text_config=text, vision_config=VISION))
+    model.text_model.encoder.layers[0].self_attn.out_proj.weight.data *= 30  # so that every word moves the vector
+    model.save_pretrained(folder)
     getattr(transformers, f"{kind}ImageProcessorPil")(size=SIZE, crop_size=SIZE).save_pretrained(folder)
     return f"hf:{folder}"
 
