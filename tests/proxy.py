@@ -24,6 +24,8 @@ class Fault(Enum):
     THROTTLE = 503, "SlowDown"
     CONFLICT = 409, "ConditionalRequestConflict"
     FORBID = 403, "AccessDenied"
+    EXPIRED = 400, "ExpiredToken"
+    UNSUPPORTED = 501, "NotImplemented"
     DROP = "before the server has seen the request"
     DROP_ANSWER = "after the server has applied it"
     CUT_ANSWER = "halfway through the answer"
@@ -94,7 +96,7 @@ class Proxy:
             self._delayed -= 1
         if fault is Fault.DROP:
             return False
-        if fault in (Fault.THROTTLE, Fault.CONFLICT, Fault.FORBID):
+        if fault and isinstance(fault.value, tuple):
             status, code = fault.value
             body = f"<Error><Code>{code}</Code></Error>".encode() * (method != "HEAD")
             head = f"HTTP/1.1 {status} {code}\r\nContent-Length: {len(body)}\r\n\r\n".encode()

@@ -16,9 +16,13 @@ class WebHost(ThreadingHTTPServer):
 
     def __init__(self, delay=0.0):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url, self.delay, self.answers = f"http://127.0.0.1:{self.server_port}", delay, {}
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.delay = delay
+        self.answers = {}
+        self.agents = set()
         self.times = defaultdict(list)  # of the requests for each target
-        self.lock, self.at_once, self.most_at_once = threading.Lock(), 0, 0
+        self.lock = threading.Lock()
+        self.at_once = self.most_at_once = 0
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -32,6 +36,18 @@ class WebHost(ThreadingHTTPServer):
         """Clients hang up on purpose."""
 
 
+def trickling(body, seconds):
+    """Make an answer that sends its body in twenty pieces, spread over this time."""
+
+    def answer(handler):
+        handler.begin(200, {"Content-Length": len(body)})
+        for piece in range(20):
+            handler.wfile.write(body[len(body) * piece // 20 : len(body) * (piece + 1) // 20])
+            time.sleep(seconds / 20)
+
+    return answer
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
@@ -39,6 +55,7 @@ class _Handler(BaseHTTPRequestHandler):
         host = self.server
         with host.lock:
             host.times[self.path].append(time.monotonic())
+            host.agents.add(self.headers["User-Agent"])
             host.at_once += 1
             host.most_at_once = max(host.most_at_once, host.at_once)
         time.sleep(host.delay)
@@ -56,6 +73,11 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             status, headers = answer if isinstance(answer, tuple) else (answer, {})
             self.begin(status, {"Content-Length": 0, **headers})
+
+    def do_PUT(self):
+        """Accept any write, as an object store that ignores conditions does."""
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.begin(200, {"Content-Length": 0, "ETag": '"any"'})
 
     def begin(self, status, headers):
         self.send_response(status)

@@ -80,8 +80,11 @@ class Fetcher:
         """Yield each place's content in order. Those that follow are read meanwhile, in bounded memory."""
         runs = _runs(places)
         threads = self._threads(runs)
-        window, largest, stalls = threads, 1, 0
-        for run, future in zip(runs, ahead(self._read_run, runs, threads, lambda: window), strict=True):
+        window = threads
+        largest = 1
+        stalls = 0
+        futures = ahead(self._read_run, runs, threads, lambda: window)
+        for run, future in zip(runs, futures, strict=True):
             if self._has_stalled(run, future):
                 stalls += 1
                 yield from self._give_up(run, stalls)

@@ -68,7 +68,7 @@ class FileBatch:
         return Loaded([entry.id for entry in entries], hashes["key"], locations, hashes["stamp"], pictures, digests)
 
 
-def _doubting_hosts(picture: Array | Failure | None, place: Place, digest: int) -> Array | Failure | None:
+def _doubting_hosts(picture: Array | Failure | None, place: Place, digest: np.uint64) -> Array | Failure | None:
     """Make a download that cannot be decoded a passing fault: it may be a maintenance page, or have been cut off."""
     if isinstance(picture, Failure) and digest and is_address(place):
         return Failure(f"{NOT_FETCHED}: the host's answer is no picture ({picture.reason})", lasting=False)

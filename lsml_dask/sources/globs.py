@@ -37,6 +37,13 @@ def expand(pattern: str) -> tuple[str, list[str]]:
     return root, sorted(key for key in keys if key in patterns or any(_matches(key, part) for part in wild))
 
 
+def matches(pattern: str, path: str) -> bool:
+    """Tell whether a glob takes in this absolute path, whether or not the file exists."""
+    root = root_of(pattern).rstrip("/") + "/"
+    parts = _unbraced(pattern.removeprefix(root))
+    return path.startswith(root) and any(_matches(path.removeprefix(root), part) for part in parts)
+
+
 def _matches(key: str, pattern: str) -> bool:
     return fnmatchcase(key, pattern.replace("**/", "*")) and ("**" in pattern or key.count("/") == pattern.count("/"))
 

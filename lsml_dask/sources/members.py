@@ -55,6 +55,8 @@ def headers(file: BinaryIO) -> Iterator[Header]:
     while (at := _past_padding(file, at)) < length:
         try:
             with tarfile.TarFile(fileobj=file, encoding="utf-8") as archive:
+                if archive.offset <= at:
+                    raise tarfile.ReadError("no header")
                 for info in archive:
                     if info.isreg() and not info.issparse():
                         if not 0 <= info.size <= length - info.offset_data:

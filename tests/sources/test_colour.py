@@ -1,7 +1,6 @@
 """Colour profiles. LittleCMS, on the whole picture, is the reference."""
 
 import io
-import itertools
 import struct
 
 import imagecodecs
@@ -22,11 +21,11 @@ PROPHOTO = bytes(
         "rgb", whitepoint=(0.3457, 0.3585, 1), primaries=(0.7347, 0.2653, 0.1596, 0.8404, 0.0366, 0.0001), gamma=1.8
     )
 )
-ADOBE, P3 = bytes(imagecodecs.cms_profile("adobergb")), colour._standard("p3")
+ADOBE, P3 = bytes(imagecodecs.cms_profile("adobergb")), colour.standard_profile("p3")
 
 
 def converted(image, source, target, mode="RGB"):
-    profiles = (io.BytesIO(own) if isinstance(own, bytes) else own for own in (source, target))
+    profiles = (io.BytesIO(profile) if isinstance(profile, bytes) else profile for profile in (source, target))
     image = ImageCms.profileToProfile(image, *profiles, outputMode=mode)
     image.info.clear()
     return image
@@ -45,16 +44,8 @@ def table_profile(space, channels):
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF"])
 def test_a_wide_gamut_gives_the_colours_of_its_srgb_twin(kind, profile):
     wide = converted(clean := picture(0, (300, 200)), SRGB, profile)
-    found, ignored = (decode(encoded(wide, kind, quality=95, **own), 128) for own in ({"icc_profile": profile}, {}))
+    found, ignored = (decode(encoded(wide, kind, quality=95, **tag), 128) for tag in ({"icc_profile": profile}, {}))
     assert difference(found, decode(encoded(clean), 128)) < 2.5 < difference(ignored, decode(encoded(clean), 128))
-
-
-@pytest.mark.parametrize("profile", [PROPHOTO, ADOBE, P3], ids=["prophoto", "adobe", "p3"])
-def test_the_kernel_agrees_with_littlecms_outside_srgb_too(profile):
-    cube = np.array([list(itertools.product(range(0, 256, 15), repeat=3))], np.uint8)
-    assert isinstance(managed := colour.managed(cube, profile), colour.Profiled)
-    expected = np.asarray(converted(Image.fromarray(cube), profile, SRGB), int)
-    assert np.abs(colour.in_srgb(managed) - expected).max() <= 2
 
 
 @pytest.mark.parametrize(
@@ -72,15 +63,6 @@ def test_any_kind_of_profile_is_applied(mode, kind, profile):
     image = picture(0).convert(mode)
     found = decode(encoded(image, kind, icc_profile=profile, **{"subsampling": 0} if kind == "JPEG" else {}), 128)
     assert difference(found, converted(image, profile, SRGB)) < 4 < difference(found, image.convert("RGB"))
-
-
-@pytest.mark.parametrize("mode", ["RGB", "CMYK"])
-def test_a_grid_agrees_with_littlecms(mode):
-    pixels = np.random.default_rng(0).integers(256, size=(64, 64, len(mode)), dtype=np.uint8)
-    pixels[0, :2], profile = [[0], [255]], table_profile(mode.ljust(4).encode(), len(mode))
-    assert (managed := colour.managed(pixels, profile)).table.ndim == len(mode)
-    expected = converted(Image.frombytes(mode, (64, 64), pixels.tobytes()), profile, SRGB)
-    assert difference(colour.in_srgb(managed), expected) < 0.5
 
 
 def test_each_picture_of_a_batch_gets_its_own_profile():

@@ -9,18 +9,22 @@ import struct
 import zlib
 
 import numpy as np
+import pillow_heif
 import psutil
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageOps
 
 from lsml_dask import open_index
 from lsml_dask.sources import find
+from lsml_dask.sources.fetching import picture_of
 from lsml_dask.sources.images import formats, jpeg
 from lsml_dask.sources.images.decode import Undecodable, decode, shrink
 from lsml_dask.storage import schema
 from tests.support import add_photos, encoded, index, picture, snapshot, start, stored, with_hostile_decoder
+
+pillow_heif.register_heif_opener()  # for writing
 
 SIDES = st.integers(1, 300)
 
@@ -61,6 +65,33 @@ def test_a_jpeg_gives_exactly_the_pixels_that_pillow_does(width, height, mode, s
     data = encoded(noise.convert(mode), "JPEG", subsampling=subsampling, progressive=progressive)
     np.testing.assert_array_equal(decode(data, 24), shrink(Image.open(io.BytesIO(data)), 24, draft=True))
     assert (jpeg.read_plain(io.BytesIO(data), 24) is None) == (mode == "CMYK")
+
+
+@given(
+    SIDES.map(lambda side: side + 31),
+    SIDES.map(lambda side: side + 31),
+    st.sampled_from(["RGB", "L"]),
+    st.integers(0, 2),
+    st.sampled_from([0, 3]),
+)
+@example(1100, 1000, "RGB", 2, 0)  # more blocks than one run of empty ones holds
+def test_a_progressive_jpeg_needs_little_of_its_file_for_the_same_pixels(width, height, mode, subsampling, restarts):
+    noise = Image.fromarray(np.random.default_rng(width).integers(256, size=(height, width, 3), dtype=np.uint8))
+    options = {"subsampling": subsampling, "restart_marker_blocks": restarts, "quality": 70}
+    data = encoded(noise.convert(mode), "JPEG", progressive=True, **options)
+    expected = Image.open(io.BytesIO(data))
+    expected.draft(None, (4, 4))
+    np.testing.assert_array_equal(jpeg.read_plain(io.BytesIO(data), 4).pixels, expected.convert("RGB"))
+    assert len(jpeg.without_detail(data)) < 0.9 * len(data)
+    assert jpeg.read_plain(io.BytesIO(data[:-100]), 4) is None
+
+
+def test_a_bmp_of_two_bits_is_read():
+    palette = bytes([0, 0, 255, 0, 0, 255, 0, 0, 255, 0, 0, 0, 9, 9, 9, 0])
+    header = struct.pack("<2sI4xIIiiHH24x", b"BM", 78, 70, 40, 3, 2, 1, 2)
+    bottom_up = bytes([0b11111100, 0, 0, 0, 0b00011000, 0, 0, 0])
+    expected = [[[255, 0, 0], [0, 255, 0], [0, 0, 255]], [[9, 9, 9]] * 3]
+    np.testing.assert_array_equal(decode(header + palette + bottom_up, 128), expected)
 
 
 def test_a_jpeg_with_stray_bytes_is_read_and_one_cut_short_is_not():
@@ -261,8 +292,7 @@ def largest_memory(process):
 
 @pytest.mark.parametrize("side", [17_000, 60_000])
 def test_more_pixels_than_the_limit_are_skipped_unread(side):
-    with pytest.raises(Undecodable, match="limit of 256,000,000 pixels"):
-        decode(huge_png(side, side, 1), 128)
+    assert "limit of 256,000,000 pixels" in picture_of(huge_png(side, side, 1), 128).reason
 
 
 def test_a_file_that_crashes_or_hangs_its_decoder_is_skipped_alone(photos, store, tmp_path, lsml):

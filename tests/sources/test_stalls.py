@@ -5,7 +5,7 @@ import os
 import pytest
 
 from lsml_dask import LsmlError
-from lsml_dask.sources.images import isolated
+from lsml_dask.sources import fetching
 from lsml_dask.storage.store import Store
 from tests.support import at, index, name_of
 
@@ -22,7 +22,7 @@ def test_a_file_that_stalls_is_tried_again_on_the_next_run(photos, store, tmp_pa
 
 
 def test_a_mount_that_stays_away_is_not_waited_for_file_by_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(isolated, "_MAX_STALLS", 2)
+    monkeypatch.setattr(fetching, "_MAX_STALLS", 2)
     os.mkfifo(tmp_path / "a.png")
     with pytest.raises(LsmlError, match=r"2 files in a row.*--decode-timeout"):
-        list(isolated.decode_all([str(tmp_path / "a.png")] * 1000, 32, 0.1))
+        list(fetching.Fetcher(0.1).read([str(tmp_path / "a.png")] * 1000))

@@ -18,7 +18,7 @@ from lsml_dask.search.pictures import Pictures, Unreadable
 from lsml_dask.settings import Settings
 from lsml_dask.sources import tars
 from lsml_dask.sources.kinds import list_source
-from lsml_dask.sources.members import headers
+from lsml_dask.sources.members import BrokenTar, headers
 from lsml_dask.storage import schema
 from lsml_dask.storage.locations import open_files
 from lsml_dask.storage.store import Store
@@ -53,13 +53,22 @@ def samples(numbers):
     st.lists(st.tuples(NAMES, st.sampled_from([0, 1, 511, 512, 513]).map(bytes) | NAMES), max_size=5),
     st.sampled_from([tarfile.PAX_FORMAT, tarfile.GNU_FORMAT, tarfile.USTAR_FORMAT]),
 )
-def test_headers_are_read_as_tarfile_reads_them(members, kind):
+def test_joined_archives_are_read_through(members, kind):
     if kind == tarfile.USTAR_FORMAT:  # it holds a long name only as folders and a short end
         members = [(f"{name[:60]}/{'x' * 90}", b"") for name, _ in members]
     data = tar_of(members, kind) * 2
     with tarfile.open(fileobj=io.BytesIO(data), ignore_zeros=True) as archive:
-        expected = [(own.name, own.offset_data, own.size, own.linkname or None) for own in archive]
+        expected = [(info.name, info.offset_data, info.size, info.linkname or None) for info in archive]
     assert list(headers(io.BytesIO(data))) == expected
+
+
+def test_damage_within_a_shard_is_not_taken_for_its_end():
+    data = bytearray(tar_of([("1.png", b"x"), ("2.png", b"x")], tarfile.GNU_FORMAT))
+    data[1024] ^= 1
+    found = headers(io.BytesIO(data))
+    assert next(found).name == "1.png"
+    with pytest.raises(BrokenTar, match="damaged from byte 1,024"):
+        next(found)
 
 
 def test_shards_give_what_their_folder_gives_and_only_changed_ones_are_read(place, photos, tmp_path, monkeypatch):
@@ -79,8 +88,8 @@ def test_shards_give_what_their_folder_gives_and_only_changed_ones_are_read(plac
     thumbnail = Pictures(generation := Store.open(store).generation()).original(17, 32)
     assert difference(Image.open(io.BytesIO(thumbnail)), picture(int(generation[schema.IDS][17:18][0][-7:-4]))) < 6
 
-    for own, path in ((source, store), (photos, tmp_path / "folder")):  # other features need the old shards again
-        index(own, path, features="pixels", method="none", dim=0)
+    for origin, path in ((source, store), (photos, tmp_path / "folder")):  # other features need the old shards again
+        index(origin, path, features="pixels", method="none", dim=0)
     folder = stored(tmp_path / "folder")
     np.testing.assert_allclose(matrix(store), [folder[name_of(number)] for number in range(30)], atol=1e-6)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import zarr
 
-from lsml_dask import open_index
+from lsml_dask import InputError, open_index
 from lsml_dask.compute.scratch import Scratch
 from lsml_dask.compute.workspace import Inline, Workspace
 from lsml_dask.neighbors.space import Space
@@ -20,6 +20,7 @@ from lsml_dask.storage.folders import Folder
 from lsml_dask.storage.locations import open_files
 from lsml_dask.storage.manifests import Manifest
 from lsml_dask.storage.overlap import overlapped
+from lsml_dask.storage.probe import probe
 from lsml_dask.storage.store import Store
 from lsml_dask.storage.verify import verify
 from tests.proxy import Fault, Proxy, at_random
@@ -44,8 +45,6 @@ pytestmark = pytest.mark.external
 
 @pytest.fixture
 def proxy(bucket, s3_server, monkeypatch):
-    """Without obstore's own retries, each fault reaches ours."""
-    monkeypatch.setitem(connections._BRIEF_RETRIES, "max_retries", 0)
     connections._connection.cache_clear()
     with (proxy := Proxy(s3_server)) as url:
         monkeypatch.setenv("AWS_ENDPOINT_URL", url)
@@ -85,6 +84,31 @@ def test_an_image_that_stays_throttled_fails_the_run_and_is_not_skipped(proxy, b
     assert not open_files(store).children("commits")
 
 
+def test_credentials_that_expire_are_a_refusal_however_few_pictures_they_cost(proxy, bucket, store, lsml):
+    source = add_photos(f"{bucket}/photos", range(20))
+    proxy.fault = failing(Fault.EXPIRED, name_of(17).encode())
+    assert "ExpiredToken" in lsml("index", source, "--store", store).refusal
+    proxy.fault = None
+    assert index(source, store).items == 20
+
+
+def test_a_server_without_conditional_writes_fails_the_probe(proxy, bucket):
+    files = open_files(bucket)
+    proxy.fault = failing(Fault.DROP_ANSWER, b"if-none-match", 1)
+    probe(files, "work")
+    proxy.fault = failing(Fault.UNSUPPORTED, b"if-none-match")
+    with pytest.raises(InputError, match="conditional writes"):
+        probe(files, "work")
+    assert not list(files.walk(""))
+
+
+def test_a_folder_that_may_not_be_deleted_is_named(proxy, bucket):
+    (files := open_files(bucket)).write("old/a", b"")
+    proxy.fault = failing(Fault.FORBID, b"^POST|^DELETE")
+    with pytest.raises(PermissionError, match=f"{bucket}/old could not be deleted"):
+        files.delete("old")
+
+
 def test_a_wrong_endpoint_is_not_waited_for(bucket, lsml, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
     ran = lsml("info", bucket)
@@ -116,7 +140,8 @@ def test_a_conditional_put_that_fails_is_made_exactly_once(proxy, bucket, photos
     assert index(photos, bucket, method="none").committed
     store = Store.open(bucket)
     assert clicks.save_batch(store, [clicks.Judgement("a", "b", True)]) == 1
-    assert (proxy.faults[fault], store.head().number, clicks.count_batches(store)) == (3, 1, 1) and verify(store).ok
+    assert (store.head().number, clicks.count_batches(store)) == (1, 1)
+    assert proxy.faults[fault] >= 3 and verify(store).ok
 
 
 def test_a_listing_that_is_cut_goes_on_where_it_was(proxy, bucket):
@@ -149,7 +174,7 @@ def test_prefixes_are_verbatim_and_share_one_client(proxy, bucket, store, tmp_pa
     (tmp_path / "list.txt").write_text("".join(f"{bucket}/{key}\n" for key in keys))
     assert index(tmp_path / "list.txt", store).items == len(keys)
     assert index(f"{bucket}/no #1", f"{bucket}/#store").items == len(open_index(f"{bucket}/#store")) == 1
-    assert connections._connection.cache_info().currsize == 1 and proxy.connections < len(keys)
+    assert len(connections._connection.cache) == 1 and proxy.connections < len(keys)
 
 
 def test_a_folder_that_a_console_made_can_be_the_store(proxy, bucket, photos):

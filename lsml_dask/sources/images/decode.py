@@ -2,6 +2,7 @@
 
 import errno
 import io
+import re
 from contextlib import suppress
 from typing import Any, BinaryIO
 
@@ -22,6 +23,7 @@ MAX_ASPECT = 16  # a longer strip is squeezed, so that its short side alone boun
 _ROUGH_SIDE = 768  # the most that a caller who asks `Roughly` is given
 _HEAD_BYTES = 4096
 _TIFF_STARTS = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
+_HEIF_START = re.compile(rb"....ftyp(he[iv][cxms]|m[is]f1)", re.S)
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -96,7 +98,7 @@ def _open(file: BinaryIO, head: bytes) -> Image.Image:
     try:
         return Image.open(file, formats=FORMATS)
     except Image.UnidentifiedImageError:
-        if head[4:8] != b"ftyp":
+        if not _HEIF_START.match(head):
             raise
     from pillow_heif import HeifImageFile
 

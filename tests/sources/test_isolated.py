@@ -1,30 +1,13 @@
-"""The way from the decoding process, and the processes that wait for work."""
+"""The decoding processes."""
 
-import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from PIL import Image
 
-from lsml_dask.sources.images import channel, isolated
+from lsml_dask.sources.images import isolated
 from lsml_dask.sources.images.decode import Smoothly
 from tests.support import encoded, picture
-
-
-def test_arrays_arrive_whole_whether_or_not_a_slot_is_free_or_large_enough(monkeypatch):
-    monkeypatch.setattr(channel, "_SLOT_BYTES", 1024)
-    rng = np.random.default_rng(0)
-    with channel.shared_memory() as memory:
-        sender, receiver = (channel.Channel(end, memory.fileno()) for end in socket.socketpair())
-    sent, received = [], []
-    for ahead in (1, 7, 2, 5):
-        for _ in range(ahead):
-            sent.append([rng.integers(0, 256, (size, 3), np.uint8) for size in rng.choice([0, 5, 200, 400], 3)])
-            sender.send(sent[-1])
-        received += [receiver.receive(5) for _ in range(ahead)]
-    np.testing.assert_equal(received, sent)
-    sender.close()
-    receiver.close()
 
 
 def decode_one():
