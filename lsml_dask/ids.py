@@ -1,12 +1,15 @@
 """Item ids as text, and the 8-byte keys that stand for them where all must be held at once."""
 
 import os
+import posixpath
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, Self
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -41,23 +44,24 @@ def _digest(text: str, size: int) -> bytes:
     return blake2b(text.encode(errors="surrogatepass"), digest_size=size).digest()
 
 
-def _plain(name: str) -> str:
+def plain_id(name: str) -> str:
+    """Return what the spellings of one id have in common."""
     return unicodedata.normalize("NFC", unescape(name)).strip().replace("\\", "/").removeprefix("./")
 
 
 def keys_of(ids: Iterable[str]) -> Array:
-    r"""A key for each id. `a/1.jpg`, `./a/1.jpg` and `a\1.jpg` share the high 48 bits; the rest hash the spelling."""
-    return np.frombuffer(b"".join(_digest(name, 2) + _digest(_plain(name), 6) for name in ids), "<u8")
+    r"""Hash each id to a key. `a/1.jpg`, `./a/1.jpg` and `a\1.jpg` share its high 48 bits, and differ in the rest."""
+    return np.frombuffer(b"".join(_digest(name, 2) + _digest(plain_id(name), 6) for name in ids), "<u8")
 
 
 def stamps_of(versions: Iterable[str | bytes]) -> Array:
-    """A stamp for each text or buffer that changes whenever its item does."""
+    """Hash each text or buffer to a stamp, which changes whenever its item does."""
     digests = (_digest(v, 8) if isinstance(v, str) else blake2b(v, digest_size=8).digest() for v in versions)
     return np.frombuffer(b"".join(digests), "<u8")
 
 
 def fingerprints(keys: Array, stamps: Array) -> Array:
-    """One number that changes with an item's id or with its content."""
+    """Join each key and stamp into one number, which changes with an item's id or with its content."""
     return keys * np.uint64(0x9E3779B97F4A7C15) + stamps
 
 
@@ -74,20 +78,21 @@ class Lookup:
         return cls(keys[order], order.astype(np.int32))
 
     def exact(self, wanted: Array) -> Array:
-        """The first row that holds each key, or -1."""
+        """Return the first row that holds each key, or -1."""
+        rows = np.full(len(wanted), -1, np.int32)
         if not (length := self.keys.shape[0]):
-            return np.full(len(wanted), -1, np.int32)
-        at, rows = np.minimum(insertion_points(self.keys, wanted), length - 1), np.full(len(wanted), -1, np.int32)
+            return rows
+        at = np.minimum(insertion_points(self.keys, wanted), length - 1)
         found = self.keys[at] == wanted
         rows[found] = self.rows[at[found]]
         return rows
 
     def find(self, ids: Sequence[str]) -> Array:
-        """The row of each id, or of the only id that it could be another spelling of, or -1."""
+        """Return the row of each id, or of the only id that it could be another spelling of, or -1."""
         return self.meant(keys_of(ids))
 
     def meant(self, wanted: Array) -> Array:
-        """As `find`, by key."""
+        """Do as `find` does, given the keys of the ids."""
         rows = self.exact(wanted)
         missing = np.flatnonzero(rows < 0)
         first, stop = self.alike(wanted[missing])
@@ -95,18 +100,18 @@ class Lookup:
         return rows
 
     def alike(self, keys: Array) -> Array:
-        """Where each key and the other spellings of its id start, and where they stop."""
+        """Find where the keys of all the spellings of each id start, and where they stop."""
         return insertion_points(self.keys, np.append(keys & ~SPELLING_MASK, (keys | SPELLING_MASK) + 1)).reshape(2, -1)
 
     def first_rows(self) -> Array:
-        """For each row, the first row that has its key."""
+        """Return for each row the first row that has its key."""
         keys, rows = self.keys[:], self.rows[:]
         first = np.empty_like(rows)
         first[rows] = rows[np.searchsorted(keys, keys)]
         return first
 
     def first_repeat(self) -> tuple[int, int] | None:
-        """The earliest row that repeats a key, after the row that it repeats."""
+        """Find the earliest row that repeats a key, and return the row that it repeats and itself."""
         keys, rows = self.keys[:], self.rows[:]
         if not len(repeats := np.flatnonzero(keys[1:] == keys[:-1])):
             return None
@@ -115,16 +120,28 @@ class Lookup:
 
 
 def respelt(name: str, root: str) -> str:
-    """An id written as an absolute path inside the source, as 12.0, or with the apostrophe of our own CSV files."""
+    """Return what else an id may mean: it may be a path or a `file:` URL inside the source, `12.0`, or `'=x`."""
     name = name.strip().replace("\\", "/")
-    for prefix in (root, os.path.realpath(root)) if "/" in name else ():
-        if name.startswith(prefix := escape(prefix).rstrip("/") + "/"):
-            return name.removeprefix(prefix)
+    if "/" in name:
+        name = name.strip('"')
+        if name.startswith("file:"):
+            name = unquote(re.sub(r"^file:(//(localhost)?)?", "", name))
+        name = name if "://" in name else posixpath.normpath(name)
+        for folder in (root, _real_path(root)) if root else ():
+            if name.startswith(prefix := escape(folder).rstrip("/") + "/"):
+                return name.removeprefix(prefix)
     return _WHOLE_NUMBER.sub(r"\1", name.removeprefix("'"))
 
 
+@lru_cache(16)
+def _real_path(root: str) -> str:
+    return os.path.realpath(root)
+
+
 def cell_text(value: Any) -> str:
-    """A value of a typed table as the text that its owner would write."""
+    """Write a value of a typed table as its owner would."""
     if isinstance(value, float):  # spreadsheets and data frames turn whole numbers into these
         return "" if value != value else str(int(value) if value.is_integer() else value)
-    return "" if value is None else value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    return "" if value is None else str(value)

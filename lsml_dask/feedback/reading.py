@@ -1,9 +1,9 @@
-"""Labels, pairs and triplets, from files and from clicks, matched to rows."""
+"""Labels, pairs and triplets, from files and from the page, matched to rows."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cache
 from unicodedata import normalize
 
@@ -11,37 +11,26 @@ import numpy as np
 import pyarrow as pa
 
 from lsml_dask.arrays import Array
-from lsml_dask.errors import InputError, plural
-from lsml_dask.feedback import columns
-from lsml_dask.feedback.columns import LABEL_COLUMNS, PAIR_COLUMNS, TRIPLET_COLUMNS
+from lsml_dask.errors import InputError
+from lsml_dask.feedback import columns, labels
 from lsml_dask.feedback.feedback import NO_TRIPLETS, Feedback
-from lsml_dask.ids import Lookup, respelt
 from lsml_dask.settings import Settings
+from lsml_dask.sources.delimited import ROW
 from lsml_dask.sources.headers import Columns, plain
+from lsml_dask.sources.matching import FORGOTTEN, Match, Matcher, Tally
 from lsml_dask.sources.parquet import digest
 from lsml_dask.sources.sheets import Sheet, is_filled, open_sheet
 from lsml_dask.storage.clicks import Judged, count_batches
 from lsml_dask.storage.manifests import FeedbackRead
 from lsml_dask.storage.store import Store
 
+__all__ = ["FeedbackReader", "Matcher", "read_files", "read_so_far", "shortcoming"]
+
 log = logging.getLogger(__name__)
 
 MAX_WEIGHT = 5.0  # times the median, so that no pair outvotes the rest however often it was clicked
 
-
-@dataclass(frozen=True)
-class Matcher:
-    """Finds items by the ids that people write."""
-
-    lookup: Lookup
-    root: str  # what a relative id is relative to
-    example: Callable[[], str]  # an id of the collection, to show beside one that does not match
-
-    def rows(self, ids: Sequence[str]) -> Array:
-        rows = self.lookup.find(ids)
-        missing = np.flatnonzero(rows < 0)
-        rows[missing] = self.lookup.find([respelt(ids[at], self.root) for at in missing.tolist()])
-        return rows
+_PAGE = "The page's feedback"
 
 
 @dataclass
@@ -49,137 +38,201 @@ class FeedbackReader:
     """Gathers feedback. What is added later wins."""
 
     matcher: Matcher
-    settings: Settings = field(default_factory=Settings)  # for the names of columns
+    settings: Settings = field(default_factory=Settings)
+    must_exist: Sequence[str] = ("label", "similar")  # if the settings name these columns, some file must have them
+    rows_read: dict[str, int] = field(default_factory=dict)  # how many rows of each file say something
+    unmatched: int = 0  # how many ids named no item, or could be several
     _labels: list[Array] = field(default_factory=lambda: [np.empty((0, 2), np.int32)])  # row, class
     _pairs: list[Array] = field(default_factory=lambda: [np.empty((0, 3), np.int32)])  # row, row, similar
     _weights: list[Array] = field(default_factory=lambda: [np.empty(0)])  # of the pairs; NaN where none is given
     _triplets: list[Array] = field(default_factory=lambda: [NO_TRIPLETS])
     _classes: dict[str, int] = field(default_factory=dict)
-    _headers: dict[str, set[str]] = field(default_factory=dict)  # of all label files, and of all pair files
+    _headers: dict[str, set[str]] = field(default_factory=dict)  # of all the files in which a column was looked for
 
-    def _open(self, location: str, wanted: Columns) -> AbstractContextManager[Sheet]:
-        return open_sheet(location, wanted, cache(lambda cell: bool(self.matcher.rows([cell])[0] >= 0)))
+    def add_files(self, resolve: Callable[[str], str] = str) -> None:
+        """Add every file that the settings name. `resolve` gives the place of each."""
+        for paths, add in (
+            (self.settings.labels, self.add_label_file),
+            (self.settings.pairs, self.add_pair_file),
+            (self.settings.triplets, self.add_triplet_file),
+        ):
+            for path in paths or []:
+                add(location := resolve(path))
+                self.rows_read[path] = self.rows_read.pop(location)
 
-    def _note_header(self, key: str, sheet: Sheet) -> None:
-        self._headers.setdefault(key, set()).update(sheet.layout.header.cells if sheet.layout.header else [])
+    def add_folders(self, folders: Iterable[tuple[str, str]]) -> None:
+        """Label each item by its folder, given both."""
+        ids, paths = zip(*folders, strict=True)
+        by_folder = labels.labels_of_folders(set(paths))
+        rows = self._add_known_labels(ids, [by_folder[path] for path in paths])
+        _warn(labels.doubts_about_folders({by_folder[paths[at]] for at in np.flatnonzero(rows >= 0)}))
+
+    def add_labels(self, origin: str, ids: Sequence[str], paths: Sequence[str]) -> None:
+        self.add_folders(zip(ids, paths, strict=True))
 
     def add_label_file(self, location: str) -> None:
-        wanted = columns.also_named(LABEL_COLUMNS, label=self.settings.label_column)
-        if self.settings.id_column:  # which is first of all the source's, so it comes last here
-            wanted = {**wanted, "id": replace(wanted["id"], names=[*wanted["id"].names, self.settings.id_column])}
-        with self._open(location, wanted) as sheet:
-            self._note_header("label", sheet)
-            self._add_labels(location, sheet.tables())
+        names = set[str]()
+        with self._open(location, columns.label_columns(self.settings)) as sheet:
+            filled = (table.filter(is_filled(table["label"])) for table in sheet.tables())
+            for table, rows in self._matched(location, filled, ["id"]):
+                is_known = rows[:, 0] >= 0
+                table = table.filter(is_known)
+                cells = table["label"].combine_chunks().dictionary_encode()
+                choices = list(map(labels.choices_in, cells.dictionary.to_pylist()))
+                is_several = np.array([len(choice) > 1 for choice in choices], bool)[cells.indices.to_numpy()]
+                if len(wrong := table.filter(is_several)):
+                    raise labels.several_choices(f"{location}, row {wrong[ROW][0]}", wrong["label"][0].as_py())
+                names.update(choice[0] for choice in choices if choice)
+                classes = self._numbered(map("".join, choices))[cells.indices.to_numpy()]
+                self._labels.append(np.column_stack([rows[is_known], classes]))
+        if mixture := labels.mixture_among(dict.fromkeys(sorted(names))):
+            raise labels.several_choices(location, mixture)
+        _warn(labels.doubts_about(dict.fromkeys(sorted(names))))
 
-    def add_labels(self, origin: str, ids: Sequence[str], labels: Sequence[str]) -> None:
-        self._add_labels(origin, [pa.table({"id": pa.array(ids, pa.string()), "label": pa.array(labels, pa.string())})])
+    def add_page_labels(self, by_id: Mapping[str, str]) -> None:
+        """Add the labels that were given on the page. They are meant to overrule others, so that needs no warning."""
+        earlier = np.concatenate(self._labels)
+        self._labels = []
+        rows = self._add_known_labels(list(by_id), list(by_id.values()))
+        self._labels.insert(0, earlier[~np.isin(earlier[:, 0], rows)])
+        self._note_unknown(list(by_id), rows)
 
-    def _add_labels(self, origin: str, tables: Iterable[pa.Table]) -> None:
-        def numbered(names: list[str]) -> list[int]:
-            return [self._classes.setdefault(normalize("NFC", name.strip()), len(self._classes)) for name in names]
+    def _add_known_labels(self, ids: Sequence[str], names: Sequence[str]) -> Array:
+        """Add labels of items whose ids are written as the store writes them, and return their rows."""
+        rows = self.matcher.exact(ids)
+        classes = columns.by_value(pa.chunked_array([names], pa.string()), self._numbered)
+        self._labels.append(np.column_stack([rows, classes]))
+        return rows
 
-        labelled = (table.filter(is_filled(table["label"])) for table in tables)
-        for table, rows in self._matched(origin, labelled, ["id"]):
-            self._labels.append(np.column_stack([rows, columns.by_value(table["label"], numbered)]))
+    def _numbered(self, names: Iterable[str]) -> Array:
+        """Number the classes. An empty name gets -1."""
+        spelt = (normalize("NFC", name.strip()) for name in names)
+        return np.array(
+            [self._classes.setdefault(name, len(self._classes)) if name else -1 for name in spelt], np.int32
+        )
 
     def add_pair_file(self, location: str) -> None:
-        with self._open(location, columns.also_named(PAIR_COLUMNS, similar=self.settings.similar_column)) as sheet:
-            self._note_header("similar", sheet)
+        with self._open(location, columns.pair_columns(self.settings)) as sheet:
             for table, rows in self._matched(location, columns.pair_tables(location, sheet), ["a", "b"]):
-                similar, weights = columns.verdicts(location, table), columns.weights(location, table)
-                self._pairs.append(np.column_stack([rows, similar.astype(np.int32)]))
-                self._weights.append(weights)
+                self._pairs.append(np.column_stack([rows, columns.verdicts(location, table).astype(np.int32)]))
+                self._weights.append(columns.weights(location, table))
 
     def add_triplet_file(self, location: str) -> None:
-        with self._open(location, TRIPLET_COLUMNS) as sheet:
-            self._triplets += (rows for _, rows in self._matched(location, sheet.tables(), list(TRIPLET_COLUMNS)))
+        with self._open(location, columns.TRIPLET_COLUMNS) as sheet:
+            for _, rows in self._matched(location, sheet.tables(), list(columns.TRIPLET_COLUMNS)):
+                self._triplets.append(rows)
 
     def add_clicks(self, clicks: Judged) -> None:
-        ends = pa.table({name: pa.array([pair[end] for pair in clicks], pa.string()) for end, name in enumerate("ab")})
-        for _, rows in self._matched("The page's feedback", [ends], ["a", "b"], strict=False):
-            self._pairs.append(np.column_stack([rows, np.fromiter(clicks.values(), np.int32)]))
-            self._weights.append(np.full(len(rows), np.nan))
+        ids = [name for pair in clicks for name in pair]
+        rows = self.matcher.exact(ids)
+        self._pairs.append(np.column_stack([rows.reshape(-1, 2), np.fromiter(clicks.values(), np.int32)]))
+        self._weights.append(np.full(len(clicks), np.nan))
+        self._note_unknown(ids, rows)
 
-    def _matched(
-        self, origin: str, tables: Iterable[pa.Table], ends: list[str], *, strict: bool = True
-    ) -> Iterator[tuple[pa.Table, Array]]:
-        """Each table, with the rows of the items that its columns `ends` name; -1 for an unknown id."""
-        known, unknown, examples = 0, 0, dict[str, None]()
+    @contextmanager
+    def _open(self, location: str, wanted: Columns) -> Iterator[Sheet]:
+        with open_sheet(location, wanted, cache(self.matcher.item_of)) as sheet:
+            for key in wanted:
+                self._headers.setdefault(key, set()).update(filter(None, sheet.names))
+            yield sheet
+
+    def _matched(self, origin: str, tables: Iterable[pa.Table], ends: list[str]) -> Iterator[tuple[pa.Table, Array]]:
+        """Yield each table with the rows of the items that its columns `ends` name, or -1 for an unknown id."""
+        tally = Tally(origin)
+        self.rows_read[origin] = 0
         for table in tables:
-            rows = np.column_stack([columns.by_value(table[end], self.matcher.rows) for end in ends])
-            missing = np.argwhere(rows < 0)
-            known, unknown = known + rows.size - len(missing), unknown + len(missing)
-            examples |= {table[ends[end]][at].as_py(): None for at, end in missing[: 3 * (len(examples) < 3)].tolist()}
-            yield table, rows
-        shown = ", ".join(map(repr, list(examples)[:3]))
-        if unknown and not known and strict:
-            raise InputError(
-                f"No id in {origin} matches an item. It has ids like {shown}, and the items have ids like "
-                f"{self.matcher.example()!r}."
-            )
-        if strict and not known:
+            cells = pa.concat_arrays([table[end].combine_chunks() for end in ends]).dictionary_encode()
+            names = cells.dictionary.to_pylist()
+            match = self.matcher.match(names)
+            tally.add(names, match)
+            self.rows_read[origin] += len(table)
+            rows = match.rows[cells.indices.to_numpy()].reshape(len(ends), -1).T
+            is_kept = (rows != FORGOTTEN).all(axis=1)  # so that no message quotes the other cells
+            yield table.filter(is_kept), np.maximum(rows[is_kept], -1)
+        tally.check(self.matcher)
+        if not self.rows_read[origin]:
             log.warning("%s: there are no rows to learn from.", origin)
-        if unknown:
-            log.warning("%s: %s ignored, such as %s.", origin, plural(unknown, "unknown id"), shown)
+        self._report(tally)
+
+    def _note_unknown(self, ids: list[str], rows: Array) -> None:
+        tally = Tally(_PAGE)
+        tally.add(ids, Match(rows))
+        self._report(tally)
+
+    def _report(self, tally: Tally) -> None:
+        self.unmatched += tally.missed.total()
+        _warn(tally.warnings())
 
     def _check_named_columns(self) -> None:
-        """Files may differ in what they call a column, so one file with the given name is enough."""
-        for key, names in self._headers.items():
+        """Refuse a name that no file has. Files may differ in what they call a column, so one is enough."""
+        for key in self._headers.keys() & self.must_exist:
+            names = self._headers[key]
             if (name := getattr(self.settings, f"{key}_column")) and plain(name) not in map(plain, names):
                 raise InputError(
                     f"--{key}-column {name}: no file has that column. Name one of: "
                     f"{', '.join(sorted(names)) or 'none, for want of a header'}. Or use --unset {key}-column."
                 )
 
-    def _warn_of_odd_labels(self) -> None:
-        if errors := sorted(columns.SPREADSHEET_ERRORS & self._classes.keys()):
-            log.warning("The label %r is taken as a class. If it is a formula's error, empty those cells.", errors[0])
-        spellings: dict[str, str] = {}
-        for name in self._classes:
-            if (first := spellings.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)) != name:
-                log.warning(
-                    "The labels %r and %r are taken as two classes. If they are one, spell them alike.", first, name
-                )
-                break
-
     def feedback(self) -> Feedback:
+        """Return what stands of all that was added."""
         self._check_named_columns()
-        self._warn_of_odd_labels()
-        labels = np.concatenate(self._labels)
-        labels = labels[labels[:, 0] >= 0]
-        labels = labels[_last(labels[:, 0], labels[:, 1], "Items with two different labels")]
+        labelled = np.concatenate(self._labels)
+        labelled = labelled[(labelled >= 0).all(axis=1)]
+        labelled = labelled[_last(labelled[:, 0], labelled[:, 1], "Items with two different labels")]
         pairs, weights = _standing_pairs(np.concatenate(self._pairs), np.concatenate(self._weights))
-        similar, triplets = pairs[:, 2] == 1, np.concatenate(self._triplets)
-        if count := np.count_nonzero((np.diff(np.sort(triplets[(triplets >= 0).all(axis=1)])) == 0).any(axis=1)):
+        is_similar = pairs[:, 2] == 1
+        triplets = np.concatenate(self._triplets)
+        known = np.sort(triplets[(triplets >= 0).all(axis=1)])
+        if count := np.count_nonzero((np.diff(known) == 0).any(axis=1)):
             log.warning("Triplets that name one item twice: %d. They are ignored.", count)
         return Feedback.of(
-            labels[:, 0],
-            labels[:, 1],
-            pairs[similar, :2],
-            pairs[~similar, :2],
+            labelled[:, 0],
+            labelled[:, 1],
+            pairs[is_similar, :2],
+            pairs[~is_similar, :2],
             triplets,
-            weights[similar],
-            weights[~similar],
+            weights[is_similar],
+            weights[~is_similar],
             names=list(self._classes),
         )
 
 
+def read_files(matcher: Matcher, given: Settings, remembered: Settings | None = None) -> Feedback:
+    """Read the feedback files that `given` names.
+
+    The columns that it names must exist. Those that a store has `remembered` are taken from a file that has them.
+    """
+    names = {"id_column", "path_column", "label_column", "similar_column"}
+    inherited = Settings(**remembered.model_dump(include=names)) if remembered else Settings()
+    must_exist = [key for key in ("id", "label", "similar") if getattr(given, f"{key}_column")]
+    reader = FeedbackReader(matcher, inherited.updated(given, []), must_exist)
+    reader.add_files()
+    return reader.feedback()
+
+
+def _warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        log.warning("%s", message)
+
+
 def _standing_pairs(pairs: Array, weights: Array) -> tuple[Array, Array]:
-    """The last word on each pair, and its weight: the sum over the rows that agree with it, against the median."""
+    """Return the last word on each pair, and its weight: the sum over the rows that agree, against the median."""
     if count := np.count_nonzero(weights == 0):
         log.warning("Pairs with a weight of 0: %d. They are ignored.", count)
-    real = (pairs[:, :2] >= 0).all(axis=1) & (weights != 0)
-    pairs, weights = pairs[real].astype(np.int64), weights[real]
+    counts = (pairs[:, :2] >= 0).all(axis=1) & (weights != 0)
+    pairs = pairs[counts].astype(np.int64)
+    weights = weights[counts]
     codes = pairs[:, :2].min(axis=1) << 32 | pairs[:, :2].max(axis=1)
     last = _last(codes, pairs[:, 2], "Pairs marked both similar and dissimilar")
-    own = np.searchsorted(codes[last], codes)
-    totals = np.bincount(own, np.nan_to_num(weights) * (pairs[:, 2] == pairs[last, 2][own]), len(last))
+    standing = np.searchsorted(codes[last], codes)
+    agrees = pairs[:, 2] == pairs[last, 2][standing]
+    totals = np.bincount(standing, np.nan_to_num(weights) * agrees, len(last))
     median = np.median(totals[totals > 0]) if totals.any() else 1
     return pairs[last], np.where(totals > 0, np.minimum(totals / median, MAX_WEIGHT), 1.0)
 
 
 def _last(subjects: Array, values: Array, conflict: str) -> Array:
-    """Where the last word on each subject stands, with a warning if earlier ones disagree."""
+    """Find where the last word on each subject stands, and warn if earlier ones disagree."""
     order = np.argsort(subjects, kind="stable")
     same = subjects[order][1:] == subjects[order][:-1]
     if count := len(np.unique(subjects[order][1:][same & (np.diff(values[order]) != 0)])):
@@ -188,7 +241,7 @@ def _last(subjects: Array, values: Array, conflict: str) -> Array:
 
 
 def shortcoming(feedback: Feedback) -> str | None:
-    """What a user should know when the feedback can teach little."""
+    """Say what a user should know when the feedback can teach little."""
     if not len(feedback.taught):
         return "There are no labels or pairs, so nothing could be learned about your idea of similar."
     if len(feedback.triplets) or len(feedback.similar):
@@ -203,10 +256,14 @@ def shortcoming(feedback: Feedback) -> str | None:
 
 
 def read_so_far(store: Store, settings: Settings, *, missing_ok: bool = False) -> FeedbackRead:
-    """Which feedback there is now, without parsing any."""
-    digests, named = {}, [(settings.labels, settings.label_column), (settings.pairs, settings.similar_column)]
+    """Record which feedback there is now, without parsing any."""
+    named_columns = [(settings.labels, settings.label_column), (settings.pairs, settings.similar_column)]
+    digests = {}
     for path in settings.feedback_files:
-        with suppress(*[InputError, OSError] * missing_ok):
-            read_as = [name for paths, name in named if name and path in (paths or [])]
+        read_as = [name for paths, name in named_columns if name and path in (paths or [])]
+        try:
             digests[path] = " ".join([digest(store.resolve(path)), *read_as])
+        except (InputError, OSError):
+            if not missing_ok:
+                raise
     return FeedbackRead(files=digests, batches=count_batches(store), folders=bool(settings.labels_from_folders))

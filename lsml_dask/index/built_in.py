@@ -7,7 +7,6 @@ from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lsml_dask.arrays import Array, Table, spans
 from lsml_dask.index.chain import stored_features
@@ -15,6 +14,7 @@ from lsml_dask.index.copies import copy_groups
 from lsml_dask.index.gathered import of_segments
 from lsml_dask.index.oddness import oddness, oddness_of_all
 from lsml_dask.index.stored import StoredIndex
+from lsml_dask.metadata.folders import shared_folder, top_folders
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
 
@@ -49,22 +49,25 @@ class BuiltIn(ABC):
 
 
 class Folder(BuiltIn):
-    """The top folder of the item's file. A file at the top has none."""
+    """The top folder of the item's file; or, in a catalogue, the first folder in which the paths differ."""
 
     type = pa.string()
     has_words = True
 
     def take(self, rows: Array) -> pa.Array:
-        paths = pa.array(self._paths[rows].tolist(), pa.string())
-        return pc.struct_field(pc.extract_regex(paths, r"^(?:\w+://[^/]*)?/?(?P<folder>[^/]+)/"), "folder")
+        manifest = self.generation.manifest
+        if manifest.recipe.item_shape is not None or manifest.root == manifest.source:
+            return top_folders(self.generation.cached(schema.IDS)[rows])
+        return top_folders(self._paths[rows], manifest.root, self._shared if len(rows) else "")
 
     @cached_property
     def _paths(self) -> Table:
-        """The ids are the paths, unless they are a catalogue's. Then the segments know the files."""
-        manifest = self.generation.manifest
-        if manifest.recipe.item_shape is not None or manifest.root == manifest.source:
-            return self.generation.cached(schema.IDS)
+        """A catalogue may have its own ids, so the files are known only to the segments."""
         return of_segments(self.generation, schema.LOCATIONS, cached=True)
+
+    @cached_property
+    def _shared(self) -> str:
+        return shared_folder((self._paths[block] for block in self.blocks), self.generation.manifest.root)
 
 
 class Duplicate(BuiltIn):

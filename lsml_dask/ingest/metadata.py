@@ -1,29 +1,38 @@
 """Read the metadata that has changed, and keep it. A table that has not changed is shared by generations and views."""
 
-import json
 import logging
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from hashlib import blake2b
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet
 
-from lsml_dask.compute.workspace import Shelf
-from lsml_dask.errors import DamagedStore, InputError
-from lsml_dask.feedback.columns import LABEL_COLUMNS
+from lsml_dask.arrays import spans
+from lsml_dask.compute.workspace import Shelf, Workspace
+from lsml_dask.errors import DamagedStore
+from lsml_dask.feedback.columns import label_columns
+from lsml_dask.ids import Lookup
 from lsml_dask.index.columns import merged_schema
-from lsml_dask.metadata.importing import PART_ROWS, Imported, import_extras
-from lsml_dask.run.context import Run
+from lsml_dask.metadata import importing
+from lsml_dask.metadata.importing import Imported, import_extras
+from lsml_dask.settings import Settings
+from lsml_dask.sources.catalogue import CatalogueListing
 from lsml_dask.sources.extras import Extras, sheet_extras
+from lsml_dask.sources.headers import id_column, plain
 from lsml_dask.sources.listing import Listing
-from lsml_dask.sources.sheets import Column
-from lsml_dask.storage.commits import TABLES
+from lsml_dask.sources.matching import Matcher
+from lsml_dask.storage.commits import TABLES, Commit
+from lsml_dask.storage.store import Store
 from lsml_dask.storage.tables import KeptTable, write_kept_table
 
 log = logging.getLogger(__name__)
+
+_BLOCK_ROWS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -39,59 +48,110 @@ class Pending:
         return pa.parquet.read_schema(pa.BufferReader(self.imported.parts[0][:].tobytes()))
 
 
-def read_metadata(run: Run, listing: Listing) -> list[str | Pending]:
-    """Each table, as the path of one that the store has, or read anew. A later one overrides an earlier."""
-    known, lookup = {table.manifest.digest: table.path for table in _current_tables(run)}, cache(listing.lookup)
-    found: list[str | Pending] = []
-    for extras in _wanted(run, listing):
-        facts = [extras.version, listing.root, run.head.forgotten]
-        if (digest := blake2b(json.dumps(facts).encode(), digest_size=16).hexdigest()) in known:
-            found.append(known[digest])
-            continue
-        shelf = run.workspace.shelf()
-        shared = listing.root, lookup(), run.head.forgotten_keys, shelf
-        imported = run.workspace.call("metadata", import_extras, extras, *shared)
-        _report(extras.origin, imported, listing)
-        found += [Pending(digest, imported, shelf)] if imported.rows else []
-    if len(found) > 1 and any(isinstance(own, Pending) for own in found):
-        merged_schema([KeptTable(run.store.files, own).schema if isinstance(own, str) else own.schema for own in found])
-    return found
+class MetadataRead(NamedTuple):
+    tables: list[str | Pending]  # each is in the store at this path, or was read anew; a later one overrides an earlier
+    rows: dict[str, int]  # of the files that were read anew, by their paths in the settings
 
 
-def _wanted(run: Run, listing: Listing) -> Iterator[Extras]:
-    if names := run.settings.keep_column:
-        yield listing.kept_columns(list(dict.fromkeys(names)))
-    ids = Column([*filter(None, [run.settings.id_column]), *LABEL_COLUMNS["id"].names], flag="--id-column")
-    for location in map(run.store.resolve, run.settings.metadata or []):
-        yield sheet_extras(location, {"id": ids})
+@dataclass(frozen=True)
+class MetadataTables:
+    """The tables of metadata in a store, as a run finds them."""
 
+    store: Store
+    head: Commit
+    repair: bool = False  # none of them is trusted
 
-def _current_tables(run: Run) -> list[KeptTable]:
-    tables = []
-    for view in [] if run.request.repair else run.head.all_views.values():
-        with suppress(DamagedStore):  # another view's trouble is not this one's
-            tables += [own for own in run.store.at(view.path_of(view.generation)).tables if own.manifest]
-    return tables
+    @cached_property
+    def _current(self) -> list[KeptTable]:
+        """The sound tables of every view's current generation."""
+        tables = []
+        for view in [] if self.repair else self.head.all_views.values():
+            with suppress(DamagedStore):  # another view's trouble is not this one's
+                tables += [table for table in self.store.at(view.path_of(view.generation)).tables if table.manifest]
+        return tables
 
+    def read(self, workspace: Workspace, settings: Settings, listing: Listing, matcher: Matcher) -> MetadataRead:
+        """Read the tables that the settings name, unless the store has them as they are."""
+        stored = {table.manifest.digest: table.path for table in self._current}
+        items = cache(lambda: _digest_of_keys(matcher.lookup))
+        aliases = matcher.aliases and _digest_of_keys(matcher.aliases)
+        read = MetadataRead([], {})
+        for path, extras in self._wanted(settings, listing, matcher):
+            digest = _digest(importing.VERSION, extras.version, matcher.root, matcher.forgotten.tolist(), aliases)
+            if found := stored.get(digest) or stored.get(_digest(digest, items())):
+                read.tables.append(found)
+                continue
+            shelf = workspace.shelf()
+            imported = workspace.call("metadata", import_extras, extras, matcher, shelf)
+            for note in imported.notes:
+                log.warning("%s", note)
+            if path:
+                read.rows[path] = imported.rows
+            if imported.parts:
+                read.tables.append(Pending(_digest(digest, items()) if imported.is_loose else digest, imported, shelf))
+        if len(read.tables) > 1 and any(isinstance(table, Pending) for table in read.tables):
+            merged_schema(list(map(self._schema_of, read.tables)))
+        if not self.head.all_views and not read.tables and isinstance(listing, CatalogueListing):
+            _tell_how_to_keep(listing, settings)
+        return read
 
-def _report(origin: str, imported: Imported, listing: Listing) -> None:
-    if imported.rows and not imported.matched:
-        raise InputError(
-            f"No id in {origin} matches an item. It has ids like {imported.example!r}, and the items have ids like "
-            f"{listing.id_of(0)!r}."
-        )
-    if unknown := imported.rows - imported.matched:
-        log.warning("%s: rows that name no item: %d, such as %r.", origin, unknown, imported.example)
-    for note in imported.notes if imported.rows else [f"{origin} has no rows."]:
-        log.warning("%s", note)
+    def _wanted(self, settings: Settings, listing: Listing, matcher: Matcher) -> Iterator[tuple[str | None, Extras]]:
+        if settings.keep_column:
+            yield None, listing.kept_columns(list(dict.fromkeys(settings.keep_column)))
+        for path in settings.metadata or []:
+            location = self.store.resolve(path)
+            if isinstance(listing, CatalogueListing) and location == listing.origin:
+                yield path, listing.all_columns()
+            else:
+                ids = replace(id_column(settings), by_name_only=True)
+                yield path, sheet_extras(location, {"id": ids}, item_of=cache(matcher.item_of))
 
+    def _schema_of(self, table: str | Pending) -> pa.Schema:
+        return KeptTable(self.store.files, table).schema if isinstance(table, str) else table.schema
 
-def keep_metadata(run: Run, tables: list[str | Pending]) -> list[str]:
-    """The path of each."""
+    def keep(self, tables: list[str | Pending]) -> list[str]:
+        """Write the pending tables, and return every table's path in the store."""
+        return [table if isinstance(table, str) else self._write(table) for table in tables]
 
-    def written(table: Pending) -> str:
-        draft, parts = run.store.draft(TABLES), (part[:].tobytes() for part in table.imported.parts)
-        write_kept_table(draft, parts, PART_ROWS, table.imported.lookup, table.digest, _current_tables(run))
+    def _write(self, table: Pending) -> str:
+        draft = self.store.draft(TABLES)
+        parts = (part[:].tobytes() for part in table.imported.parts)
+        write_kept_table(draft, parts, importing.PART_ROWS, table.imported.lookup, table.digest, self._current)
         return draft.path
 
-    return [table if isinstance(table, str) else written(table) for table in tables]
+
+def _digest(*facts: object) -> str:
+    return blake2b(repr(facts).encode(), digest_size=16).hexdigest()
+
+
+def _digest_of_keys(lookup: Lookup) -> str:
+    hashed = blake2b(digest_size=16)
+    for block in spans(lookup.keys.shape[0], _BLOCK_ROWS):
+        hashed.update(lookup.keys[block].tobytes())
+    return hashed.hexdigest()
+
+
+def _tell_how_to_keep(catalogue: CatalogueListing, settings: Settings) -> None:
+    """Tell a first run's user of the catalogue's columns that nothing reads."""
+    labels = label_columns(settings)["label"]
+    read = set()
+    if catalogue.origin in (settings.labels or []):
+        read = set(map(plain, [labels.named] if labels.named else labels.names))
+    if unread := [name for name in catalogue.other_columns() if plain(name) not in read]:
+        log.warning(
+            "The catalogue's other columns are not kept: %s. To filter by them and show them, add --metadata %s, "
+            "or --keep-column NAME for each.",
+            ", ".join(unread)[:300],
+            shlex.quote(catalogue.origin),
+        )
+
+
+def read_metadata(run: Any, listing: Listing) -> list[str | Pending]:
+    matcher = Matcher.of(listing, forgotten=run.head.forgotten_keys)
+    return MetadataTables(run.store, run.head, run.request.repair).read(run.workspace, run.settings, listing, matcher)[
+        0
+    ]
+
+
+def keep_metadata(run: Any, tables: list[str | Pending]) -> list[str]:
+    return MetadataTables(run.store, run.head, run.request.repair).keep(tables)

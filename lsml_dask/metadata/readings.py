@@ -3,91 +3,118 @@
 A reading gives the value of a text, or None. A text may have several readings: `1,200` and `3/4/2021` have two.
 """
 
-import calendar
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import date, datetime
+from decimal import Decimal
 from functools import partial
+from typing import NamedTuple
 
-Value = bool | int | float | datetime
-Reading = Callable[[str], Value | None]
+Value = bool | Decimal | date | datetime
 
-_MAX_DIGITS = 18  # a longer whole number is a code, and fits no integer type
-_AMOUNT = re.compile(r"(?P<sign>[-−(]?)(?P<unit>[$€£¥₹]?)\s?(?P<later>[-−]?)(?P<body>.*?)\s?(?P<after>[$€£¥₹%]?)(\)?)")
+CURRENCIES = "$€£¥₹"
+
+_AMOUNT = re.compile(
+    rf"(?P<sign>[-−(]?)(?P<unit>[{CURRENCIES}]?)\s?(?P<later_sign>[-−]?)(?P<body>.*?)\s?"
+    rf"(?P<later_unit>[{CURRENCIES}%]?)(?P<bracket>\)?)"
+)
 _TIME = r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[AP]M)?)?"
-_ZONE = r" ?(?P<zone>Z|[+-]\d\d:?\d\d)?"
+_ZONE = r"(?(hour) ?(?:Z|UTC|GMT)?(?P<offset>[+-]\d\d(?::?\d\d)?)?)"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
-_MONTHS = {name.casefold(): n for names in (calendar.month_name, calendar.month_abbr) for n, name in enumerate(names)}
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:letters]: n for n, name in enumerate(_MONTH_NAMES.split(), 1) for letters in range(3, 10)}
 _EITHER_WAY = (
-    r"(?P<year>\d{4})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)",
+    r"(?P<year>\d{4})[-/:](?P<month>\d\d?)[-/:](?P<day>\d\d?)",
     r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
-    r"(?P<day>\d\d?)\.?[- ](?P<month>[a-z]{3,9})\.?[- ](?P<year>\d{4})",
-    r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
+    _WEEKDAY + r"(?P<day>\d\d?)(?:\.|st|nd|rd|th)?[- ](?P<month>[a-z]{3,9})\.?[- ](?P<year>\d{4})",
+    _WEEKDAY + r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{4})",
 )
 SHORT_YEAR = re.compile(r"(\d\d?/\d\d?/|\d\d?-[a-z]{3}-|\d\d\.\d\d\.)\d\d" + _TIME, re.I)
+
+
+class Reading(NamedTuple):
+    kind: str  # of its values, in a user's words
+    read: Callable[[str], Value | None]
 
 
 def _plain(text: str) -> str:
     return " ".join(text.translate(_FULL_WIDTH).split())
 
 
-def truth(text: str) -> bool | None:
+def _truth(text: str) -> bool | None:
     return {"true": True, "false": False}.get(text.casefold())
 
 
 def _digits(point: str, thousands: str) -> re.Pattern[str]:
-    """With no leading zero, since `007` is a code."""
+    """Match a number with these marks. It has no leading zero, since `007` is a code."""
     whole = rf"0|[1-9]\d*|[1-9]\d{{0,2}}(?:[{thousands}'’\s]\d{{3}})+"
-    return re.compile(rf"(?P<whole>{whole})?(?:[{point}](?P<fraction>\d+))?(?P<power>[eE][-+]\d+|e\d+)?", re.ASCII)
+    power = r"[eE][-+]\d{1,3}|e\d{1,2}"
+    return re.compile(rf"(?P<whole>{whole})?(?:[{point}](?P<fraction>\d+))?(?P<power>{power})?", re.ASCII)
 
 
-def _number(digits: re.Pattern[str], text: str) -> int | float | None:
-    """A currency sign is dropped, a percentage is a share of 1, and brackets are an accountant's minus."""
+def _number(digits: re.Pattern[str], text: str) -> Decimal | None:
+    """Read a number exactly. A currency sign is dropped, and a percentage is a share of 1.
+
+    Brackets are an accountant's minus only around what looks like money: `(1946)` is more likely a year.
+    """
     amount = _AMOUNT.fullmatch(_plain(text))
-    if not amount or (amount["sign"] == "(") != (amount[6] == ")") or not (parts := digits.fullmatch(amount["body"])):
+    parts = amount and digits.fullmatch(amount["body"])
+    if not amount or not parts or not (parts["whole"] or parts["fraction"]):
         return None
-    whole, minus = re.sub(r"\D", "", parts["whole"] or ""), "-" * bool(amount["sign"] or amount["later"])
-    if not (whole or parts["fraction"]):
+    is_bracketed = amount["sign"] == "("
+    is_bare = amount["body"].isdigit() and not amount["unit"] and not amount["later_unit"]
+    if is_bracketed != bool(amount["bracket"]) or (is_bracketed and is_bare):
         return None
-    if parts["fraction"] or parts["power"] or amount["after"] == "%":
-        power = int((parts["power"] or "e0")[1:]) - 2 * (amount["after"] == "%")
-        return float(f"{minus}{whole}.{parts['fraction'] or 0}e{power}")
-    return int(minus + whole) if len(whole) <= _MAX_DIGITS else None
+    minus = "-" if amount["sign"] or amount["later_sign"] else ""
+    whole = re.sub(r"\D", "", parts["whole"] or "")
+    power = int((parts["power"] or "e0")[1:]) - (2 if amount["later_unit"] == "%" else 0)
+    return Decimal(f"{minus}{whole}.{parts['fraction'] or ''}e{power}")
 
 
 def _dates(*forms: str) -> list[re.Pattern[str]]:
     return [re.compile(form + _TIME + _ZONE, re.I | re.ASCII) for form in forms]
 
 
-def _moment(forms: list[re.Pattern[str]], text: str) -> datetime | None:
-    """A time that names its zone becomes UTC."""
-    if parts := next(filter(None, (form.fullmatch(_plain(text)) for form in forms)), None):
-        hour, second = int(parts["hour"] or 0), float(parts["second"] or 0)
-        hour = hour % 12 + 12 * (parts["half"].upper() == "PM") if parts["half"] else hour
-        with suppress(ValueError, OverflowError):
-            month = _MONTHS.get(parts["month"].casefold()) or int(parts["month"])
-            day = f"{parts['year']}-{month:02}-{parts['day']:0>2}"
-            clock = f"{hour:02}:{parts['minute'] or '00'}:{second:09.6f}{parts['zone'] or ''}"
-            found = datetime.fromisoformat(f"{day}T{clock}")
-            return found.astimezone(UTC).replace(tzinfo=None) if found.tzinfo else found
+def _moment(forms: list[re.Pattern[str]], text: str) -> date | datetime | None:
+    """Read a day, or a time on the clock where it was written, with its zone if it names one."""
+    text = _plain(text)
+    if not (parts := next(filter(None, (form.fullmatch(text) for form in forms)), None)):
+        return None
+    with suppress(ValueError):
+        month = _MONTHS.get(parts["month"].casefold()) or int(parts["month"])
+        day = date(int(parts["year"]), month, int(parts["day"]))
+        if not parts["hour"]:
+            return day
+        hour = int(parts["hour"])
+        if parts["half"]:
+            hour = hour % 12 + (12 if parts["half"].upper() == "PM" else 0)
+        zone = parts["offset"] or ("Z" if text.upper().endswith(("Z", "UTC", "GMT")) else "")
+        return datetime.fromisoformat(f"{day}T{hour:02}:{parts['minute']}:{parts['second'] or '00'}{zone}")
     return None
 
 
-decimal_point: Reading = partial(_number, _digits(".", ","))
-decimal_comma: Reading = partial(_number, _digits(",", "."))
-day_first: Reading = partial(_moment, _dates(*_EITHER_WAY, r"(?P<day>\d\d?)[-/](?P<month>\d\d?)[-/](?P<year>\d{4})"))
-month_first: Reading = partial(_moment, _dates(*_EITHER_WAY, r"(?P<month>\d\d?)[-/](?P<day>\d\d?)[-/](?P<year>\d{4})"))
+_DAY_FIRST = _dates(*_EITHER_WAY, r"(?P<day>\d\d?)[-/](?P<month>\d\d?)[-/](?P<year>\d{4})")
+_MONTH_FIRST = _dates(*_EITHER_WAY, r"(?P<month>\d\d?)[-/](?P<day>\d\d?)[-/](?P<year>\d{4})")
 
-READINGS: dict[str, Reading] = {
-    "truth": truth,
-    "decimal point": decimal_point,
-    "decimal comma": decimal_comma,
-    "day first": day_first,
-    "month first": month_first,
+READINGS = {
+    "truth": Reading("true/false", _truth),
+    "decimal point": Reading("number", partial(_number, _digits(".", ","))),
+    "decimal comma": Reading("number", partial(_number, _digits(",", "."))),
+    "day first": Reading("date", partial(_moment, _DAY_FIRST)),
+    "month first": Reading("date", partial(_moment, _MONTH_FIRST)),
+}
+
+# For pyarrow, which rules most text out far more quickly: what a reading of each kind may accept.
+MAY_BE = {
+    "true/false": r"(?i)^(true|false)$",
+    "number": r"^[^\pL]*\pN[^\pL]*([eE][^\pL]+)?$",
+    "date": r"^.{0,30}\pN{4}.{0,40}$",
 }
 
 
-def values_of(text: str) -> set[Value]:
-    """All that a text could mean, other than itself."""
-    return {value for reading in READINGS.values() if (value := reading(text)) is not None}
+def values_of(text: str, kind: str | None = None) -> set[Value]:
+    """Return all that a text could mean other than itself, or all of one kind."""
+    readings = (reading for reading in READINGS.values() if kind in (None, reading.kind))
+    return {value for reading in readings if (value := reading.read(text)) is not None}

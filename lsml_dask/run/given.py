@@ -3,6 +3,7 @@
 Tables become Parquet files of the store, which later runs remember like any other file.
 """
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Set, Sized
 from contextlib import contextmanager
@@ -15,11 +16,13 @@ import pyarrow as pa
 
 from lsml_dask.compute.dask_arrays import is_dask, with_sizes
 from lsml_dask.errors import InputError
-from lsml_dask.feedback.columns import LABEL_COLUMNS
+from lsml_dask.feedback.columns import TRIPLET_COLUMNS, are_verdicts, pair_columns
 from lsml_dask.ids import Lookup, cell_text, escape
-from lsml_dask.metadata.importing import naming_keys
-from lsml_dask.search.query import texts
-from lsml_dask.sources.extras import spelt
+from lsml_dask.metadata.forgetting import without_mentions
+from lsml_dask.metadata.importing import blanked, naming
+from lsml_dask.settings import Settings
+from lsml_dask.sources.headers import SAMPLED_ROWS, id_column, plain, spelt
+from lsml_dask.sources.matching import Matcher, Tally
 from lsml_dask.sources.memory import IN_MEMORY, Arrays
 from lsml_dask.sources.parquet import vector_columns
 from lsml_dask.storage.commits import TABLES
@@ -27,31 +30,39 @@ from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.store import Store
 from lsml_dask.storage.tables import KeptTable, encoded, write_kept_table
 
+log = logging.getLogger(__name__)
+
 Tables = dict[str, list[pa.Table]]  # by setting
 
-_IN_ORDER = {"pairs": ["a", "b", "similar", "weight"], "triplets": ["query", "closer", "farther"]}
+_IN_ORDER = {"pairs": list(pair_columns(Settings())), "triplets": list(TRIPLET_COLUMNS)}
+_NOBODY = Matcher(Lookup.of(np.empty(0, np.uint64)), "", str)
 
 
 @dataclass(frozen=True)
 class Given:
     source: str
-    options: dict[str, Any]  # the others
+    options: dict[str, Any]  # all that is neither an array nor a table
     arrays: Arrays | None = None
     tables: Tables = field(default_factory=dict)
 
     @classmethod
     def of(cls, source: Any, ids: Any, options: dict[str, Any]) -> "Given":
-        options, arrays, tables = dict(options), None, Tables()
+        """Take the arrays and tables out of the arguments of `build_index`."""
+        options = dict(options)
+        named_ids = options.get("id_column")
+        arrays = None
+        tables = Tables()
         if not _is_path(source):
-            arrays, kept = _arrays(source, ids, options)
-            tables |= {"metadata": [kept]} if kept else {}
+            arrays, columns = _arrays(source, ids, options)
+            if columns:
+                tables["metadata"] = [columns]
         elif ids is not None:
             raise InputError("ids= names the rows of an array in memory. For a file, give id_column=.")
         for name in ("labels", "pairs", "triplets", "metadata"):
             if isinstance(value := options.get(name), Iterator | Set):
                 value = options[name] = list(value)
             if isinstance(value, Sized) and not _is_paths(value):
-                tables.setdefault(name, []).append(_table(name, options.pop(name), arrays, options.get("id_column")))
+                tables.setdefault(name, []).append(_table(name, options.pop(name), arrays, named_ids))
         return cls(IN_MEMORY if arrays else os.fspath(source), options, arrays, tables)
 
 
@@ -71,55 +82,80 @@ def _texts(ids: Iterable[Any]) -> list[str]:
     return [escape(cell_text(name)) for name in (ids.tolist() if hasattr(ids, "tolist") else ids)]
 
 
+def _columns_named(value: Any, table: pa.Table) -> list[str]:
+    """Find the columns that an argument names, which may be one, several or none."""
+    names = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    return list(dict.fromkeys(spelt(str(name), table.column_names, "The source") for name in names if name is not None))
+
+
 def _arrow(value: Any, name: str) -> pa.Table:
     try:
         return pa.table(value).replace_schema_metadata()
-    except (pa.ArrowException, TypeError, ValueError) as error:
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} cannot be read as a table: {error}") from None
 
 
-def _with_ids(frame: Any, name: str, id_column: str | None) -> pa.Table:
-    """With a first column `id`, taken from the column of ids or from pandas' index, if there is either."""
-    table, index = _arrow(frame, name), getattr(frame, "index", None)
-    names = [str(own) for own in frame.columns] if index is not None else table.column_names
-    folded = {own.casefold(): own for own in names}
-    is_named = index is not None and bool(index.name or index.tolist() != list(range(len(index))))
-    usual = [] if is_named else LABEL_COLUMNS["id"].names
-    found = next(filter(None, (folded.get(own.casefold()) for own in (id_column or "id", "id", *usual))), None)
-    others = table.select([own for own in names if own != found])
-    ids = table[found].to_pylist() if found else index if is_named else None
-    return others if ids is None else others.add_column(0, "id", [_texts(ids)])
+def _with_ids(frame: Any, name: str, named_ids: str | None) -> pa.Table:
+    """Turn a frame into a table whose first column is `id`, if it has a column of ids or pandas' index has them."""
+    table = _arrow(frame, name)
+    index = getattr(frame, "index", None)
+    names = table.column_names if index is None else list(map(str, frame.columns))
+    index_has_ids = index is not None and bool(index.name or index.tolist() != list(range(len(index))))
+    if index is not None and named_ids and plain(str(index.name)) == plain(named_ids):
+        wanted = [named_ids]
+    else:
+        wanted = [named_ids or "id", *(["id"] if index_has_ids else id_column(Settings()).names)]
+    found = next((column for usual in wanted for column in names if plain(column) == plain(usual)), None)
+    others = table.select([column for column in names if column != found])
+    if not found and not index_has_ids:
+        return others
+    others = others.rename_columns(["metadata_id" if column == "id" else column for column in others.column_names])
+    return others.add_column(0, "id", [_texts(table[found].to_pylist() if found else frame.index)])
 
 
 def _arrays(source: Any, ids: Any, options: dict[str, Any]) -> tuple[Arrays, pa.Table | None]:
-    """Also the columns of a data frame that are to be kept."""
-    kept = None
+    """Turn a source in memory into arrays. Also return the columns of a data frame that are to be kept."""
+    columns = None
+    facets: dict[str, int] = {}
     if isinstance(source, Mapping):
-        ids, source = source.keys() if ids is None else ids, list(source.values())
+        ids = source.keys() if ids is None else ids
+        source = list(source.values())
     elif _is_frame(source):
-        table = _with_ids(source, "The source", options.pop("id_column", None))
-        names = [spelt(name, table.column_names, "The source") for name in texts(options.pop("keep_column", None))]
-        ids = table["id"].to_pylist() if ids is None and "id" in table.column_names else ids
-        kept, table = table.select(names), table.drop_columns([*names, *{"id"} & set(table.column_names)])
-        source = _vectors(table, options.pop("vector_column", None))
+        table = _with_ids(source, "The source", options.get("id_column"))
+        columns = table.select(_columns_named(options.pop("keep_column", None), table))
+        if ids is None and "id" in table.column_names:
+            ids = table["id"].to_pylist()
+        table = table.select([name for name in table.column_names if name not in ("id", *columns.column_names)])
+        source, facets = _vectors(table, _columns_named(options.pop("vector_column", None), table))
     rows = _numbers(source)
     if ids is not None and len(ids := _texts(ids)) != len(rows):
         raise InputError(f"There are {len(ids):,} ids for {len(rows):,} rows.")
-    arrays = Arrays(rows, ids)
-    return arrays, _by_position(kept, "keep_column", arrays) if kept and kept.num_columns else None
+    arrays = Arrays(rows, ids, facets)
+    if columns is None or not (names := [name for name in columns.column_names if name != "id"]):
+        return arrays, None
+    return arrays, _by_position(columns.select(names), "keep_column", arrays)
 
 
-def _vectors(table: pa.Table, column: str | None) -> Any:
-    """From a column of lists, or from all the columns."""
-    if column or len(lists := vector_columns(table.schema)) == 1:
-        return table[spelt(column or lists[0], table.column_names, "The source")].to_numpy().tolist()
-    for own in table.schema:
-        if not (pa.types.is_integer(own.type) or pa.types.is_floating(own.type)):
+def _vectors(table: pa.Table, named: list[str]) -> tuple[Any, dict[str, int]]:
+    """Take the vectors from the named columns, from the one column of lists, or else from all the columns.
+
+    Also returns the width of each named column, if there are several.
+    """
+    lists = vector_columns(table.schema)
+    if names := named or (lists if len(lists) == 1 else []):
+        blocks = {name: _numbers(table[name].to_numpy().tolist()) for name in names}
+        if len(blocks) == 1:
+            return blocks[names[0]], {}
+        if any(block.ndim != 2 for block in blocks.values()):
+            raise InputError("Each of several columns in vector_column= must hold a vector for each row.")
+        return np.hstack(list(blocks.values())), {name: block.shape[1] for name, block in blocks.items()}
+    for column in table.schema:
+        if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
             raise InputError(
-                f"The source's column {own.name!r} holds {own.type}, not numbers. Name it in id_column=, keep_column= "
-                "or vector_column=. A catalogue of images must be saved as a file."
+                f"The source's column {column.name!r} holds {column.type}, not numbers. Name it in id_column=, "
+                "keep_column= or vector_column=. A catalogue of images must be saved as a file."
             )
-    return np.column_stack([own.to_numpy() for own in table.columns])
+    return np.column_stack([column.to_numpy() for column in table.columns]), {}
 
 
 def _numbers(source: Any) -> Any:
@@ -135,17 +171,19 @@ def _numbers(source: Any) -> Any:
     return rows
 
 
-def _table(name: str, value: Any, arrays: Arrays | None, id_column: str | None) -> pa.Table:
+def _table(name: str, value: Any, arrays: Arrays | None, named_ids: str | None) -> pa.Table:
+    """Turn the value of the argument `name` into a table with the columns that a file would have."""
     if name in _IN_ORDER:
         return _arrow(value, name) if _is_frame(value) or isinstance(value, Mapping) else _from_rows(name, value)
     if _is_frame(value):
-        table = _with_ids(value, name, id_column)
+        table = _with_ids(value, name, named_ids)
     elif name == "labels":
         table = _labels(value)
     elif isinstance(value, Mapping) and all(isinstance(row, Mapping) for row in value.values()):
-        table = _from_records([{**row, "id": key} for key, row in zip(_texts(value), value.values(), strict=True)])
+        rows = zip(_texts(value), value.values(), strict=True)
+        table = _with_ids(_from_records([{**row, "id": key} for key, row in rows]), name, None)
     else:
-        table = _with_ids(value if isinstance(value, Mapping) else _from_records(value), name, id_column)
+        table = _with_ids(value if isinstance(value, Mapping) else _from_records(value), name, named_ids)
     return table if "id" in table.column_names else _by_position(table, name, arrays)
 
 
@@ -157,14 +195,17 @@ def _from_records(records: Any) -> pa.Table:
 
 
 def _from_rows(name: str, rows: Any) -> pa.Table:
-    columns, names = [_texts(row) if isinstance(row, Iterable) else [] for row in rows], _IN_ORDER[name]
-    if len(widths := set(map(len, columns))) != 1 or not (2 if name == "pairs" else 3) <= min(widths) <= len(names):
+    cells = [_texts(row) if isinstance(row, Iterable) else [] for row in rows]
+    names = _IN_ORDER[name]
+    widths = set(map(len, cells))
+    fewest = 2 if name == "pairs" else 3
+    if len(widths) != 1 or not fewest <= min(widths) <= len(names):
         raise InputError(f"{name}= takes a data frame, or rows of equal length that hold {', '.join(names)}.")
-    return pa.table(dict(zip(names, map(list, zip(*columns, strict=True)), strict=False)))
+    return pa.table(dict(zip(names, map(list, zip(*cells, strict=True)), strict=False)))
 
 
 def _labels(value: Any) -> pa.Table:
-    """From a mapping or a series; or from an array with one for each row, in which -1 is none, as in scikit-learn."""
+    """Read a mapping or a series; or an array with a label for each row, in which -1 is none, as in scikit-learn."""
     if isinstance(value, Mapping):
         return pa.table({"id": _texts(value.keys()), "label": _texts(value.values())})
     if hasattr(value, "to_frame"):
@@ -176,37 +217,76 @@ def _labels(value: Any) -> pa.Table:
 
 
 def _by_position(table: pa.Table, name: str, arrays: Arrays | None) -> pa.Table:
+    """Give a table with no ids those of the array's rows."""
     if arrays is None or len(arrays.rows) != len(table):
         raise InputError(f"{name}= needs a column of ids, or else one row for each row of an array in memory.")
     return table.add_column(0, "id", [arrays.ids or list(map(str, range(len(table))))])
 
 
 @contextmanager
-def kept_in(store: Store, tables: Tables, previous: Generation | None) -> Iterator[dict[str, list[str]]]:
-    """The location of each table, by setting. One that the last run was given too is not written again."""
+def kept_in(
+    store: Store, tables: Tables, previous: Generation | None, matcher: Matcher = _NOBODY
+) -> Iterator[dict[str, list[str]]]:
+    """Write the tables into the store, without forgotten items, and yield their locations by setting.
+
+    One that the last run was given too is not written again. If the run is refused, those that were written go.
+    """
     earlier = [KeptTable(store.files, path) for path in previous.manifest.given_tables] if previous else []
-    known, written = {table.manifest.digest: table for table in earlier}, []
+    known = {table.manifest.digest: table for table in earlier}
+    written = []
 
     def location(name: str, table: pa.Table) -> str:
-        digest = blake2b(data := encoded(table), digest_size=16).hexdigest()
+        table, lookup = _to_store(name, table, matcher)
+        data = encoded(table)
+        digest = blake2b(data + lookup.keys[:].tobytes(), digest_size=16).hexdigest()
         if digest not in known:
             store.establish()
             written.append(draft := store.draft(TABLES, f"{name}-"))
-            write_kept_table(draft, [data], max(len(table), 1), _naming(name, table), digest)
+            write_kept_table(draft, [data], max(len(table), 1), lookup, digest)
             known[digest] = KeptTable(store.files, draft.path)
         return known[digest].location
 
     try:
-        yield {name: [location(name, table) for table in own] for name, own in tables.items()}
+        yield {name: [location(name, table) for table in given] for name, given in tables.items()}
     except InputError:
         for draft in written:
             store.files.delete(draft.path)
         raise
 
 
-def _naming(name: str, table: pa.Table) -> Lookup:
-    """The rows that name each key, so that `forget` finds them. In feedback, any column but the verdicts may."""
-    columns = [own for own in table.column_names if own not in ("similar", "weight")] if name in _IN_ORDER else ["id"]
-    keys, rows = naming_keys([text for own in columns for text in _texts(table[own].to_pylist())], "")
-    order = np.argsort(keys)
-    return Lookup(keys[order], rows[order] % max(len(table), 1))
+def _to_store(name: str, table: pa.Table, matcher: Matcher) -> tuple[pa.Table, Lookup]:
+    """Empty the rows that name a forgotten item, and list the items that the others name, for `forget`."""
+    cells = [text for column in _id_columns(name, table, matcher) for text in _texts(table[column].to_pylist())]
+    filled = np.flatnonzero([bool(text.strip()) for text in cells])
+    ids = [cells[at] for at in filled]
+    match = matcher.match(ids)
+    if match.is_loose:  # its unknown ids are dropped here, where the reader will not see them
+        tally = Tally(f"{name}=")
+        tally.add(ids, match._replace(guess=""))
+        for warning in tally.warnings():
+            log.warning("%s", warning)
+    named = naming(ids, match, matcher)
+    rows = filled % max(len(table), 1)
+    is_gone = np.isin(np.arange(len(table)), rows[named.is_dropped])
+    stays = ~is_gone[rows[named.rows]]
+    order = np.argsort(named.keys[stays], kind="stable")
+    lookup = Lookup(named.keys[stays][order], rows[named.rows][stays][order].astype(np.int32))
+    return without_mentions(blanked(table, is_gone), matcher.forgotten, matcher.root), lookup
+
+
+def _id_columns(name: str, table: pa.Table, matcher: Matcher) -> list[str]:
+    """Name the columns that a reader will take for ids: by their usual names, and by how many items they name."""
+
+    def count_ids(header: str) -> int:
+        return sum(matcher.item_of(text) is not None for text in _texts(table[header][:SAMPLED_ROWS].to_pylist()))
+
+    columns = {"pairs": pair_columns(Settings()), "triplets": TRIPLET_COLUMNS}.get(name, {"id": id_column(Settings())})
+    of_ids = [column for column in columns.values() if column.holds_ids]
+    found = [
+        [header for usual in column.names for header in table.column_names if plain(header) == plain(usual)]
+        for column in of_ids
+    ]
+    if all(found):
+        return [max(headers, key=count_ids) for headers in found]
+    others = [header for header in table.column_names if plain(header) != "weight" and not are_verdicts(table[header])]
+    return sorted(others, key=count_ids, reverse=True)[: len(of_ids)]

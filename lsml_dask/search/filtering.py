@@ -18,7 +18,7 @@ from lsml_dask.storage.cache import remembering
 if TYPE_CHECKING:
     from lsml_dask.index.columns import Metadata
 
-_KEPT_POSITIONS = 1 << 26
+_REMEMBERED_POSITIONS = 1 << 26
 
 Values = tuple[tuple[str, int], ...]  # columns, each with the code of a value
 
@@ -41,11 +41,12 @@ class Scope:
 
 
 class Filters:
-    """For one space. The latest are remembered, since a site asks with the same few again and again."""
+    """The filters on one space. The latest are remembered, since a site asks with the same few again and again."""
 
     def __init__(self, space: StoredIndex, metadata: "Metadata") -> None:
-        self._space, self._metadata = space, metadata
-        self.scope = remembering(self._scope, min(max(_KEPT_POSITIONS // len(space.index), 2), 256))
+        self._space = space
+        self._metadata = metadata
+        self.scope = remembering(self._scope, min(max(_REMEMBERED_POSITIONS // len(space.index), 2), 256))
         self.by_value = remembering(self._sorted, 4)
 
     @cached_property
@@ -53,39 +54,41 @@ class Filters:
         return self._space.rows[:]
 
     def of(self, query: Query, rows: Array, few: int) -> Iterator[tuple[Filter, Array]]:
-        """The filters that the query means for these items, each with the places of its own among them.
+        """Yield the filters that a query means for these items, each with the positions of the items that share it.
 
-        A value that must differ is left out of them if no more than `few` items have it.
+        A value that must differ is left out of them if no more than `few` items have it: they are dropped afterwards.
         """
         codes = [self._metadata.coded(name).codes[rows] for name in query.same]
         for column in map(self._metadata.coded, query.different):
-            codes.append(np.where(column.counts[own := column.codes[rows]] > few, own, -1))
-        places = [np.arange(len(rows))]
-        for own in codes if len(rows) > 1 else []:
-            places = [at[inner] for at in places for _, inner in groups(own[at] + 1)]
-        for at in places:
-            values = tuple(zip((*query.same, *query.different), (int(own[at[0]]) for own in codes), strict=True))
-            different = tuple((name, code) for name, code in values[len(query.same) :] if code >= 0)
-            yield Filter(query.where, values[: len(query.same)], different), at
+            values = column.codes[rows]
+            codes.append(values if column.has_lists else np.where(column.counts[values] > few, values, -1))
+        alike = [np.arange(len(rows))]
+        for values in codes if len(rows) > 1 else []:
+            alike = [at[inner] for at in alike for _, inner in groups(values[at] + 1)]
+        for at in alike:
+            shared = tuple(zip((*query.same, *query.different), (int(values[at[0]]) for values in codes), strict=True))
+            different = tuple((name, code) for name, code in shared[len(query.same) :] if code >= 0)
+            yield Filter(query.where, shared[: len(query.same)], different), at
 
     def admits(self, wanted: Filter, rows: Array) -> Array:
+        """Tell which of these items pass a filter."""
         passed = self._metadata.passing(wanted.where)[rows] if wanted.where else np.ones(len(rows), bool)
         for name, code in wanted.same:
-            passed &= (self._metadata.coded(name).codes[rows] == code) & (code >= 0)
+            passed &= self._metadata.coded(name).sharing(code, rows)
         for name, code in wanted.different:
-            passed &= self._metadata.coded(name).codes[rows] != code
+            passed &= ~self._metadata.coded(name).sharing(code, rows)
         return passed
 
     def _sorted(self, name: str) -> tuple[Array, Array]:
-        """The positions by the code of their value, and where each code's start. No value comes first."""
+        """Sort the positions by the code of their value, and say where each code starts. No value comes first."""
         codes = self._metadata.coded(name).codes[self._rows] + 1
         return stable_order(codes).astype(np.int32), np.append(0, np.cumsum(np.bincount(codes)))
 
     def _scope(self, wanted: Filter) -> Scope:
         if not any(wanted):
             return Scope(self._space.index)
-        if wanted.same:
-            (name, code), *_ = wanted.same
+        if single := [(name, code) for name, code in wanted.same if not self._metadata.coded(name).has_lists]:
+            name, code = single[0]
             order, starts = self.by_value(name)
             positions = order[starts[code + 1] : starts[code + 2]] if code >= 0 else order[:0]
             positions = positions[self.admits(wanted, self._rows[positions])]
@@ -94,7 +97,7 @@ class Filters:
         return Scope(subset(self._space.index, positions), positions, tuple(name for name, _ in wanted.different))
 
     def without(self, scope: Scope, name: str, codes: Array) -> Scope:
-        """Less the items that have one of these values."""
+        """Narrow a scope by leaving out the items that have one of these values."""
         positions = np.arange(len(self._rows), dtype=np.int32) if scope.positions is None else scope.positions
         positions = positions[~np.isin(self._metadata.coded(name).codes[self._rows[positions]], codes[codes >= 0])]
         return Scope(subset(self._space.index, positions), positions, scope.rid_of)

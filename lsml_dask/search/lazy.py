@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _rows(order: Numbering, at: Any) -> Array:
-    """By a number, a slice, a list of numbers or a mask, as NumPy takes them."""
+    """Find rows by a number, a slice, a list of numbers or a mask, as NumPy takes them."""
     if isinstance(at, slice):
         return order[np.arange(*at.indices(len(order)))]
     at = np.asarray(at)
@@ -32,8 +32,11 @@ class LazyArray:
     """Index it as a NumPy array, or give it to `np.asarray` or `dask.array.from_array`."""
 
     def __init__(self, table: Table, order: Numbering) -> None:
-        self._table, self._order = table, order
-        self.shape, self.dtype, self.ndim = table.shape, table.dtype, len(table.shape)
+        self._table = table
+        self._order = order
+        self.shape = table.shape
+        self.dtype = table.dtype
+        self.ndim = len(table.shape)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -61,7 +64,9 @@ class LazyTable:
     """Index it by a column's name, for that column, or by rows, for a pyarrow table of them."""
 
     def __init__(self, metadata: "Metadata", ids: Table, order: Numbering) -> None:
-        self._metadata, self._ids, self._order = metadata, ids, order
+        self._metadata = metadata
+        self._ids = ids
+        self._order = order
 
     @property
     def schema(self) -> "pa.Schema":
@@ -75,11 +80,11 @@ class LazyTable:
         return len(self._order)
 
     def __iter__(self) -> Iterator[str]:
-        """The names of its columns, as of a data frame."""
+        """Yield the names of its columns, as a data frame does."""
         return iter(self.column_names)
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        """So that polars, DuckDB and pyarrow take it as a table."""
+        """Let polars, DuckDB and pyarrow take it as a table."""
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def __repr__(self) -> str:
@@ -87,7 +92,7 @@ class LazyTable:
 
     def __getitem__(self, at: Any) -> Any:
         if isinstance(at, str):
-            return self.to_arrow([at] * (at != "id")).columns[-1]
+            return self.to_arrow([at]).columns[-1]
         if isinstance(at, list) and at and isinstance(at[0], str):
             return self.to_arrow(at)
         return self._table(_rows(self._order, at).ravel(), None)
@@ -95,15 +100,15 @@ class LazyTable:
     def _table(self, rows: Array, columns: Texts) -> "pa.Table":
         import pyarrow as pa
 
-        from lsml_dask.search.export import beside
+        from lsml_dask.search.tabular import beside
 
         names = [name for name in (self.column_names if columns is None else texts(columns)) if name != "id"]
         return beside(pa.table({"id": pa.array(self._ids[rows].tolist(), pa.string())}), self._metadata, rows, names)
 
     def to_arrow(self, columns: Texts = None) -> "pa.Table":
-        """All the rows, with `id` and these columns; by default all."""
+        """Read all the rows, with `id` and these columns, or by default all."""
         return self._table(self._order[:], columns)
 
     def to_pandas(self, columns: Texts = None) -> "pd.DataFrame":
-        """As `to_arrow`. It needs pandas."""
+        """Read the same as `to_arrow` into a data frame. It needs pandas."""
         return self.to_arrow(columns).to_pandas()

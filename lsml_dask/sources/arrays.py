@@ -18,8 +18,9 @@ from lsml_dask.ids import cell_text, check_id, escape, keys_of, stamps_of
 from lsml_dask.numbering import Numbering
 from lsml_dask.settings import Settings
 from lsml_dask.sources.exclusions import Exclusions
-from lsml_dask.sources.extras import ExtraRows, Extras, spelt
-from lsml_dask.sources.listing import HASHES, Batch, Listing, Loaded, as_hashes
+from lsml_dask.sources.extras import ExtraRows, Extras
+from lsml_dask.sources.headers import spelt
+from lsml_dask.sources.listing import HASHES, Batch, IsKnown, Listing, Loaded, as_hashes
 from lsml_dask.sources.parquet import Dataset, is_parquet
 from lsml_dask.sources.shards import Contents, Shard
 from lsml_dask.storage.generations import Generation
@@ -48,6 +49,16 @@ class _Part(NamedTuple):
     shard: Piecewise
     prefix: str  # of the ids of a shard that has none of its own
     version: str
+    facets: dict[str, int]  # which every shard must have
+
+    def ids(self, contents: Contents, numbers: Array) -> list[str]:
+        """Read the ids of some sorted rows."""
+        if contents.ids is None:
+            return [f"{self.prefix}{number}" for number in numbers.tolist()]
+        first = int(numbers[0])
+        given = contents.ids(slice(first, int(numbers[-1]) + 1))
+        where = f"{self.shard.location} row"
+        return [check_id(escape(cell_text(given[row - first])), f"{where} {row}") for row in numbers.tolist()]
 
 
 @dataclass(frozen=True)
@@ -57,23 +68,26 @@ class _Piece:
     part: _Part
     rows: Numbering
 
+    def ids(self) -> list[str]:
+        with self.part.shard.open() as contents:
+            return self.part.ids(contents, self.rows[:])
+
     def read(self) -> tuple[list[str], Array]:
-        """Ids and rows."""
-        (shard, prefix, version), numbers = self.part, self.rows[:]
-        span, location = slice(int(numbers[0]), int(numbers[-1]) + 1), shard.location
-        with shard.open() as contents:
-            block = contents.rows(span)
-            given = contents.ids and contents.ids(span)
-        if _version(shard, prefix) != version:
+        """Read the ids and the numbers."""
+        part = self.part
+        location = part.shard.location
+        numbers = self.rows[:]
+        with part.shard.open() as contents:
+            block = contents.rows(slice(int(numbers[0]), int(numbers[-1]) + 1))
+            ids = part.ids(contents, numbers)
+        if _version(part.shard, part.prefix) != part.version:
             raise LsmlError(f"{location} changed while it was being read. Run again.")
+        if contents.facets != part.facets:
+            raise InputError(f"{location} has vectors of the widths {contents.facets}, and the first {part.facets}.")
         if block.dtype.kind not in "fiub":
             raise InputError(f"{location} holds {block.dtype}, not real numbers.")
-        block = np.ascontiguousarray(block[as_slice(numbers - span.start)], block.dtype.newbyteorder("="))
+        block = np.ascontiguousarray(block[as_slice(numbers - numbers[0])], block.dtype.newbyteorder("="))
         check_finite(block, location, numbers)
-        if given:
-            ids = [check_id(escape(cell_text(given[n - span.start])), f"{location} row {n}") for n in numbers.tolist()]
-        else:
-            ids = [f"{prefix}{number}" for number in numbers.tolist()]
         return ids, block
 
 
@@ -90,12 +104,13 @@ class ArrayBatch:
     hashes: Table
 
     def ids(self) -> list[str]:
-        return _read(self.pieces)[0]
+        return [name for piece in self.pieces for name in piece.ids()]
 
-    def load(self, short_side: int, timeout: float) -> Loaded:
-        (ids, blocks), hashes = _read(self.pieces), self.hashes[:]
+    def load(self, short_side: int, timeout: float, is_known: IsKnown | None = None) -> Loaded:
+        ids, blocks = _read(self.pieces)
         block = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
         contents = block[..., 0] if block.shape[3:] == (1,) else block
+        hashes = self.hashes[:]
         return Loaded(ids, hashes["key"], [""] * len(ids), hashes["stamp"], contents)
 
 
@@ -103,6 +118,7 @@ class ArrayBatch:
 class ArrayListing(Listing):
     parts: list[_Part]
     starts: Array
+    numbered: bool = False
 
     def where(self, row: int) -> str:
         part = int(np.searchsorted(self.starts, row, "right")) - 1
@@ -110,7 +126,7 @@ class ArrayListing(Listing):
 
     def batches(self, rows: Numbering, size: int) -> list[tuple[Numbering, Batch]]:
         packed = _packed(self.parts, np.append(self.starts, len(self)), rows, size)
-        return [(own, ArrayBatch(pieces, self.hashes(own))) for own, pieces in packed]
+        return [(covered, ArrayBatch(pieces, self.hashes(covered))) for covered, pieces in packed]
 
     def batch_rows(self, most_images: int | None) -> int:
         assert self.item_shape is not None
@@ -121,35 +137,38 @@ class ArrayListing(Listing):
         if not all(is_parquet(part.shard.location) for part in self.parts):
             return super().kept_columns(names)
         version = repr([names, *(part.version for part in self.parts)])
-        return Extras(self.parts[0].shard.location, version, partial(_kept_rows, self.root, self.parts, names))
+        return Extras(self.parts[0].shard.location, version, partial(_column_rows, self.root, self.parts, names))
 
 
-def _kept_rows(root: str, parts: list[_Part], names: list[str]) -> Iterator[ExtraRows]:
-    whole = Dataset(root, [part.shard.location for part in parts])
-    saved = [spelt(name, whole.schema.names, whole.files[0]) for name in names]
-    for shard, prefix, _ in parts:
-        with shard.open() as contents:
+def _column_rows(root: str, parts: list[_Part], names: list[str]) -> Iterator[ExtraRows]:
+    """Read some columns of Parquet shards, beside their ids."""
+    dataset = Dataset(root, [part.shard.location for part in parts])
+    saved = [spelt(name, dataset.schema.names, dataset.files[0]) for name in names]
+    for part in parts:
+        with part.shard.open() as contents:
             first = 0
-            for batch in whole.batches(_MAX_BATCH_ROWS, saved, [shard.location]):
-                numbers = np.arange(first, first := first + len(batch))
-                given = contents.ids and contents.ids(slice(int(numbers[0]), first))
-                ids = [escape(cell_text(name)) for name in given] if given else [f"{prefix}{n}" for n in numbers]
-                yield ExtraRows(pa.chunked_array([ids]), pa.chunked_array([numbers]), batch)
+            for batch in filter(len, dataset.batches(_MAX_BATCH_ROWS, saved, [part.shard.location])):
+                numbers = np.arange(first, first + len(batch))
+                first += len(batch)
+                yield ExtraRows(pa.chunked_array([part.ids(contents, numbers)]), pa.chunked_array([numbers]), batch)
 
 
 def _packed(parts: list[_Part], bounds: Array, rows: Numbering, size: int) -> list[tuple[Numbering, list[_Piece]]]:
-    """Each piece keeps to one stretch of `size` rows in its shard, and small pieces share a batch."""
+    """Cut rows into batches. A piece keeps to one stretch of `size` rows in its shard, and small ones share a batch."""
     stretches = np.concatenate([np.arange(start, stop, size) for start, stop in pairwise(bounds.tolist())])
-    batches: list[list[tuple[Numbering, _Piece]]] = []
-    room, cuts = 0, np.unique(rows.rank(stretches))
-    for own in rows.split(cuts[cuts < len(rows)]):
-        if len(own) > room or len(batches[-1]) == _MAX_PIECES:
-            batches.append([])
+    cuts = np.unique(rows.rank(stretches))
+    batches: list[tuple[list[Numbering], list[_Piece]]] = []
+    room = 0
+    for stretch in rows.split(cuts[cuts < len(rows)]):
+        if len(stretch) > room or len(batches[-1][1]) == _MAX_PIECES:
+            batches.append(([], []))
             room = size
-        part = int(np.searchsorted(bounds, own.firsts[0], "right")) - 1
-        batches[-1].append((own, _Piece(parts[part], Numbering(own.firsts - bounds[part], own.bounds))))
-        room -= len(own)
-    return [(Numbering.joined(own for own, _ in batch), [piece for _, piece in batch]) for batch in batches]
+        part = int(np.searchsorted(bounds, stretch.firsts[0], "right")) - 1
+        covered, pieces = batches[-1]
+        covered.append(stretch)
+        pieces.append(_Piece(parts[part], Numbering(stretch.firsts - bounds[part], stretch.bounds)))
+        room -= len(stretch)
+    return [(Numbering.joined(covered), pieces) for covered, pieces in batches]
 
 
 def _batch_rows(item_shape: tuple[int, ...]) -> int:
@@ -157,7 +176,7 @@ def _batch_rows(item_shape: tuple[int, ...]) -> int:
 
 
 def _version(shard: Piecewise, prefix: str) -> str:
-    """Changes whenever the shard's ids or values may have. It is empty for an array that is no file."""
+    """Return a text that changes whenever a shard's ids or values may have. An array that is no file has none."""
     if not isinstance(shard, Shard):
         return ""
     files, name = locate(shard.location)
@@ -175,13 +194,14 @@ def _item_shape(location: str, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _hash(job: tuple[slice, list[_Piece]], out: WritableTable) -> None:
-    """A row's stamp is a hash of its values, as its own shard holds them."""
-    ids, blocks = _read(job[1])
-    out[job[0]] = as_hashes(keys_of(ids), stamps_of(row.tobytes() for block in blocks for row in block))
+    """Write the key and the stamp of each row. The stamp is a hash of its values, as its shard holds them."""
+    span, pieces = job
+    ids, blocks = _read(pieces)
+    out[span] = as_hashes(keys_of(ids), stamps_of(row.tobytes() for block in blocks for row in block))
 
 
 def _open_shards(jobs: list[tuple[Piecewise, str, ShardEntry | None]]) -> list[ShardEntry]:
-    """The version and the shape of each. One that has not changed is not opened."""
+    """Find the version and the shape of each shard. One that has not changed is not opened."""
 
     def entry(job: tuple[Piecewise, str, ShardEntry | None]) -> ShardEntry:
         shard, prefix, old = job
@@ -203,19 +223,25 @@ def list_arrays(
     previous: Generation | None,
     check: CheckSize,
 ) -> ArrayListing:
-    """`names` are relative to `root`."""
+    """List the rows of some array files, whose `names` are relative to `root`."""
     exclude = Exclusions(settings.exclude or [], root)
-    shards = {
-        name: (
-            Shard(location, next(iter(settings.vector_column or []), None), settings.id_column),
-            f"{escape(name)}:" * (location != source),
-        )
-        for name in names
-        for location in [f"{root}/{name}"]
-        if not exclude.covers(name)
-    }
+    columns = tuple(dict.fromkeys(settings.vector_column or []))
+    shards = {}
+    for name in names:
+        if not exclude.covers(name):
+            location = f"{root}/{name}"
+            prefix = "" if location == source else f"{escape(name)}:"
+            shards[name] = Shard(location, columns, settings.id_column), prefix
     exclude.warn_of_unused()
     return list_shards(workspace, source, root, shards, previous, check)
+
+
+def _form(shard: Piecewise) -> tuple[dict[str, int], bool]:
+    """Find the widths of a shard's facets, and whether its ids are only its row numbers."""
+    if shard.location.lower().endswith(".npy"):  # which needs no opening
+        return {}, True
+    with shard.open() as contents:
+        return contents.facets, contents.ids is None
 
 
 def list_shards(
@@ -227,27 +253,35 @@ def list_shards(
     check: CheckSize,
 ) -> ArrayListing:
     """Check and hash every row of the shards that have changed, before anything is stored. Each has its ids' prefix."""
-    known, order = (previous.manifest.shards, previous.source_order()) if previous else ({}, Numbering.none(0))
+    known = previous.manifest.shards if previous else {}
     jobs = [(shard, prefix, known.get(name)) for name, (shard, prefix) in named.items()]
     entries = workspace.map("shards", _open_shards, [jobs[span] for span in spans(len(jobs), _MAX_PIECES)])
-    parts, shards, before, length, item_shape = [], dict[str, ShardEntry](), [], 0, None
+    parts = []
+    shards: dict[str, ShardEntry] = {}
+    old_runs = []  # for each shard: where it began in the last order, or -1 if it has changed; and its length
+    length = 0
+    item_shape = None
     for name, (shard, prefix, old), entry in zip(named, jobs, chain.from_iterable(entries), strict=True):
         if (shape := tuple(entry.shape))[:1] == (0,):
             continue
-        item_shape = item_shape or _item_shape(shard.location, shape)
+        if item_shape is None:
+            item_shape = _item_shape(shard.location, shape)
+            facets, numbered = _form(shard)
         if shape[1:] != item_shape:
             raise InputError(f"{shard.location} has rows of shape {shape[1:]}, and earlier shards have {item_shape}.")
-        before.append((entry.start if entry == old else -1, shape[0]))
-        parts.append(_Part(shard, prefix, entry.version))
+        old_runs.append((entry.start if entry == old else -1, shape[0]))
+        parts.append(_Part(shard, prefix, entry.version, facets))
         shards[name] = entry.model_copy(update={"start": length})
         length += shape[0]
     if item_shape is None:
         raise InputError(f"{source} holds no rows.")
     check(length, item_shape)
 
-    old_rows, starts = order.take(Numbering.of_runs(*np.array(before).T)), np.array([s.start for s in shards.values()])
+    order = previous.source_order() if previous else Numbering.none(0)
+    old_rows = order.take(Numbering.of_runs(*np.array(old_runs).T))
+    starts = np.array([entry.start for entry in shards.values()])
     packed = _packed(parts, np.append(starts, length), old_rows.missing(), _batch_rows(item_shape))
-    places = spans_of(len(own) for own, _ in packed)
+    places = spans_of(len(covered) for covered, _ in packed)
     fresh = workspace.table((len(old_rows.missing()),), HASHES, places)
     workspace.run("hash", _hash, [(at, pieces) for at, (_, pieces) in zip(places, packed, strict=True)], fresh)
     return ArrayListing(
@@ -257,6 +291,8 @@ def list_shards(
         fresh=fresh,
         previous=previous,
         item_shape=item_shape,
+        vector_facets=facets,
+        numbered=numbered,
         shards=shards,
         parts=parts,
         starts=starts,

@@ -14,54 +14,68 @@ from lsml_dask.sources.exclusions import Exclusions
 from lsml_dask.sources.extras import Extras, sheet_extras
 from lsml_dask.sources.fetching import HOST_CONNECTIONS, is_address
 from lsml_dask.sources.files import FileListing
-from lsml_dask.sources.find import examine
-from lsml_dask.sources.headers import Columns
+from lsml_dask.sources.find import examine_anywhere
+from lsml_dask.sources.headers import ADDRESS_NAMES, PATH_NAMES, Column, Columns
 from lsml_dask.sources.images.formats import lacking, suffix_of
-from lsml_dask.sources.images.isolated import NOT_FETCHED
 from lsml_dask.sources.opening import as_text, opened
 from lsml_dask.sources.pages import Listed, Page, paged
-from lsml_dask.sources.sheets import Column, open_sheet
-from lsml_dask.storage.locations import is_url, locate
-
-PATH_COLUMNS = ("path", "file", "filename", "file name", "filepath", "file path", "image", "image path")
-_ADDRESS_COLUMNS = ("url", "image url")
+from lsml_dask.sources.sheets import open_sheet
+from lsml_dask.storage.locations import is_url
 
 
 @dataclass(kw_only=True)
 class CatalogueListing(FileListing):
-    columns: Columns = field(default_factory=dict)
+    columns: Columns = field(default_factory=dict)  # none for a plain list of paths
 
     def kept_columns(self, names: list[str]) -> Extras:
-        return sheet_extras(self.origin, self.columns, names)
+        return sheet_extras(self.origin, self.columns, names) if self.columns else super().kept_columns(names)
+
+    def all_columns(self) -> Extras:
+        """Read the catalogue as its own metadata."""
+        if not self.columns:
+            raise InputError(f"--metadata {self.origin}: it is a list of paths, and has no other columns.")
+        with open_sheet(self.origin, self.columns) as sheet:
+            ids = sheet.layout.positions.get("id", sheet.layout.positions["path"])
+            return self.kept_columns([name for at, name in enumerate(sheet.names) if name and at != ids])
+
+    def other_columns(self) -> list[str]:
+        """Name the columns that hold neither the ids nor the paths."""
+        if not self.columns:
+            return []
+        with open_sheet(self.origin, self.columns) as sheet:
+            return [name for name in sheet.others.values() if name]
 
 
 def list_catalogue(workspace: Workspace, source: str, settings: Settings) -> FileListing:
-    """One task reads the table, and many look for its files."""
-    root, shelf = source.rpartition("/")[0] or "/", workspace.shelf()
+    """List a catalogue's files. One task reads the table, and many look for the files."""
+    root = source.rpartition("/")[0] or "/"
+    shelf = workspace.shelf()
     exclude = Exclusions(settings.exclude or [], root)
     pages, exclude.used = workspace.call("list", _read_catalogue, source, settings, exclude, shelf)
     exclude.warn_of_unused()
     listing = CatalogueListing.of(workspace, source, root, pages, partial(_examined, source, root, settings.id_column))
-    return replace(listing, columns=_columns(settings), connections=settings.host_connections or HOST_CONNECTIONS)
+    return replace(
+        listing, columns=_columns(source, settings), connections=settings.host_connections or HOST_CONNECTIONS
+    )
 
 
-def _columns(settings: Settings) -> Columns:
-    return {
-        "id": Column([settings.id_column or "id"], default=None if settings.id_column else "", flag="--id-column"),
-        "path": Column(
-            [settings.path_column] if settings.path_column else [*PATH_COLUMNS, *_ADDRESS_COLUMNS], flag="--path-column"
-        ),
-    }
+def _columns(source: str, settings: Settings) -> Columns:
+    """Describe a catalogue's columns. One that the user has named must be there, and a plain list has none."""
+    if source.lower().endswith((".txt", ".lst")) and not (settings.path_column or settings.id_column):
+        return {}
+    ids = Column([], settings.id_column, flag="--id-column") if settings.id_column else Column(["id"], default="")
+    usual = [] if settings.path_column else [*PATH_NAMES, *ADDRESS_NAMES]
+    return {"id": ids, "path": Column(usual, settings.path_column, flag="--path-column", may_be_shared=True)}
 
 
 def _read_catalogue(source: str, settings: Settings, exclude: Exclusions, shelf: Shelf) -> tuple[list[Page], set[str]]:
-    """Also the globs that have matched."""
+    """Read the rows that are not excluded into pages, and also return the globs that have excluded any."""
     rows = (row for row in _catalogue_rows(source, settings) if not exclude.covers(_tidy(row.path)))
     return list(paged(shelf, rows)), exclude.used
 
 
 def _tidy(path: str) -> str:
-    """Without the spaces, quotes and backslashes that other programs put in paths."""
+    """Take out the spaces, quotes and backslashes that other programs put in paths."""
     return path.strip().strip('"').replace("\\", "/")
 
 
@@ -77,33 +91,24 @@ def _examined(source: str, root: str, id_column: str | None, row: Listed) -> Lis
 
 
 def _catalogue_rows(source: str, settings: Settings) -> Iterator[Listed]:
-    if source.lower().endswith((".txt", ".lst")) and not (settings.path_column or settings.id_column):
+    if not (columns := _columns(source, settings)):
         with opened(source) as file, as_text(file, source) as text:
             yield from (Listed("", line.rstrip("\r\n"), line=n) for n, line in enumerate(text, 1) if line.strip())
         return
-    with open_sheet(source, columns := _columns(settings)) as sheet:
+    with open_sheet(source, columns) as sheet:
         for table in sheet.tables(empty_rows=True):
             for number, name, path in zip(*(table[name].to_pylist() for name in (ROW, *columns)), strict=True):
                 yield Listed(name, path, line=number)
 
 
 def _examine_listed(root: str, row: Listed) -> Listed:
-    """The file as written, or else tidied. A web address is its own version, so that it is fetched only once."""
+    """Look for a file as it is written, and else tidied. A web address has no version, so it is fetched only once."""
     if is_address(row.path):
         return row._replace(path=row.path.rstrip())
     for path in dict.fromkeys([row.path, unescape(row.path), _tidy(row.path)]):
         path = path if is_url(path) else posixpath.normpath(path)
         path = path.removeprefix(f"{root}/")
-        if is_url(location := path if is_url(path) else posixpath.join(root, path)):
-            try:
-                files, name = locate(location)
-                found = row._replace(path=path, version=files.stat(name).version)
-            except FileNotFoundError:
-                found = row._replace(path=path, fault="cannot be read: no such object")
-            except PermissionError as error:
-                return row._replace(path=path, fault=f"{NOT_FETCHED}: {error}")
-        else:
-            found = examine(location, row._replace(path=path))
+        found = examine_anywhere(path if is_url(path) else posixpath.join(root, path), row._replace(path=path))
         if not found.fault:
             return found._replace(fault=lacking(suffix_of(path)))
     return found

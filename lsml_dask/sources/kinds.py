@@ -7,16 +7,18 @@ from lsml_dask.errors import InputError
 from lsml_dask.settings import Settings
 from lsml_dask.sources import parquet, shards, tars
 from lsml_dask.sources.arrays import CheckSize, list_arrays
-from lsml_dask.sources.catalogue import PATH_COLUMNS, list_catalogue
+from lsml_dask.sources.catalogue import list_catalogue
 from lsml_dask.sources.files import FileListing
 from lsml_dask.sources.find import as_listed, examine, has_image_suffix
 from lsml_dask.sources.globs import expand, is_glob
+from lsml_dask.sources.headers import PATH_NAMES, plain
 from lsml_dask.sources.listing import Listing
 from lsml_dask.sources.opening import is_folder
 from lsml_dask.sources.pages import paged
 from lsml_dask.sources.tree import list_folder
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.locations import is_url, open_files
+from lsml_dask.storage.manifests import Recipe
 
 _CATALOGUE_SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".xlsx", ".xlsm", *parquet.SUFFIXES)
 _SHARD_SUFFIXES = (*shards.SUFFIXES, ".tar", *tars.COMPRESSED)
@@ -35,7 +37,7 @@ def list_source(
     previous: Generation | None = None,
     check: CheckSize = lambda *_: None,
 ) -> Listing:
-    """`source` is absolute. `previous` is the generation whose survey may spare some of this one."""
+    """List the items of a source, given its absolute location. What `previous` knows may spare some reading."""
 
     def of_shards(root: str, names: list[str]) -> Listing:
         if archives := _tar_shards(root, names):
@@ -47,7 +49,8 @@ def list_source(
     check_exists(source)
     if is_glob(source):
         return of_shards(*expand(source))
-    (folder, _, file), name = source.rpartition("/"), source.lower()
+    folder, _, file = source.rpartition("/")
+    name = file.lower()
     is_table = name.endswith(_CATALOGUE_SUFFIXES)
     if name.endswith(".zarr") or ((is_table or name.endswith(_SHARD_SUFFIXES)) and not is_folder(source)):
         is_catalogue = is_table and (not name.endswith(parquet.SUFFIXES) or _names_pictures(source, settings))
@@ -55,7 +58,7 @@ def list_source(
     if is_url(source) or os.path.isdir(source):
         if len(listing := list_folder(workspace, source, settings.exclude or [], store)):
             return listing
-        if archives := [own for own in open_files(source).children("") if own.lower().endswith(".tar")]:
+        if archives := [child for child in open_files(source).children("") if child.lower().endswith(".tar")]:
             return of_shards(source, archives)
         if not (parts := parquet.parts_of(source)):
             return listing
@@ -69,8 +72,16 @@ def list_source(
     raise InputError(f"{source} is not a source. Give a folder, a URL, a glob of shards, or one of: {kinds}.")
 
 
+def for_queries(settings: Settings, recipe: Recipe) -> Settings:
+    """Make a source of queries give the columns of vectors that a store was built from, in the store's order."""
+    facets = [facet.name for facet in recipe.facets]
+    if recipe.has_pictures or len(facets) == 1 or not set(settings.vector_column or []) <= set(facets):
+        return settings
+    return settings.model_copy(update={"vector_column": facets})
+
+
 def _tar_shards(root: str, names: list[str]) -> list[str]:
-    """None if there are arrays. img2dataset leaves a table beside each shard, which is no array."""
+    """Pick out the tar shards, or none if there are arrays. The table that img2dataset leaves beside each is none."""
     archives = {name.rpartition(".")[0]: name for name in names if name.lower().endswith(".tar")}
     if any(name.lower().endswith(shards.SUFFIXES) and name.rpartition(".")[0] not in archives for name in names):
         return []
@@ -82,10 +93,10 @@ def _tar_shards(root: str, names: list[str]) -> list[str]:
 
 
 def _names_pictures(source: str, settings: Settings) -> bool:
-    """Whether Parquet is a catalogue."""
+    """Tell whether a Parquet source is a catalogue, and not vectors."""
     if settings.vector_column:
         return False
     schema = parquet.Dataset.at(source).schema
     vectors = parquet.vector_columns(schema)
-    has_paths = any(name.casefold() in PATH_COLUMNS and name not in vectors for name in schema.names)
+    has_paths = any(plain(name) in map(plain, PATH_NAMES) and name not in vectors for name in schema.names)
     return bool(settings.path_column) or has_paths or not vectors

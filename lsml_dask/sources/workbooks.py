@@ -1,80 +1,119 @@
 """The cells of an `.xlsx` workbook, as text."""
 
 import datetime
+import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, BinaryIO
-from xml.etree.ElementTree import ParseError
-from zipfile import BadZipFile
+from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile
 from zlib import error as ZlibError
 
 import openpyxl
-from openpyxl.utils import coordinate_to_tuple, range_boundaries
+from openpyxl.utils import coordinate_to_tuple, get_column_letter, range_boundaries
 
 from lsml_dask.errors import InputError
 from lsml_dask.ids import cell_text
 from lsml_dask.sources.delimited import Row
 
-_MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
-_UNCOMPUTED = re.compile(rb'<c r="([A-Z]+\d+)"(?![^>]*t="str")[^>]*><f\b(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v></v>)?</c>')
-_LONGEST_FORMULA = 1 << 16
+_MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
+_RELATION = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")
 
 
 @dataclass(frozen=True)
 class Worksheet:
-    sheet: Any
+    sheet: Any  # openpyxl's
+    archive: ZipFile
+    member: str  # the sheet's XML in the archive
+    awaits_recalculation: bool  # the program that wrote it left its formulas to the spreadsheet
 
     def rows(self) -> Iterator[Row]:
         self.sheet.reset_dimensions()  # some programs state a size that is too small
         return (Row(number, list(map(_shown, cells))) for number, cells in enumerate(self.sheet.iter_rows(), 1))
 
     def data(self, first_row: int, wanted: list[int]) -> Iterator[Row]:
-        """A cell that is merged down a column stands in each of its rows."""
-        merged, uncomputed = self._found[_MERGED], self._found[_UNCOMPUTED]
-        for name in uncomputed:
-            if (place := coordinate_to_tuple(name))[0] >= first_row and place[1] - 1 in wanted:
-                raise InputError(f"cell {name}: its formula was never computed. Save the workbook in a spreadsheet.")
-        last_rows = {(top, left - 1): bottom for left, top, _, bottom in map(range_boundaries, merged)}
-        carried: dict[int, tuple[int, str]] = {}
+        """Yield the rows of data. A cell that is merged down a column stands in each of its rows."""
+        merged_to = self._scan(first_row, wanted)
+        carried: dict[int, tuple[int, str]] = {}  # by column: the last row of a merged cell, and its text
         for row in self.rows():
+            if row.number < first_row:
+                continue
             for at in wanted:
-                if (row.number, at) in last_rows and row.number >= first_row:
-                    carried[at] = last_rows[row.number, at], row.cell(at)
+                if (row.number, at) in merged_to:
+                    carried[at] = merged_to[row.number, at], row.cell(at)
                 elif at in carried and row.number <= carried[at][0] and row.filled:
                     row.cells.extend([""] * (at + 1 - len(row.cells)))
                     row.cells[at] = carried[at][1]
             yield row
 
-    @cached_property
-    def _found(self) -> dict[re.Pattern[bytes], dict[str, None]]:
-        """openpyxl tells of neither unless it holds the whole sheet in memory, twice."""
-        found, text = {_MERGED: dict[str, None](), _UNCOMPUTED: dict[str, None]()}, b""
-        with self.sheet._get_source() as xml:
-            while more := xml.read(4 << 20):
-                text = text[-_LONGEST_FORMULA:] + more
-                for pattern, names in found.items():
-                    names |= dict.fromkeys(name.decode() for name in pattern.findall(text))
-        return found
+    def _scan(self, first_row: int, wanted: list[int]) -> dict[tuple[int, int], int]:
+        """Return the last row of each merged cell, by its row and position. Refuse a wanted formula with no value.
+
+        openpyxl tells of neither unless it holds the whole sheet in memory, twice.
+        """
+        merged_to = {}
+        number = 0
+        with self.archive.open(self.member) as xml:
+            for _, element in ElementTree.iterparse(xml):
+                if element.tag == f"{_MAIN}mergeCell":
+                    left, top, _, bottom = range_boundaries(element.attrib["ref"])
+                    merged_to[top, left - 1] = bottom
+                elif element.tag == f"{_MAIN}row":
+                    number = int(element.get("r", number + 1))
+                    for at in self._uncomputed(element):
+                        if number >= first_row and at in wanted:
+                            raise InputError(
+                                f"cell {get_column_letter(at + 1)}{number}: its formula was never computed. "
+                                "Open the workbook in a spreadsheet, recalculate it and save it."
+                            )
+                    element.clear()
+        return merged_to
+
+    def _uncomputed(self, row: ElementTree.Element) -> Iterator[int]:
+        """Yield the positions of a row's formulas that have no value, or only the 0 that stands in for one."""
+        for at, cell in enumerate(row):
+            if cell.find(f"{_MAIN}f") is None:
+                continue
+            value = cell.findtext(f"{_MAIN}v", "")
+            is_missing = not value and cell.get("t") != "str"
+            if is_missing or (self.awaits_recalculation and value in ("", "0")):
+                yield coordinate_to_tuple(cell.attrib["r"])[1] - 1 if "r" in cell.attrib else at
 
 
 @contextmanager
 def worksheets(file: BinaryIO) -> Iterator[list[Worksheet]]:
-    """Hidden sheets come last."""
+    """Open the sheets of a workbook, with the hidden ones last."""
     try:
         try:
-            sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
-        except (KeyError, ValueError, OSError) as error:
+            sheets = _open(file)
+        except InputError:
+            raise
+        except (KeyError, ValueError, TypeError, OSError) as error:
             raise BadZipFile(error) from None
-        yield [Worksheet(sheet) for sheet in sorted(sheets, key=lambda sheet: sheet.sheet_state != "visible")]
-    except (BadZipFile, ParseError, ZlibError) as error:
+        yield sorted(sheets, key=lambda worksheet: worksheet.sheet.sheet_state != "visible")
+    except (BadZipFile, ElementTree.ParseError, ZlibError) as error:
         raise InputError(f"is not a readable .xlsx workbook: {error}") from None
 
 
+def _open(file: BinaryIO) -> list[Worksheet]:
+    archive = ZipFile(file)
+    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+    if not book.tag.startswith(_MAIN):
+        raise InputError('is in the Strict Open XML format. Save it as "Excel Workbook (.xlsx)" or as CSV.')
+    relations = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.get("Id"): posixpath.join("/xl", link.attrib["Target"]).lstrip("/") for link in relations}
+    members = {sheet.get("name"): targets.get(sheet.get(_RELATION), "") for sheet in book.iter(f"{_MAIN}sheet")}
+    is_flagged = any(options.get("fullCalcOnLoad") in ("1", "true") for options in book.iter(f"{_MAIN}calcPr"))
+    if not (sheets := openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets):
+        raise InputError("has no sheet of cells.")
+    return [Worksheet(sheet, archive, members[sheet.title], is_flagged) for sheet in sheets]
+
+
 def _shown(cell: Any) -> str:
+    """Return the text of a cell as a spreadsheet shows it."""
     value = cell.value
     if isinstance(value, str):
         return _ESCAPED_CONTROL.sub(lambda match: chr(int(match[1], 16)), value)

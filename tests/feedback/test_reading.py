@@ -7,9 +7,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from lsml_dask import InputError
-from lsml_dask.feedback.reading import FeedbackReader, Matcher
+from lsml_dask.feedback.reading import FeedbackReader, read_files
 from lsml_dask.ids import Lookup, keys_of
 from lsml_dask.settings import Settings
+from lsml_dask.sources.matching import Matcher
 from tests.support import index, matrix, name_of, snapshot
 
 IDS = ["a/1.jpg", "a/2.jpg", "b/1.jpg", "café.jpg", "=x.jpg", "12"]
@@ -19,8 +20,12 @@ EXPECTED = {"labels": [[0, 1, 2, 3, 5], [0, 1, 2, 0, 2], [], []], "pairs": [[], 
 TABLES = {"labels": (("id", "label"), LABELS), "pairs": (("a", "b", "similar"), PAIRS)}
 
 
+def matcher(ids=IDS, **options):
+    return Matcher(Lookup.of(keys_of(ids)), "/photos", lambda: ids[0], lambda: [(0, ids)], **options)
+
+
 def read(kind, path, **settings):
-    reader = FeedbackReader(Matcher(Lookup.of(keys_of(IDS)), "/photos", lambda: IDS[0]), Settings(**settings))
+    reader = FeedbackReader(matcher(), Settings(**settings))
     (reader.add_label_file if kind == "labels" else reader.add_pair_file)(str(path))
     found = reader.feedback()
     return [array.tolist() for array in (found.labelled, found.classes, found.similar, found.dissimilar)]
@@ -102,11 +107,16 @@ def test_verdicts_in_any_usual_words(read_text, yes, no):
         ("pairs", "a,b,similar\n12,a/1.jpg,1\n12,a/2.jpg,\n", "row 3: similar is ''"),
         ("labels", "id,label\nx.png,1\ny.png,2\n", "'x.png'.*'a/1.jpg'"),
         ("labels", "a/1.jpg\na/2.jpg\n", "no column 'id' and 'label'"),
-        ("labels", 'id,label\n12,x\n"a/1.jpg,y\na/2.jpg,z\n', "row 3: a quotation mark is never closed"),
+        ("labels", 'id,label\n12,x\n"a/1.jpg,y\na/2.jpg,z\n', "row 3: a quotation mark opens a cell"),
         ("labels", "id,label\n12,x\na/1.jpg,jug, blue\n", "row 3: 'blue' stands beyond"),
         ("labels", "id,label,label\n12,x,y\n", "two columns called 'label'"),
         ("labels", "object,maker,kind\n12,unknown,x\n", "object, maker, kind.*--label-column"),
         ("labels", "My list\nid;maker;kind\ngone.jpg;unknown;x\n12;unknown;y\n", "--label-column"),
+        ("labels", "id,image,label\n12,a/1.jpg,x\n", "'id' and 'image', which name different items.*--id-column"),
+        ("labels", 'id,label\n12,x\na/1.jpg,"{""choices"": [""x"", ""y""]}"\n', "row 3: .*several choices"),
+        ("labels", "id,label\n12,['x' 'y']\n", "row 2: .*several choices"),
+        ("labels", "id,label\n12,x\na/1.jpg,y\na/2.jpg,x|y\n", "'x.y' holds several choices"),
+        ("labels", 'id,label\n12,"x, y"\na/1.jpg,"y, x"\n', "several choices"),
         ("pairs", "seen,left,right\n12,a/1.jpg,a/2.jpg\n", "no column 'a' and 'b'"),
         ("pairs", "left,right,outcome\na/1.jpg,a/2.jpg,0\n", "--similar-column outcome"),
     ],
@@ -144,6 +154,9 @@ def test_other_unread_columns_leave_every_pair_similar(read_text):
         ("labels", ("object", "maker", "kind"), {"label_column": "Kind"}),
         ("labels", ("accession", "maker", "label"), {}),
         ("labels", ("id", "label", "kind"), {"label_column": "kind"}),
+        ("labels", ("image", "id", "label"), {}),
+        ("labels", ("category", "id", "class"), {"id_column": "Category"}),
+        ("labels", ("scan", "image", "label"), {"path_column": "scan"}),
         ("pairs", ("left", "right", "user", "clicked"), {"similar_column": "clicked"}),
     ],
 )
@@ -158,6 +171,59 @@ def test_columns_are_found_under_other_names(tmp_path, suffix, kind, header, set
 def test_a_misspelt_column_does_not_fall_back_on_the_usual_one(read_text):
     with pytest.raises(InputError, match=r"--label-column knid.*id, kind, label"):
         read_text("labels", "id,label,kind\n12,x,y\n", label_column="knid")
+
+
+def test_a_named_column_of_ids_beats_one_that_matches_too(tmp_path):
+    (path := tmp_path / "export.csv").write_text("id,object,label\n1,2,x\n2,0,y\n")
+    given = Settings(labels=path)
+    for feedback in (
+        read_files(matcher("012"), Settings(labels=path, id_column="object")),
+        read_files(matcher("012"), given, Settings(id_column="object", label_column="not in this file")),
+    ):
+        assert (feedback.labelled.tolist(), feedback.names) == ([0, 2], ("y", "x"))
+    with pytest.raises(InputError, match="--id-column objcet"):
+        read_files(matcher("012"), Settings(labels=path, id_column="objcet"))
+
+
+def test_one_choice_in_a_list_is_that_label_and_a_comma_is_no_list(tmp_path):
+    labels = [["Bonheur, Rosa"], [], ["Ray, Man"]]
+    pq.write_table(pa.table({"id": IDS[:3], "label": labels}), tmp_path / "one.parquet")
+    (tmp_path / "two.csv").write_text("id;label\n12;['Ray, Man']\n")
+    feedback = read_files(matcher(), Settings(labels=[tmp_path / "one.parquet", tmp_path / "two.csv"]))
+    assert (feedback.labelled.tolist(), feedback.names) == ([0, 2, 5], ("Bonheur, Rosa", "Ray, Man"))
+
+
+@pytest.mark.parametrize(
+    ("folders", "labels"),
+    [
+        ("train/cat val/cat train/dog Test/dog", "cat cat dog dog"),
+        ("cat/train cat/valid dog/train", "cat cat dog"),
+        ("seg_train/train seg_train/car seg_test/train", "train car train"),
+        ("train/cat train/dog test", "cat dog"),
+        ("train car ship", "train car ship"),
+        ("steam_train/old freight_train/new", "steam_train/old freight_train/new"),
+        ("cat/black dog/black", "cat/black dog/black"),
+    ],
+)
+def test_a_split_is_no_part_of_a_folders_label(folders, labels):
+    reader = FeedbackReader(matcher())
+    reader.add_folders(zip(IDS, folders.split(), strict=False))
+    feedback = reader.feedback()
+    assert [feedback.names[number] for number in feedback.classes] == labels.split()
+
+
+def test_the_page_overrules_files_and_old_ids_count_but_forgotten_ones_are_never_quoted(tmp_path, caplog):
+    (path := tmp_path / "l.csv").write_text(
+        "id,label\nold.jpg,x\na/2.jpg,x\n12,SECRET\n./erased.jpg,Secret\nb/1.jpg,\n"
+    )
+    aliases = Lookup(keys_of(["old.jpg"]), np.array([0]))
+    reader = FeedbackReader(matcher(aliases=aliases, forgotten=keys_of(["12", "erased.jpg"])), Settings(labels=path))
+    reader.add_files()
+    reader.add_page_labels({"a/2.jpg": "y", "erased.jpg": "y"})
+    reader.add_clicks({("old.jpg", "b/1.jpg"): True, ("12", "erased.jpg"): False})
+    feedback = reader.feedback()
+    assert (feedback.labelled.tolist(), feedback.names, feedback.similar.tolist()) == ([0, 1], ("x", "y"), [[0, 2]])
+    assert reader.rows_read == {str(path): 4} and not caplog.text
 
 
 def test_a_deleted_first_item_is_not_taken_for_a_header(read_text):
@@ -218,7 +284,7 @@ def test_an_unreadable_file_is_refused_before_anything_is_written(photos, taught
 
 def weighted(tmp_path, text):
     (tmp_path / "log.csv").write_text(text)
-    reader = FeedbackReader(Matcher(Lookup.of(keys_of("abcdef")), "/", lambda: "a"))
+    reader = FeedbackReader(matcher("abcdef"))
     reader.add_pair_file(str(tmp_path / "log.csv"))
     return reader.feedback()
 
@@ -245,7 +311,7 @@ def test_a_weight_that_cannot_be_read_is_refused_by_row(tmp_path, cell):
 def test_triplets_read_as_the_clean_file(tmp_path, form, caplog):
     rows = [("b/1.jpg", "12", "a/1.jpg"), ("a/1.jpg", "café.jpg", "a/2.jpg"), ("12", "12", "a/1.jpg")]
     (tmp_path / "table.csv").write_bytes(FORMS[form](("query", "closer", "farther"), rows).encode())
-    reader = FeedbackReader(Matcher(Lookup.of(keys_of(IDS)), "/photos", lambda: IDS[0]))
+    reader = FeedbackReader(matcher())
     reader.add_triplet_file(str(tmp_path / "table.csv"))
     assert reader.feedback().triplets.tolist() == [[0, 3, 1], [2, 5, 0]]
     assert "one item twice: 1" in caplog.text

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from lsml_dask import InputError, open_index
+from lsml_dask.run.given import Given
 from tests.support import blobs, index, matrix, name_of, picture
 
 X, Y = blobs(60, 5)
@@ -59,9 +60,15 @@ def test_the_store_stands_alone_wherever_it_is_moved(from_files, store, tmp_path
 def test_what_was_given_is_kept_filtered_predicted_and_forgotten_in_any_place(place, lsml, tmp_path):
     index(X, store := f"{place}/store", ids=IDS, labels=LABELS, metadata={"n": range(60)})
     assert lsml("forget", store, "001").status == 0 and index(store, store, refit="always").items == 59
-    assert {own.id for own in open_index(store).query(id="000", where="n<4")} == {"002", "003"}
+    assert {result.id for result in open_index(store).query(id="000", where="n<4")} == {"002", "003"}
     assert lsml("predict", store, tmp_path / "out.csv").status == lsml("verify", store).status == 0
     assert pd.read_csv(tmp_path / "out.csv").given.count() == 11
+
+
+def test_several_columns_of_a_frame_are_facets():
+    frame = pd.DataFrame({"key": IDS, "shape": list(X[:, :3]), "colour": list(X[:, 3:])})
+    arrays = Given.of(frame, None, {"id_column": "key", "vector_column": ["colour", "Shape"]}).arrays
+    assert arrays.facets == {"colour": 2, "shape": 3} and np.array_equal(arrays.rows, X[:, [3, 4, 0, 1, 2]])
 
 
 def test_paths_may_come_in_any_collection(store, tmp_path):

@@ -8,7 +8,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
-from lsml_dask.stages import metadata
 
 from lsml_dask import open_index
 from lsml_dask.metadata import importing
@@ -49,7 +48,7 @@ def test_a_change_in_metadata_alone_refits_and_decodes_nothing(photos, taught, t
     assert len(kept_tables(taught)) == 1 and lsml("verify", taught).status == 0
     assert lsml("info", taught, "--json").json["columns"]["year"] == "number"
     index(photos, taught, unset="metadata")
-    assert open_index(taught).metadata.column_names == ["id", "folder", "duplicate"]
+    assert open_index(taught).metadata.column_names == ["id", "folder", "duplicate", "outlier"]
 
 
 def test_ids_are_matched_as_in_label_files_and_later_rows_and_files_win(photos, store, tmp_path, caplog):
@@ -59,7 +58,7 @@ def test_ids_are_matched_as_in_label_files_and_later_rows_and_files_win(photos, 
     index(photos, store, metadata=[first, second])
     assert [column(store, "year")[name_of(n)] for n in (0, 1, 2, 4, 9)] == [1900, 2.5, 1902, 1904, None]
     assert ids(open_index(store).query(id=name_of(20), where="year<1901")) == {name_of(0), name_of(1)}
-    assert "repeat an id: 1" in caplog.text and "name no item: 1, such as 'x'" in caplog.text
+    assert "repeat an id: 1" in caplog.text and "1 unknown id ignored, such as 'x'" in caplog.text
 
 
 def ids(results):
@@ -84,12 +83,11 @@ def test_bad_metadata_is_refused_and_the_store_stays_as_it_was(photos, taught, t
 
 
 def test_a_catalogue_keeps_its_columns_and_a_new_row_writes_one_part(photos, store, lsml, monkeypatch):
-    for module in (importing, metadata):
-        monkeypatch.setattr(module, "PART_ROWS", 8)
+    monkeypatch.setattr(importing, "PART_ROWS", 8)
     rows = [f"{n:03};{name_of(n)};{n},5;=x{n};unread\n" for n in range(30)]
     (catalogue := photos / "objects.csv").write_text("number;image;Price;title;note\n" + "".join(rows[:29]))
     index(catalogue, store, id_column="number", keep_column=["price", "title"])
-    assert open_index(store).metadata[7].to_pylist() == [
+    assert open_index(store).metadata[7].drop_columns("outlier").to_pylist() == [
         {"id": "007", "Price": 7.5, "title": "=x7", "folder": "b", "duplicate": "007"}
     ]
     catalogue.write_text(catalogue.read_text() + rows[29])
@@ -97,7 +95,10 @@ def test_a_catalogue_keeps_its_columns_and_a_new_row_writes_one_part(photos, sto
     assert len({path.stat().st_ino for path in store.glob("tables/*/*.parquet")}) == 4 + 1
     assert lsml("export", store, out := photos / "out.csv", "--column", "title", "--column", "price").status == 0
     assert pd.read_csv(out, dtype={"id": str}).set_index("id").loc["029", "title":].tolist() == ["'=x29", 29.5]
-    assert "It has: Price, title, note" in lsml("index", catalogue, "--store", store, "--keep-column", "age").refusal
+    assert (
+        "It has: number, image, Price, title, note"
+        in lsml("index", catalogue, "--store", store, "--keep-column", "age").refusal
+    )
     assert "no columns" in lsml("index", photos, "--store", photos.parent / "x", "--keep-column", "age").refusal
 
 
@@ -118,10 +119,7 @@ def test_parquet_shards_keep_their_types_and_since_sends_what_changed(tmp_path, 
     lsml("export", store, out := tmp_path / "out.parquet", "--since", 1, "--column", "sold", "--column", "tags")
     assert pa.parquet.read_table(out)["id"].to_pylist() == ["10"]
     lsml("neighbors", store, out, "--since", 1, "-k", 3, "--column", "sold")
-    assert all("10" in set(own.neighbor_id) for _, own in pd.read_parquet(out).groupby("id")) and len(
-        pd.read_parquet(out)
-    )
-    assert "cannot be compared" in lsml("query", store, "--id", 3, "--group-by", "tags").refusal
+    assert {"10" in set(rows.neighbor_id) for _, rows in pd.read_parquet(out).groupby("id")} == {True}
     assert "Write .parquet" in lsml("export", store, tmp_path / "out.csv", "--column", "tags").refusal
 
 
@@ -138,6 +136,53 @@ def test_forgetting_an_item_erases_its_rows_for_good(photos, store, tmp_path, ls
     assert lsml("forget", store, name_of(4), "--undo").status == 0
     index(photos, store)
     assert column(store, "year")[name_of(4)] == 1904
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+@pytest.mark.parametrize(
+    "spelt", [lambda n: f"{n:03d}.png", lambda n: f"D:/scans/{name_of(n)}"], ids=["base", "windows"]
+)
+def test_a_forgotten_item_stays_out_however_it_is_spelt(photos, store, tmp_path, lsml, caplog, spelt, is_given):
+    table = pd.DataFrame({"id": map(spelt, range(30)), "label": [f"secret {n}" for n in range(30)]})
+    table = table.assign(year=[*[1900] * 4, "c. 1850", *[1900] * 25], parent=name_of(4)).astype(str)
+    table.to_csv(path := tmp_path / "table.csv", index=False)
+    options = {"metadata": table if is_given else path, "labels": table if is_given else path, "method": "none"}
+    index(photos, store, **options)
+    assert lsml("forget", store, name_of(4)).status == 0
+    assert "secret 4'" not in repr([part.to_pylist() for part in kept_tables(store)])
+    caplog.clear()
+    for _ in range(2):
+        index(photos, store, **options)
+        lsml("gc", store, "--keep", 1, "--grace-hours", 0)
+        text = repr([part.to_pylist() for part in kept_tables(store)]) + caplog.text
+        assert "secret 5'" in text and not any(trace in text for trace in ("secret 4'", "004.png", "1850"))
+        (photos / name_of(4)).unlink(missing_ok=True)
+
+
+def test_a_base_name_applies_once_its_item_is_there(photos, store, tmp_path):
+    index(
+        photos,
+        store,
+        metadata=write_years(tmp_path / "y.csv", range(40), spelt=lambda n: f"{n:03d}.png"),
+        method="none",
+    )
+    assert not index(photos, store).committed
+    index(add_photos(photos, [35]), store)
+    assert column(store, "year")[name_of(35)] == 1935
+
+
+def test_a_named_column_holds_the_ids_and_the_column_id_is_not_lost(store, tmp_path):
+    (table := tmp_path / "m.csv").write_text("id,object\n0,2\n1,0\n")
+    index(np.eye(3), store, metadata=table, id_column="object")
+    assert column(store, "metadata_id") == {"0": 1, "1": None, "2": 0}
+
+
+def test_items_that_share_any_element_of_a_list_are_the_same(store):
+    index(np.eye(5), store, metadata={"tags": [["a", "b"], ["b", "c"], ["c"], [], ["c", "b"]]})
+    opened = open_index(store)
+    assert ids(opened.query(id="0", same="tags")) == {"1", "4"}
+    assert ids(opened.query(id="0", different="tags")) == {"2", "3"}
+    assert len(opened.query(id="0", group_by="tags")) == 3
 
 
 def test_damaged_metadata_is_reported_and_repaired(photos, store, tmp_path, lsml):

@@ -99,6 +99,31 @@ def test_parquet_shards_carry_their_own_ids(tmp_path, store, lsml):
     assert "'103'" in message and "1.parquet row 3" in message and "3.parquet row 1" in message
 
 
+@pytest.mark.parametrize("suffix", ["parquet", "npz"])
+def test_several_columns_of_vectors_lie_side_by_side(tmp_path, suffix):
+    def write(name, cut):
+        columns = {
+            "shape": POINTS[:, :cut],
+            "colour": POINTS[:, cut:],
+            "key": np.char.add(name, np.arange(50).astype(str)),
+        }
+        np.savez(tmp_path / f"{name}.npz", **columns)
+        pq.write_table(pa.table({key: list(values) for key, values in columns.items()}), tmp_path / f"{name}.parquet")
+
+    def listed():
+        settings = Settings(vector_column=["colour", "shape"], id_column="key")
+        return list_source(Workspace(), str(tmp_path / f"*.{suffix}"), settings, os.devnull)
+
+    write("a", 5)
+    listing = listed()
+    ((_, batch),) = listing.batches(Numbering.counting(50), 100)
+    assert (listing.vector_facets, listing.id_of(3)) == ({"colour": 3, "shape": 5}, "a3")
+    np.testing.assert_array_equal(batch.load(0, 0).contents, np.roll(POINTS, 3, axis=1))
+    write("b", 4)
+    with pytest.raises(LsmlError, match="has vectors of the widths"):
+        listed()
+
+
 def with_nan(path):
     np.save(path, np.where(np.arange(50)[:, None] == 37, np.nan, POINTS))
 

@@ -4,6 +4,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from lsml_dask import open_index
+from lsml_dask.feedback.reading import read_files
+from lsml_dask.index.matching import matcher_of
+from lsml_dask.metadata.folders import shared_folder, top_folders
+from lsml_dask.settings import Settings
 from lsml_dask.storage.locations import open_files
 from lsml_dask.storage.store import Store
 from tests.support import add_photos, index, matrix, name_of, stored
@@ -71,3 +75,39 @@ def test_a_catalogue_and_its_labels_may_be_a_dataset_folder(photos, store):
     index(photos / "listed", store, labels=photos / "listed", keep_column="label", exclude=f"{photos}/c", method="none")
     assert Store.open(store).generation().manifest.taught.labels == 20
     assert {result.id[0] for result in open_index(store).query(id=name_of(0), where="label=b")} == {"b"}
+
+
+@pytest.mark.parametrize("place", ["photos", "elsewhere"])
+def test_a_catalogue_is_its_own_labels_and_metadata(photos, store, tmp_path, caplog, place):
+    (catalogue := tmp_path / place / "objects.csv").parent.mkdir(exist_ok=True)
+    rows = [f'{29 - n},{n},{photos / name_of(n)},{name_of(n)[0]},"Jug,\nblue"\n' for n in range(30)]
+    catalogue.write_text("id,object,scan,class,title\n" + "".join(rows))
+    index(catalogue, store, id_column="object", path_column="scan", labels=catalogue, method="none")
+    assert "other columns are not kept: id, title. " in caplog.text and f"--metadata {catalogue}" in caplog.text
+    caplog.clear()
+    index(catalogue, store, metadata=catalogue)
+    row = open_index(store).metadata[4].to_pylist()[0]
+    assert [row[name] for name in ("id", "metadata_id", "title", "folder")] == ["4", 25, "Jug,\nblue", "b"]
+    assert not caplog.text
+
+    generation = Store.open(store).generation()
+    (by_file := tmp_path / "labels.csv").write_text("filename,label\n004.png,x\n")
+    for labels, expected in ((catalogue, "b"), (by_file, "x")):
+        truth = read_files(matcher_of(generation), Settings(labels=labels), Settings(**generation.manifest.settings))
+        assert truth.names[truth.classes[truth.labelled == 4][0]] == expected
+
+
+@pytest.mark.parametrize(
+    ("paths", "folders"),
+    [
+        (["/srv/é/a/x/1.jpg", "/srv/é/ab/2.jpg", "/srv/é/3.jpg"], ["a", "ab", None]),
+        (["scans/1.jpg", "scans/2.jpg"], ["scans", "scans"]),
+        (["a/1.jpg", "2.jpg"], ["a", None]),
+        (["1.jpg", "2.jpg"], [None, None]),
+        (["../p/a/1.jpg", "../p/b/2.jpg"], ["a", "b"]),
+        (["https://host/img/a/1.jpg", "https://host/img/b/2.jpg"], ["a", "b"]),
+    ],
+)
+def test_a_catalogues_folder_is_the_first_in_which_paths_differ(paths, folders):
+    paths = np.array(paths)
+    assert top_folders(paths, "/home/me", shared_folder([paths[:1], paths[1:]], "/home/me")).to_pylist() == folders

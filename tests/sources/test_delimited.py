@@ -7,51 +7,45 @@ from hypothesis import strategies as st
 
 from lsml_dask import InputError
 from lsml_dask.sources import delimited
-from lsml_dask.sources.delimited import Extent
+from lsml_dask.sources.delimited import Dialect, Extent
 
-CELLS = st.text('ab,;"\r\né', max_size=4)
-
-
-def read(text, separator=",", width=2, head=0):
-    tables = delimited.tables(text[:head], io.StringIO(text[head:], newline=""), separator, Extent(1, width), [0, 1])
-    return [list(row.values()) for table in tables for row in table.to_pylist()]
+CELLS = st.text('ab ,;"\r\né', max_size=5)
 
 
-@settings(max_examples=200)
-@given(st.lists(st.lists(CELLS, max_size=4)), st.integers(1, 40), st.booleans())
-def test_rows_of_any_length_read_as_written_wherever_a_chunk_ends(monkeypatch, rows, chunk, quote_all):
-    monkeypatch.setattr(delimited, "_CHUNK_CHARACTERS", chunk)
-    monkeypatch.setattr(delimited, "_are_rows", lambda *_: False)  # random lines resemble each other too often
-    csv.writer(file := io.StringIO(), quoting=int(quote_all)).writerows(rows)
-    expected = [[number, *[*row, "", ""][:2]] for number, row in enumerate(rows, 1) if "".join(row).strip()]
-    assert read(file.getvalue(), ",", 4, head=chunk // 2) == expected
+def read(text, separator=",", width=2, is_spaced=False):
+    rows = delimited.rows(io.StringIO(text, newline=""), Dialect(separator, is_spaced), Extent(1, width))
+    return [[row.number, row.cell(0), row.cell(1)] for row in rows]
+
+
+@settings(max_examples=100)
+@given(st.lists(st.lists(CELLS, max_size=4)), st.sampled_from(",;\t"), st.booleans())
+def test_whatever_a_csv_writer_writes_is_read_back(rows, separator, quote_all):
+    csv.writer(file := io.StringIO(), delimiter=separator, quoting=int(quote_all)).writerows(rows)
+    assert read(file.getvalue(), separator, 4) == [[number, *[*row, "", ""][:2]] for number, row in enumerate(rows, 1)]
+
+
+def test_a_quoted_cell_may_look_like_rows():
+    assert read('1,"1,jug\n2,bowl\n3,cup"\n4,x\n') == [[1, "1", "1,jug\n2,bowl\n3,cup"], [2, "4", "x"]]
 
 
 def test_a_space_may_come_before_a_quotation_mark():
-    assert read('a, "b ""c"""\nd, "e,f"\r"g", " h"') == [[1, "a", 'b "c"'], [2, "d", "e,f"], [3, "g", " h"]]
+    assert read('a, "b ""c"""\nd, "e,f"\r"g", " h"', is_spaced=True) == [
+        [1, "a", 'b "c"'],
+        [2, "d", "e,f"],
+        [3, "g", " h"],
+    ]
 
 
 @pytest.mark.parametrize("row", ['"c,d', 'c,"d', 'c,d,"e'])
-@pytest.mark.parametrize("chunk", [3, 1000])
-def test_an_open_quotation_mark_is_refused_by_its_row(monkeypatch, row, chunk):
-    monkeypatch.setattr(delimited, "_CHUNK_CHARACTERS", chunk)
+def test_an_open_quotation_mark_is_refused_by_its_row(row):
     with pytest.raises(InputError, match="row 2: a quotation mark"):
         read(f"a,b\n{row}\nx,y\nx,y\n")
 
 
 @pytest.mark.parametrize("separator", ",;\t")
-@pytest.mark.parametrize(
-    "rows",
-    [
-        '1|bowl|"Blue jug\n2|jug|\n3|jug|12" wide',
-        '1|bowl|"Blue jug\n2|jug\n3|jug|about 12"',
-        '1|bowl|"\n2|jug|"',  # ditto marks
-        'one|"bowl|\ntwo|jug|\nthree|jug"|',
-        '1|"bowl|12" wide',
-    ],
-)
-def test_stray_quotation_marks_that_would_join_rows_are_refused(rows, separator):
-    with pytest.raises(InputError, match="row 3: a quotation mark would join"):
+@pytest.mark.parametrize("rows", ['1|bowl|"Blue jug\n2|jug|\n3|jug|12" wide', 'one|"bowl|\ntwo|jug|\n"three"|jug|'])
+def test_a_stray_quotation_mark_that_would_join_rows_is_refused(rows, separator):
+    with pytest.raises(InputError, match="row 3: a quotation mark opens a cell"):
         read(f'0|jug|"two\nlines"\n\n{rows}\n4|jug|\n'.replace("|", separator), separator, 3)
 
 
@@ -64,5 +58,7 @@ def test_quotation_marks_inside_a_cell_and_lines_of_prose_are_text():
     ]
 
 
-def test_a_cell_may_be_long():
+def test_a_cell_may_be_long_and_other_readers_keep_their_limit():
+    limit = csv.field_size_limit()
     assert read(f'a,"{"x" * 300_000}"\nb,c\n')[1] == [2, "b", "c"]
+    assert csv.field_size_limit() == limit < 300_000

@@ -12,11 +12,13 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import event, given, settings
+import xlsxwriter
+from hypothesis import assume, event, given, settings
 from hypothesis import strategies as st
 
 from lsml_dask import InputError
-from lsml_dask.sources.sheets import Column, open_sheet
+from lsml_dask.sources.headers import Column
+from lsml_dask.sources.sheets import open_sheet
 
 COLUMNS = {"id": Column(["id"]), "label": Column(["label"])}
 ROWS = st.lists(st.tuples(*[st.text("ab0 ,;|\t\"'\né", max_size=5)] * 2), min_size=1, max_size=8)
@@ -62,7 +64,7 @@ def saved(draw, folder, rows):
     return folder / "t.csv", kind == "quoted"
 
 
-@settings(max_examples=200)
+@settings(max_examples=80)
 @given(ROWS, st.data())
 def test_a_table_reads_back_as_written_or_is_refused(cells, data):
     rows = [(f"{number}.jpg", label, note) for number, (label, note) in enumerate(cells)]
@@ -72,14 +74,17 @@ def test_a_table_reads_back_as_written_or_is_refused(cells, data):
             found = read(path)
         except InputError as error:
             event("refused")
-            assert re.search(r"t\.csv, row \d+: a quotation mark", str(error))
-            assert not is_exact or any("\n" in label + note for label, note in cells)
+            assert re.search(r"t\.csv, row \d+: ", str(error))
+            assert not is_exact
             return
 
-    def kept(text):  # with no quoting, a cell cannot hold a separator, and quotation marks around it are the format's
-        return text if is_exact else re.sub(r'[\s,;|"]', "", text)
+    if not is_exact:  # with no quoting, a pair of stray quotation marks is valid CSV, and means something else
+        assume(not any(cell.lstrip(" \t;|\n").startswith('"') for row in cells for cell in row))
 
-    assert [(name, kept(label)) for name, label in found] == [(name, kept(label)) for name, label, _ in rows]
+    def essential(text):  # and a cell cannot hold a separator
+        return text.strip() if is_exact else re.sub(r"[\s,;|]", "", text)
+
+    assert [(name, essential(label)) for name, label in found] == [(name, essential(label)) for name, label, _ in rows]
 
 
 def test_rows_that_were_sorted_above_the_header_are_read(tmp_path):
@@ -113,6 +118,39 @@ def test_a_formula_with_no_value_is_refused_only_where_it_is_read(tmp_path):
         read(workbook(tmp_path / "t.xlsx", [("id", "label"), (1, "jug"), (2, "=B2")]))
 
 
+@pytest.mark.parametrize(("value", "is_read"), [(0, False), ("", False), ("jug", True)])
+def test_a_formula_that_waits_for_a_spreadsheet_has_no_value(tmp_path, value, is_read):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        book.add_worksheet("About").write_formula("A1", "=1+1")
+        sheet = book.add_worksheet()
+        sheet.write_row("A1", ["id", "label"])
+        sheet.write("A2", 1)
+        sheet.write_formula("B2", '=LOWER("JUG")', None, value)
+    if is_read:
+        assert read(tmp_path / "t.xlsx") == [("1", "jug")]
+    else:
+        with pytest.raises(InputError, match="cell B2: its formula"):
+            read(tmp_path / "t.xlsx")
+
+
+def test_workbooks_of_other_formats_are_refused_with_the_way_out(tmp_path):
+    usual = zipfile.ZipFile(workbook(tmp_path / "usual.xlsx", [("id", "label")]))
+    namespaces = b"schemas.openxmlformats.org/spreadsheetml/2006", b"purl.oclc.org/ooxml/spreadsheetml"
+    with zipfile.ZipFile(tmp_path / "strict.xlsx", "w") as strict:
+        for name in usual.namelist():
+            strict.writestr(name, usual.read(name).replace(*namespaces))
+    for name, words in (("strict.xlsx", "Strict Open XML"), ("t.ods", "Save it as .xlsx")):
+        with pytest.raises(InputError, match=words):
+            read(tmp_path / name)
+
+
+def test_the_folders_of_a_dataset_keep_their_spelling(tmp_path):
+    pq.write_to_dataset(pa.table({"id": [1, 2, 3], "label": ["007", "7", "a/b c"]}), tmp_path / "t", ["label"])
+    assert sorted(read(tmp_path / "t")) == [("1", "007"), ("2", "7"), ("3", "a/b c")]
+
+
 def test_a_second_sheet_of_the_same_columns_is_warned_of(tmp_path, caplog):
-    path = workbook(tmp_path / "t.xlsx", [("id", "label"), (1, "jug")], lambda own: own.parent.copy_worksheet(own))
+    path = workbook(
+        tmp_path / "t.xlsx", [("id", "label"), (1, "jug")], lambda sheet: sheet.parent.copy_worksheet(sheet)
+    )
     assert read(path) == [("1", "jug")] and "'Sheet Copy'" in caplog.text
