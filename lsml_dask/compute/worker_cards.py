@@ -28,7 +28,9 @@ T = TypeVar("T")
 
 RESOURCE = "GPU"  # as in `dask worker --resources GPU=1`
 
-_LOOK_SECONDS = 5
+_LOOK_SECONDS = 2
+
+_lost: set[str] = set()  # the actors that this process has given up on
 
 
 class Sight(NamedTuple):
@@ -59,23 +61,24 @@ class WorkerCard(Card):
         return WorkerCard, (self.device, self.worker, self.holder)
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        pickled = cloudpickle.dumps(partial(function, self.device, *arguments))
-        answer = None
-        # A lost actor may raise one of these errors, or never answer. Only the scheduler can tell it from a busy one.
-        while True:
-            try:
-                answer = answer or self.holder.call(pickled)
-                return cloudpickle.loads(answer.result(_LOOK_SECONDS))
-            except (OSError, RuntimeError) as error:
-                if self._is_lost():
-                    raise CardLost from None
-                if not isinstance(error, TimeoutError):
-                    raise
+        if self.holder.key in _lost:
+            raise CardLost
+        try:
+            answer = self.holder.call(cloudpickle.dumps(partial(function, self.device, *arguments)))
+            while not answer.done():  # A lost actor may never answer. Only the scheduler can tell it from a busy one.
+                with suppress(TimeoutError):
+                    answer.result(_LOOK_SECONDS)
+                if not answer.done():
+                    self._check_alive()
+            return cloudpickle.loads(answer.result())
+        except (OSError, RuntimeError):  # as dask reports a lost actor, when it does
+            self._check_alive()
+            raise
 
-    def _is_lost(self) -> bool:
-        with suppress(OSError):
-            return self.worker not in self.holder.client.nthreads()
-        return True
+    def _check_alive(self) -> None:
+        if self.worker not in self.holder.client.nthreads():
+            _lost.add(self.holder.key)
+            raise CardLost
 
     def set_up(self, function: Callable[..., T], *arguments: Any) -> T:
         assert self.cluster is not None

@@ -1,13 +1,15 @@
-"""A running cluster is checked before any work starts."""
+"""A running cluster is checked before any work starts, and a local one fits its container."""
 
 import os
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from distributed import Client, LocalCluster
 
 from lsml_dask import InputError
+from lsml_dask.compute.cluster import local_client, open_executor
+from lsml_dask.settings import Request
 from tests.servers import running
 from tests.support import index
 
@@ -45,3 +47,22 @@ def test_a_worker_that_cannot_see_a_location_is_named(photos, store, tmp_path, c
     with pytest.raises(InputError, match=f"cannot see the {unseen}"):
         index(**locations, client=client)
     assert not store.exists()
+
+
+@pytest.mark.parametrize(("cpus", "memory", "workers"), [(2, 64 << 30, 2), (64, 3 << 30, 3), (64, 1 << 20, 1)])
+def test_local_workers_fit_the_limits_that_dask_reads_from_the_container(monkeypatch, cpus, memory, workers):
+    monkeypatch.setattr("dask.system.cpu_count", lambda: cpus)
+    monkeypatch.setattr("distributed.system.memory_limit", lambda: memory)
+    with ExitStack() as stack:
+        assert open_executor(stack, Request(), None, {}, "os").processes == workers
+        assert open_executor(stack, Request(workers=5), None, {}, "os").processes == 5
+        assert open_executor(stack, Request(workers=0), None, {}, "os").count == cpus
+
+
+def test_local_workers_leave_the_callers_environment_as_it_was(monkeypatch):
+    monkeypatch.delenv("MKL_NUM_THREADS", raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", "7")
+    before = dict(os.environ)
+    with local_client(1) as client:
+        assert list(client.run(os.getenv, "MKL_NUM_THREADS").values()) == ["1"]
+    assert dict(os.environ) == before

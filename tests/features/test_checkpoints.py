@@ -3,23 +3,19 @@
 import json
 import shutil
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from lsml_dask import InputError, open_index
-from lsml_dask.features import pretrained, registry
+from lsml_dask.features import pretrained
 from lsml_dask.features.huggingface import HuggingFace
 from lsml_dask.features.onnx import Onnx
-from lsml_dask.features.preprocessing import completed, preprocess
-from lsml_dask.run import survey
-from lsml_dask.storage import schema
+from lsml_dask.features.preprocessing import Preprocessing, completed, is_known
 from lsml_dask.storage.store import Store
 from tests.features.tiny import PICTURES, SIZE, STAGES, TINY, VISION, described, unit
-from tests.support import add_photos, index, matrix, name_of
-
-pytestmark = pytest.mark.external
+from tests.support import add_photos, index, name_of
 
 
 def pixels(hf):
@@ -34,7 +30,7 @@ def edit_weights(folder, edit):
 
 
 def without(word):
-    return lambda weights: {name: own for name, own in weights.items() if word not in name}
+    return lambda weights: {name: weight for name, weight in weights.items() if word not in name}
 
 
 @pytest.mark.parametrize(
@@ -42,7 +38,7 @@ def without(word):
     [
         without("cls_token"),
         without("layernorm.bias"),
-        lambda weights: {f"backbone.other.{name}": own for name, own in weights.items()},
+        lambda weights: {f"backbone.other.{name}": weight for name, weight in weights.items()},
         lambda weights: weights | {"layernorm.weight": np.ones(3, np.float32)},
     ],
 )
@@ -70,7 +66,8 @@ def test_weights_that_the_vector_does_not_need_may_be_missing(hf, save):
 )
 def test_a_model_with_no_class_token_or_with_masks_gives_the_mean_of_all_patches(hf, save, kind, config, axes):
     folder, model = save(kind, **config)
-    model.config.mask_ratio, found = 0.0, described(HuggingFace(str(folder)))
+    model.config.mask_ratio = 0.0
+    found = described(HuggingFace(str(folder)))
     np.testing.assert_allclose(found, unit(model(pixels(hf)).last_hidden_state.mean(axes)), atol=1e-5)
     np.testing.assert_array_equal(found, described(HuggingFace(str(folder))))
 
@@ -95,7 +92,8 @@ def exported(model, folder, batch=3):
 def test_settings_nested_in_a_processor_config_are_read_and_watched(hf, save):
     folder, model = save("ViTMSNModel")
     extractors = HuggingFace(str(folder)), exported(model, folder)
-    settings, expected = json.loads((folder / "preprocessor_config.json").read_text()), described(extractors[0])
+    settings = json.loads((folder / "preprocessor_config.json").read_text())
+    expected = described(extractors[0])
     (folder / "preprocessor_config.json").unlink()
     for extractor in extractors:
         (folder / "processor_config.json").write_text(json.dumps({"image_processor": settings}))
@@ -116,15 +114,19 @@ def test_an_export_with_no_class_token_is_pooled_and_one_with_masks_is_refused(s
 @pytest.mark.parametrize(
     "name", ["ViT", "Beit", "Siglip", "DeiT", "Bit", "CLIP", "ConvNext", "MobileNetV1", "MobileNetV2", "Segformer"]
 )
-def test_what_a_preprocessor_leaves_out_is_its_own_default(hf, tmp_path, name, given):
+def test_what_a_preprocessor_leaves_out_is_its_default(hf, tmp_path, name, given):
     if name == "Siglip" and given:
         given = {"size": {"height": 240, "width": 240}}
     (path := tmp_path / "preprocessor_config.json").write_text(
         json.dumps({"image_processor_type": f"{name}ImageProcessor"} | given)
     )
-    image = pretrained.probe().resize((300, 260), 0)
-    expected = hf.AutoImageProcessor.from_pretrained(tmp_path, backend="pil")(image).pixel_values[0]
-    np.testing.assert_allclose(preprocess(image, completed({"height": 224, "width": 224}, path)), expected, atol=1e-4)
+    assert is_known(path, None)
+    theirs = hf.AutoImageProcessor.from_pretrained(tmp_path, backend="pil")
+    ours = Preprocessing(completed({"height": 224, "width": 224}, path))
+    for size in [(300, 260), (101, 333)]:
+        image = Image.fromarray(pretrained.probe()).resize(size, 0)
+        found = ours.normalised(ours.framed(np.asarray(image))[None])
+        np.testing.assert_allclose(found, theirs(image).pixel_values, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -138,8 +140,8 @@ def test_what_a_preprocessor_leaves_out_is_its_own_default(hf, tmp_path, name, g
         ("EfficientNet", {"rescale_offset": True, "do_normalize": False, "do_center_crop": True}),
     ],
 )
-def test_a_preprocessors_own_steps_are_taken(hf, tmp_path, name, given):
-    test_what_a_preprocessor_leaves_out_is_its_own_default(hf, tmp_path, name, given)
+def test_a_preprocessors_special_steps_are_taken(hf, tmp_path, name, given):
+    test_what_a_preprocessor_leaves_out_is_its_default(hf, tmp_path, name, given)
 
 
 def test_a_preprocessor_with_no_name_is_the_models_or_vits_and_an_unknown_one_must_say_all(tmp_path):
@@ -151,39 +153,43 @@ def test_a_preprocessor_with_no_name_is_the_models_or_vits_and_an_unknown_one_mu
         completed(SIZE, path, config)
 
 
-@pytest.mark.parametrize("scope", ["hf", "onnx"])
-def test_a_store_of_the_first_release_keeps_its_vectors_until_told(
-    hf, save, tmp_path, store, monkeypatch, caplog, scope
-):
-    (folder, model), photos = save("IJepaModel"), add_photos(tmp_path / "in", range(2))
-    (folder / "preprocessor_config.json").write_text('{"size": 32, "image_processor_type": "ViTImageProcessor"}')
-    extractor = HuggingFace(str(folder)) if scope == "hf" else exported(model, folder)
+@pytest.mark.parametrize(
+    "processor",
+    [
+        lambda hf: hf.PoolFormerImageProcessorPil(size={"shortest_edge": 32}, crop_size=SIZE),
+        lambda hf: hf.BitImageProcessorPil(size={"shortest_edge": 32}, do_center_crop=False),
+    ],
+)
+def test_a_processor_that_is_not_known_runs_itself_and_pads_no_picture_to_anothers_shape(hf, save, processor):
+    folder, model = save("SegformerModel", **STAGES)
+    processor(hf).save_pretrained(folder)
+    extractor = HuggingFace(str(folder)).resolved(None)
+    pictures = [*PICTURES, PICTURES[0].resize((40, 90))]
+    expected = [unit(model(**processor(hf)(image, return_tensors="pt"))[0].mean((2, 3)))[0] for image in pictures]
+    assert extractor.preprocessing is None
+    np.testing.assert_allclose(extractor.describe(map(np.asarray, pictures)), expected, atol=1e-5)
 
-    def first_recipe(*arguments):
-        recipe = registry.recipe_of(*arguments)
-        parameters = {key: recipe.facets[0].parameters[key] for key in ("model", "identity", "batch_size")}
-        return recipe.model_copy(update={"parameters": parameters})
 
-    with monkeypatch.context() as first:
-        first.setattr(type(extractor), "resolved", lambda own, *_: replace(own, identity=own._digest()))
-        first.setattr(survey, "recipe_of", first_recipe)
-        index(photos, store, features=f"{scope}:{extractor.model}", dim=0, method="none")
-    assert not index(photos, store).committed and ("hf.legacy=false" in caplog.text) == (scope == "hf")
-    assert index(add_photos(photos, [2]), store).decoded == 1 and index(photos, store, view="other").decoded == 0
-    old = {"resample": 3, "image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
-    inputs = hf.ViTImageProcessorPil(size=SIZE, **old if scope == "onnx" else {})(PICTURES, return_tensors="pt")
-    np.testing.assert_allclose(matrix(store, schema.FEATURES), unit(model(**inputs)[0][:, 0]), atol=1e-4)
-    assert open_index(store).query(PICTURES[1])[0] == (name_of(1), pytest.approx(0, abs=1e-4))
+def test_dinov3_needs_no_torchvision(hf, save):
+    folder, model = save("DINOv3ViTModel", **VISION | {"num_register_tokens": 2})
+    settings = {"image_processor_type": "DINOv3ViTImageProcessorFast", "size": SIZE, "default_to_square": True}
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+    imagenet = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+    expected = model(**hf.ViTImageProcessorPil(size=SIZE, **imagenet)(PICTURES, return_tensors="pt")).pooler_output
+    np.testing.assert_allclose(described(HuggingFace(str(folder))), unit(expected), atol=1e-5)
 
-    assert index(photos, store, set=f"{scope}.legacy=false").decoded == 3
-    np.testing.assert_allclose(matrix(store, schema.FEATURES), unit(model(pixels(hf))[0].mean(1)), atol=1e-4)
+
+def test_a_librarys_message_is_not_cut_in_mid_sentence():
+    error = ImportError("\nThis requires the Torchvision library but it was\nnot found. Install it.\n\nMore advice.")
+    assert pretrained.gist(error) == "This requires the Torchvision library but it was not found. Install it."
 
 
 def test_a_store_stays_with_its_revision_when_main_moves(save, tmp_path, store, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     (refs := tmp_path / "hub/models--us--tiny/refs").mkdir(parents=True)
-    photos, commits = add_photos(tmp_path / "in", range(3)), ["a" * 40, "b" * 40]
+    photos = add_photos(tmp_path / "in", range(3))
+    commits = ["a" * 40, "b" * 40]
     for seed, commit in enumerate(commits):
         save(folder=refs.parent / "snapshots" / commit, seed=seed)
         (refs / "main").write_text(commit)

@@ -1,4 +1,3 @@
-import threading
 from functools import reduce
 from operator import add
 
@@ -9,8 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from sklearn.decomposition import PCA
 
-from lsml_dask.features import ccv, describe
-from lsml_dask.features.extractor import Extractor
+from lsml_dask.features import ccv
 from lsml_dask.features.pca import Moments, pca
 from lsml_dask.features.pixels import Pixels, preview
 from lsml_dask.sources.images.decode import decode
@@ -73,23 +71,3 @@ def test_pca_from_merged_moments_equals_scikit_learn(pieces, offset):
 def test_pca_asks_for_no_more_axes_than_the_rank(count, rank):
     free = np.random.default_rng(0).normal(size=(count, 4))
     assert pca(Moments.of(np.hstack([free, 2 * free, np.ones((count, 2))])), 60).width == rank
-
-
-def test_a_slow_extractor_describes_one_group_while_the_next_is_read_and_no_more():
-    read, second_is_read = [], threading.Event()
-
-    class Slow(Extractor):
-        together, is_slow = 2, True
-
-        def describe(self, images):
-            assert second_is_read.wait(10) and len(read) <= images[0] + 4
-            return images
-
-    def images():
-        for number in range(7):
-            read.append(number)
-            if number == 3:
-                second_is_read.set()
-            yield number
-
-    assert list(describe._blocks(Slow(), images())) == [[0, 1], [2, 3], [4, 5], [6]]

@@ -30,10 +30,8 @@ def reference():
     import transformers
 
     folder = HuggingFace(MODEL).files()[0].parent
-    model, processor = (
-        transformers.AutoModel.from_pretrained(folder),
-        transformers.AutoImageProcessor.from_pretrained(folder),
-    )
+    model = transformers.AutoModel.from_pretrained(folder)
+    processor = transformers.AutoImageProcessor.from_pretrained(folder)
     pooled = (
         model(**processor(images=[picture(n) for n in NUMBERS], return_tensors="pt")).pooler_output.detach().numpy()
     )
@@ -47,7 +45,8 @@ def test_workers_compute_the_features_of_transformers_and_the_store_names_the_mo
     np.testing.assert_allclose(matrix(store, schema.FEATURES), reference[2], atol=1e-4)
     features = lsml("info", store, "--json").json["features"]
     assert features["model"] == MODEL and len(features["identity"]) == 64
-    assert max(client.run(lambda: len(pretrained._loaded)).values()) == 1
+    copies = client.run(lambda: len({id(loaded) for loaded in pretrained._loaded.values()}))
+    assert max(copies.values()) == 1
     assert open_index(store).query(picture(1).resize((96, 64)))[0].id == name_of(1)
 
 
@@ -83,13 +82,14 @@ def test_a_new_host_fetches_the_recorded_revision(tmp_path, monkeypatch):
     assert not list(tmp_path.glob("*/refs/main"))
 
 
-def test_the_preset_is_the_model_at_98_px_and_a_query_finds_its_own_vector(reference, tmp_path, store, lsml):
+def test_the_preset_is_the_model_at_98_px_and_a_query_finds_its_vector(reference, tmp_path, store, lsml):
     import transformers
 
-    photos, sizes = add_photos(tmp_path / "in", NUMBERS), {"size": {"shortest_edge": 112}, "crop_size": 98}
+    photos = add_photos(tmp_path / "in", NUMBERS)
+    sizes = {"size": {"shortest_edge": 112}, "crop_size": 98}
     assert lsml("index", photos, "--store", store, "--features", "dino", "--dim", 0, "--method", "none").status == 0
     recorded = lsml("info", store, "--json").json["features"]
-    assert recorded.items() >= {"name": "hf", "model": MODEL, "size": 98, "precision": "bfloat16"}.items()
+    assert recorded.items() >= {"model": MODEL, "size": 98, "precision": "bfloat16"}.items()
     processor = transformers.AutoImageProcessor.from_pretrained(reference[0], backend="pil", **sizes)
     expected = unit(reference[1](**processor([picture(n) for n in NUMBERS], return_tensors="pt")).pooler_output)
     assert (matrix(store, schema.FEATURES) * expected).sum(axis=1).min() > 0.999
@@ -115,10 +115,11 @@ def test_workers_on_different_cpus_and_batches_of_any_size_agree():
     extractor = parse_extractor("dino", {}).resolved(None)
     script = """if True:
         import pickle, sys
-        from lsml_dask.features.hardware import hardware
+        import torch
+        from lsml_dask.features.hardware import half_type
 
         extractor, images = pickle.load(sys.stdin.buffer)
-        assert hardware().half is None
+        assert half_type(torch.device("cpu")) is None
         pickle.dump(extractor.describe(images), sys.stdout.buffer)
     """
     older = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "CUDA_VISIBLE_DEVICES": ""}
@@ -126,5 +127,6 @@ def test_workers_on_different_cpus_and_batches_of_any_size_agree():
     theirs = pickle.loads(
         subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, check=True, **job).stdout
     )
-    ours, alone = extractor.describe(images), np.vstack([extractor.describe([image]) for image in images])
+    ours = extractor.describe(images)
+    alone = np.vstack([extractor.describe([image]) for image in images])
     assert (ours * theirs).sum(axis=1).min() > 0.999 and (ours * alone).sum(axis=1).min() > 0.9995

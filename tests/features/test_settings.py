@@ -1,8 +1,7 @@
-"""`hf.size` and `hf.precision`, the quick way through DINOv2, and timm's models."""
+"""`hf.size` and `hf.precision`, `hf.block`, and timm's models."""
 
 import json
 import sys
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -10,10 +9,8 @@ import pytest
 from lsml_dask import InputError
 from lsml_dask.features import pretrained
 from lsml_dask.features.huggingface import HuggingFace
-from tests.features.tiny import PICTURES, STAGES, TINY, VISION, described, unit
+from tests.features.tiny import PICTURES, SIZE, STAGES, TINY, VISION, described, unit
 from tests.support import index
-
-pytestmark = pytest.mark.external
 
 DINO = VISION | {"num_hidden_layers": 2, "layerscale_value": 0.7}
 CROPPED = {"size": {"shortest_edge": 40}, "crop_size": {"height": 32, "width": 32}}
@@ -52,8 +49,8 @@ def test_a_model_takes_another_size_and_half_precision(hf, save, kind, config, v
 def dino(hf, save):
     """The folder, and what transformers gives at 64 px. No weight is left at 0 or 1, where a slip would not show."""
     folder, model = save("Dinov2Model", **DINO)
-    for own in model.parameters():
-        own.data += 0.1 * own.data.clone().normal_()
+    for weight in model.parameters():
+        weight.data += 0.1 * weight.data.clone().normal_()
     model.save_pretrained(folder)
     hf.BitImageProcessorPil(**CROPPED).save_pretrained(folder)
     inputs = hf.BitImageProcessorPil(size={"shortest_edge": 80}, crop_size=64)(PICTURES, return_tensors="pt")
@@ -61,40 +58,66 @@ def dino(hf, save):
     return folder, unit(model(**inputs).pooler_output)
 
 
-@pytest.mark.parametrize("half", [None, "bfloat16", "float16"])
-def test_the_quick_dinov2_is_transformers_in_each_arithmetic_of_a_gpu(dino, monkeypatch, half):
+@pytest.mark.parametrize("half", ["bfloat16", "float16"])
+def test_each_arithmetic_of_a_gpu_gives_nearly_the_same_vectors(dino, monkeypatch, half):
     import torch
 
-    from lsml_dask.features import dinov2, hardware
-
-    extractor = HuggingFace(str(dino[0]), size=64, precision=half and "bfloat16")
-    assert dinov2.quick_network(extractor.files(), 64, None)
-    if half:
-        card = hardware.Hardware("cpu:0", getattr(torch, half), 128, nullcontext())  # any name but "cpu" goes unpacked
-        monkeypatch.setattr(dinov2, "hardware", lambda: card)
-    np.testing.assert_allclose(described(extractor), dino[1], atol=0.03 if half else 1e-5)
+    monkeypatch.setattr("lsml_dask.features.towers.half_type", lambda device: getattr(torch, half))
+    folder, expected = dino
+    np.testing.assert_allclose(described(HuggingFace(str(folder), size=64, precision="bfloat16")), expected, atol=0.03)
 
 
-def test_a_dinov2_that_is_not_in_the_usual_layout_is_left_to_transformers(dino):
-    from safetensors.numpy import load_file, save_file
+def test_a_block_gives_its_normalised_class_token(hf, save):
+    folder, model = save("Dinov2Model", **DINO)
+    pixels = hf.ViTImageProcessorPil(size=SIZE)(PICTURES, return_tensors="pt")
+    token = model(**pixels, output_hidden_states=True).hidden_states[1][:, 0]
+    expected = unit(token - token.mean(1, keepdim=True))
+    np.testing.assert_allclose(described(HuggingFace(str(folder), block=1)), expected, atol=1e-5)
 
-    (folder, expected), path = dino, dino[0] / "model.safetensors"
-    weights = load_file(path)
-    path.rename(shard := folder / "model-00001-of-00001.safetensors")
-    listing = {"metadata": {}, "weight_map": dict.fromkeys(weights, shard.name)}
+
+def test_torch_out_of_memory_is_a_smaller_batch(dino):
+    import torch
+
+    def small_card(module, arguments):
+        if len(arguments[0]) > 1:
+            raise torch.OutOfMemoryError("CUDA ran short")
+
+    folder, expected = dino
+    extractor = HuggingFace(str(folder), size=64).resolved(None)
+    extractor.network("auto").network._model.embeddings.register_forward_pre_hook(small_card)
+    np.testing.assert_allclose(described(extractor), expected, atol=1e-5)
+
+
+def test_a_card_that_torch_cannot_use_is_left_alone(dino, monkeypatch, caplog):
+    monkeypatch.setattr("lsml_dask.features.hardware.accelerators", lambda: ["cuda:99"])
+    folder, expected = dino
+    np.testing.assert_allclose(described(HuggingFace(str(folder), size=64)), expected, atol=1e-5)
+    assert "runs on the CPU, and not on cuda:99" in caplog.text
+
+
+def test_a_torchvision_of_another_torch_is_named(dino, tmp_path, monkeypatch):
+    (tmp_path / "torchvision.py").write_text("raise RuntimeError('operator torchvision::nms does not exist')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "torchvision", raising=False)
+    with pytest.raises(InputError, match="torchvision does not fit the installed torch"):
+        described(HuggingFace(str(dino[0])))
+
+
+def test_weights_may_be_in_shards(dino):
+    from safetensors.numpy import load_file
+
+    folder, expected = dino
+    shard = (folder / "model.safetensors").rename(folder / "model-00001-of-00001.safetensors")
+    listing = {"metadata": {}, "weight_map": dict.fromkeys(load_file(shard), shard.name)}
     (folder / "model.safetensors.index.json").write_text(json.dumps(listing))
     np.testing.assert_allclose(described(HuggingFace(str(folder), size=64)), expected, atol=1e-5)
-    for own in folder.glob("model*"):
-        own.unlink()
-    save_file({name: own for name, own in weights.items() if "1.mlp.fc2" not in name}, path, {"format": "pt"})
-    with pytest.raises(InputError, match="would be random"):
-        described(HuggingFace(str(folder)))
 
 
 @pytest.mark.parametrize(
     ("assignment", "message"),
     [
         ("hf.size=20", "patches of 8 px. Give a multiple of that, such as 16 or 24"),
+        ("hf.block=2", "is number 1"),
         ("hf.size=0", "hf.size='0'"),
         ("hf.size=big", "hf.size='big'"),
         ("hf.precision=int4", "'float32' or 'bfloat16'"),
@@ -119,6 +142,7 @@ def test_only_a_setting_that_changes_the_vectors_describes_anew(save, photos, st
     assert [index(photos, store, set=change).decoded for change in changes] == [0, 30, 30]
 
 
+@pytest.mark.external
 def test_a_timm_model_without_timm_says_what_to_install(photos, store, lsml, monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
     assert (
@@ -126,8 +150,9 @@ def test_a_timm_model_without_timm_says_what_to_install(photos, store, lsml, mon
     )
 
 
+@pytest.mark.external
 @pytest.mark.parametrize("size", [None, 96])
-def test_a_timm_model_gives_timms_own_features(size):
+def test_a_timm_model_gives_timms_features(size):
     timm = pytest.importorskip("timm", reason="timm needs a torchvision that was built for this torch")
     import torch
 
