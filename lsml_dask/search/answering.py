@@ -96,6 +96,9 @@ class Search:
             return Grouping(self.query.group_by, self._k).leaders(candidates, points, rows)
         return candidates.nearest(points, rows, self._k)
 
+    def _nearest_one(self, candidates: Candidates, point: Array, row: int) -> Ranking:
+        return self._nearest(candidates, point[None], np.array([row]))[0].filled()
+
     def _alone(self, candidates: Candidates, subject: Subjects) -> Ranking:
         """Answer one subject that has marks or examples."""
         bound = subject.bounds.get(0, Bound(NO_ROWS, NO_ROWS))
@@ -107,12 +110,13 @@ class Search:
             left_out = np.concatenate([left_out, self.refiner.liked, self.refiner.unliked])
         candidates = replace(candidates, left_out=left_out)
 
-        refinement = self.refiner and self.refiner.of(point, int(subject.rows[0]), subject.descriptors)
-        if refinement:
+        (row,) = subject.rows.tolist()
+        if self.refiner and self.refiner.adds_to(row):
+            refinement = self.refiner.of(point, row, subject.descriptors)
             point = refinement.centre
-        others = self._nearest(candidates, point[None], subject.rows)[0].without(NO_ROWS)
-        if refinement:
-            others = refinement.ahead_of(others, candidates, subject.rows)
+            others = refinement.ahead_of(self._nearest_one(candidates, point, row), candidates, subject.rows)
+        else:
+            others = self._nearest_one(candidates, point, row)
 
         leading = Ranking.of(required, np.linalg.norm(self.within.vectors[required] - point, axis=1))
         found = Ranking.joined(leading if bound.required_lead else leading.sorted(), others)

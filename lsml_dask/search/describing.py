@@ -11,10 +11,11 @@ from PIL import Image
 
 from lsml_dask.arrays import Array, check_finite
 from lsml_dask.errors import InputError
+from lsml_dask.features.devices import on_device
 from lsml_dask.features.extractor import Extractor
 from lsml_dask.features.registry import extractor_of
-from lsml_dask.sources.files import fetch
-from lsml_dask.sources.images.decode import Undecodable, decode, shrink
+from lsml_dask.sources.fetching import picture_of
+from lsml_dask.sources.images.decode import Undecodable, shrink
 from lsml_dask.sources.images.isolated import Failure
 from lsml_dask.storage.manifests import Recipe
 
@@ -38,7 +39,7 @@ class Describer:
     def extractor(self) -> Extractor:
         if (extractor := extractor_of(self._recipe)) is None:
             raise InputError("This index was built from vectors and cannot describe an image. Give a vector or an id.")
-        return extractor
+        return on_device(extractor, self._device)
 
     def is_one(self, items: Any) -> bool:
         """Tell one item from several. A stack of grey images 3 pixels wide must come as a list."""
@@ -110,13 +111,14 @@ def _as_numbers(vectors: Any, name: str) -> Array:
 
 
 def _pixels(item: Any, short_side: int) -> Array:
-    name = "The image" if isinstance(item, bytes | Image.Image) else os.fspath(item)
-    try:
-        if isinstance(item, Image.Image):
+    """Read a file, or scale a PIL image, as the index's pictures were."""
+    if isinstance(item, Image.Image):
+        try:
             return shrink(item, short_side)
-        content = item if isinstance(item, bytes) else fetch(name)
-        if isinstance(content, Failure):
-            raise InputError(f"{name} {content.reason}.")
-        return decode(content, short_side)
-    except (Undecodable, OSError) as error:
-        raise InputError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+        except (Undecodable, OSError) as error:
+            raise InputError(f"The image cannot be read: {error}.") from None
+    name = "The image" if isinstance(item, bytes) else os.fspath(item)
+    pixels = picture_of(item if isinstance(item, bytes) else name, short_side)
+    if isinstance(pixels, Failure):
+        raise InputError(f"{name} cannot be read: {pixels.reason.removeprefix('cannot be read: ')}.")
+    return pixels

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lsml_dask.arrays import Array, spans
+from lsml_dask.feedback.feedback import NO_ROWS
 from lsml_dask.search.filtering import Filter
 from lsml_dask.search.query import Ranking
 from lsml_dask.search.retrieving import Candidates
@@ -85,8 +86,10 @@ class Grouping:
         return np.where(rows < 0, -1, candidates.within.metadata().coded(self.column).codes[rows])
 
     def _huge_groups(self, candidates: Candidates) -> Array:
-        counts = candidates.within.metadata().coded(self.column).counts
-        return np.flatnonzero(counts > max(len(candidates.within.space.index) // _MOST_HUGE_GROUPS, _DEEPER * self.k))
+        column = candidates.within.metadata().coded(self.column)
+        if column.has_lists:  # a filter on one list passes all that share an element with it, so it makes no group
+            return NO_ROWS
+        return np.flatnonzero(column.counts > max(len(column.codes) // _MOST_HUGE_GROUPS, _DEEPER * self.k))
 
     def _only(self, candidates: Candidates, code: int) -> Candidates:
         wanted = candidates.filter or Filter((), (), ())

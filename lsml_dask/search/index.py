@@ -1,5 +1,6 @@
 """The public face of a generation."""
 
+import logging
 import os
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,8 @@ from lsml_dask.search.results import Results
 from lsml_dask.search.searcher import Searcher
 from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
+
+log = logging.getLogger(__name__)
 
 _BATCH_RESULTS = 1 << 20
 
@@ -102,6 +105,7 @@ class Index:
         k: int = 20,
         *,
         id: str | int | None = None,
+        text: str | None = None,
         like: Texts = None,
         unlike: Texts = None,
         where: Texts = None,
@@ -110,7 +114,7 @@ class Index:
         group_by: str | None = None,
         learned: bool = True,
     ) -> Results:
-        """Find the items nearest to an image, a vector or an indexed item.
+        """Find the items nearest to an image, a vector, an indexed item or some words.
 
         Parameters
         ----------
@@ -121,6 +125,9 @@ class Index:
         id : str, optional
             In place of `item`: an indexed item, which is left out of its own results. They never hold an item that
             was marked dissimilar to it, and hold those that were marked similar.
+        text : str, optional
+            In place of `item`: words that describe the pictures. The store needs features that know words, such as
+            "siglip". A warning is logged if they are too long for the model.
         like, unlike : id or list of ids, optional
             Examples that refine this search, and are left out of its results. `like` alone is a query.
         where : str or list of str, optional
@@ -130,7 +137,7 @@ class Index:
         group_by : str, optional
             One result for each value of this column. "duplicate" and "folder" are built in.
         learned : bool, default=True
-            If False, search the features as they were before learning.
+            If False, search the features as they were before learning. Words then give the model's own ranking.
 
         Returns
         -------
@@ -138,12 +145,24 @@ class Index:
             Best first. It shows as pictures in Jupyter, and has `to_pandas(columns)` and `to_arrow(columns)`.
         """
         query = Query.of(k, like, unlike, where, same, different, group_by, learned)
+        if text is not None:
+            if item is not None or id is not None:
+                raise InputError("Give words, or else an image, a vector or an id. To add an item to words, use like.")
+            return self._by_text(text, query)
         is_stack = getattr(item, "ndim", 0) == 2 and not self._searcher.generation.manifest.recipe.has_pictures
         if is_stack or np.ndim(id):  # type: ignore[arg-type]
             raise InputError("query takes one vector or id. For several, use query_batch.")
         if item is None and id is None:
             return Results(self._searcher.by_examples(query), self._searcher)
         return self._answers(None if item is None else [item], None if id is None else [id], query)[0]
+
+    def _by_text(self, text: str, query: Query) -> Results:
+        if not isinstance(text, str):
+            raise InputError(f"text takes one string, not {type(text).__name__}.")
+        words = self._searcher.words(text)
+        if words.warning:
+            log.warning(words.warning)
+        return Results(self._searcher.by_words(words, query), self._searcher)
 
     def query_batch(self, items: Items | None = None, k: int = 20, *, ids: Texts = None, **how: Any) -> list[Results]:
         """Answer many queries at once, which is several times as fast as `query`.

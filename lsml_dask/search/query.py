@@ -95,9 +95,9 @@ class Ranking:
         places = np.arange(len(self))[:, None], np.argsort(~among, axis=1, kind="stable")[:, :count]
         return Ranking(np.where(among, self.rows, -1)[places], self.distances[places], self.positions[places])
 
-    def without(self, rows: Array) -> "Ranking":
-        """Drop these items from one query's ranking, and the places that are not filled."""
-        return self[(self.rows >= 0) & ~np.isin(self.rows, rows)]
+    def filled(self) -> "Ranking":
+        """Drop the places of one query's ranking that are not filled."""
+        return self[self.rows >= 0]
 
     def sorted(self) -> "Ranking":
         """Order one query's items by their distances."""

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lsml_dask.arrays import Array, Table
-from lsml_dask.feedback.feedback import NO_ROWS
 from lsml_dask.search.examples import Examples
 from lsml_dask.search.query import Ranking
 from lsml_dask.search.retrieving import Candidates
@@ -27,12 +26,12 @@ class Refinement:
 
     def ahead_of(self, others: Ranking, candidates: Candidates, row: Array) -> Ranking:
         """Rank the pool of the nearest candidates by the examples, and put any other results after it."""
-        pool = candidates.nearest(self.centre[None], row, POOL)[0].without(NO_ROWS)
+        pool = candidates.nearest(self.centre[None], row, POOL)[0].filled()
         if self.blend is None:
             vectors = candidates.within.space.index.vectors[pool.positions]
         else:
             pool, vectors = self._blended_pool(self.blend, pool.rows, candidates, row)
-        rest = others.without(pool.rows)
+        rest = others[~np.isin(others.rows, pool.rows)]
         if self.blend is not None:  # these distances are of another space
             rest = Ranking(rest.rows, rest.distances.clip(pool.distances.max(initial=0)), rest.positions)
         return Ranking.joined(pool[self.examples.order(vectors)], rest).capped()
@@ -57,11 +56,18 @@ class Refiner:
     unliked: Array
     aspects: "Aspects | None" = None  # if the items have several facets
 
-    def of(self, point: Array, row: int, descriptor: Array | None = None) -> Refinement | None:
-        """Prepare to rank for one subject, which counts as liked. Return None if it is the only example."""
+    def adds_to(self, row: int) -> bool:
+        """Tell whether there is any example but this item itself."""
+        return bool(len(self.unliked) or (self.liked != row).any())
+
+    def order(self, rows: Array, subject: int) -> Array:
+        """Order some items for an indexed subject, best first."""
+        refinement = self.of(self.vectors[np.array([subject])][0], subject)
+        return refinement.examples.order(refinement.blend.of_rows(rows) if refinement.blend else self.vectors[rows])
+
+    def of(self, point: Array, row: int, descriptor: Array | None = None) -> Refinement:
+        """Prepare to rank for one subject, which counts as liked. One that is not indexed comes with its descriptor."""
         liked = self.liked[self.liked != row]
-        if not len(liked) and not len(self.unliked):
-            return None
         examples = Examples(np.vstack([point, self.vectors[liked]]), self.vectors[self.unliked])
         if self.aspects is None:
             return Refinement(examples.centre, examples)

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from lsml_dask.index.columns import Metadata
     from lsml_dask.search.blending import Aspects
     from lsml_dask.search.describing import Describer, Items
+    from lsml_dask.search.words import Words, WordSearch
 
 MAX_K = 10_000
 MAX_EXAMPLES = 1000
@@ -75,6 +76,30 @@ class Searcher:
         if not query.like:
             raise InputError("Give an image, a vector, an id, words, or examples that are liked.")
         return self.by_rows(self.rows(query.like[:1]), replace(query, like=query.like[1:]))[0]
+
+    @property
+    def knows_words(self) -> bool:
+        """Whether the items have a facet that can be searched by words."""
+        from lsml_dask.features.words import word_facet
+
+        return word_facet(self.generation.manifest.recipe) is not None
+
+    def words(self, text: str) -> "Words":
+        """Have the model read a text, or say what to run if the items have no facet that knows words."""
+        return self._word_search.read(text)
+
+    def by_words(self, words: "Words", query: Query) -> list[Result]:
+        """Search for the items that look like some words."""
+        _check_no_values_needed(query)
+        self.check(query)
+        found = self._word_search.rank(words, query, self.searchable(query.learned), self._refiner(query, NO_ROWS))
+        return list(map(Result, self.ids(found.rows), found.distances.tolist()))
+
+    @cached_property
+    def _word_search(self) -> "WordSearch":
+        from lsml_dask.search.words import WordSearch
+
+        return WordSearch(self.generation)
 
     def rank_rows(self, rows: Array, query: Query, points: Array | None = None) -> Ranking:
         """Rank the results of indexed items, which in the learned space obey the marks.
