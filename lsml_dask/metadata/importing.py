@@ -168,6 +168,8 @@ class _Reader:
         for name, typing in self._typings.items():
             if typing.why_text:
                 yield f"{origin}: {name} is kept as text, since {typing.why_text}."
+            if typing.reading == "year":
+                yield f"{origin}: {name} is read as years, so brackets around one are no minus."
             if typing.reading and (count := self._odd_counts.get(name)):
                 examples = ", ".join(map(str, self._odd_cells[name]))
                 yield (

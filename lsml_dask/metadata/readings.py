@@ -21,6 +21,7 @@ _AMOUNT = re.compile(
 )
 _TIME = r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[AP]M)?)?"
 _ZONE = r"(?(hour) ?(?:Z|UTC|GMT)?(?P<offset>[+-]\d\d(?::?\d\d)?)?)"
+_YEAR = r"^[(\[]?(1\d|20)\d\d[)\]]?$"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -73,6 +74,11 @@ def _number(digits: re.Pattern[str], text: str) -> Decimal | None:
     return Decimal(f"{minus}{whole}.{parts['fraction'] or ''}e{power}")
 
 
+def _year(text: str) -> Decimal | None:
+    """Read a year, which a catalogue may put in brackets. It is chosen only where it fits more cells than a number."""
+    return Decimal(text.strip("()[]")) if re.fullmatch(_YEAR, text, re.ASCII) else None
+
+
 def _dates(*forms: str) -> list[re.Pattern[str]]:
     return [re.compile(form + _TIME + _ZONE, re.I | re.ASCII) for form in forms]
 
@@ -102,6 +108,7 @@ READINGS = {
     "truth": Reading("true/false", _truth),
     "decimal point": Reading("number", partial(_number, _digits(".", ","))),
     "decimal comma": Reading("number", partial(_number, _digits(",", "."))),
+    "year": Reading("year", _year),
     "day first": Reading("date", partial(_moment, _DAY_FIRST)),
     "month first": Reading("date", partial(_moment, _MONTH_FIRST)),
 }
@@ -110,6 +117,7 @@ READINGS = {
 MAY_BE = {
     "true/false": r"(?i)^(true|false)$",
     "number": r"^[^\pL]*\pN[^\pL]*([eE][^\pL]+)?$",
+    "year": _YEAR,
     "date": r"^.{0,30}\pN{4}.{0,40}$",
 }
 

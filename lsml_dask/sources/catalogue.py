@@ -12,13 +12,13 @@ from lsml_dask.settings import Settings
 from lsml_dask.sources.delimited import ROW
 from lsml_dask.sources.exclusions import Exclusions
 from lsml_dask.sources.extras import Extras, sheet_extras
-from lsml_dask.sources.fetching import HOST_CONNECTIONS, is_address
 from lsml_dask.sources.files import FileListing
 from lsml_dask.sources.find import examine_anywhere
 from lsml_dask.sources.headers import ADDRESS_NAMES, PATH_NAMES, Column, Columns
 from lsml_dask.sources.images.formats import lacking, suffix_of
 from lsml_dask.sources.opening import as_text, opened
 from lsml_dask.sources.pages import Listed, Page, paged
+from lsml_dask.sources.places import is_address
 from lsml_dask.sources.sheets import open_sheet
 from lsml_dask.storage.locations import is_url
 
@@ -54,9 +54,7 @@ def list_catalogue(workspace: Workspace, source: str, settings: Settings) -> Fil
     pages, exclude.used = workspace.call("list", _read_catalogue, source, settings, exclude, shelf)
     exclude.warn_of_unused()
     listing = CatalogueListing.of(workspace, source, root, pages, partial(_examined, source, root, settings.id_column))
-    return replace(
-        listing, columns=_columns(source, settings), connections=settings.host_connections or HOST_CONNECTIONS
-    )
+    return replace(listing, columns=_columns(source, settings), connections=settings.host_connections)
 
 
 def _columns(source: str, settings: Settings) -> Columns:
