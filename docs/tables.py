@@ -35,7 +35,9 @@ def arrays():
         "generation": schema.GENERATION,
         "generation with a `base`": [schema.SLOTS],
         "base": [*schema.LOOKUP, schema.COPY_RULE],
-        "fitted generation": [*schema.TAUGHT, schema.CLASS_NAMES],
+        "`taught`, `published`": [*schema.FEEDBACK_ROWS, schema.CLASS_NAMES],
+        "delta": [schema.LOOKUP_STAMPS],
+        "exclusions": [schema.GLOBS],
         "`search/i`": schema.SEARCH,
         "`model/i`": schema.STEP,
     }

@@ -4,7 +4,7 @@ from typing import Any
 
 from prefect.artifacts import create_table_artifact
 
-from lsml_dask.run.job import Outcome
+from lsml_dask.run.outcome import Outcome
 from lsml_dask.storage.store import Store
 
 MAX_SKIPS_SHOWN = 200

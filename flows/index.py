@@ -16,8 +16,12 @@ from pydantic import Field
 
 from lsml_dask.errors import CommitConflict, DamagedStore, InputError, LsmlError
 from lsml_dask.flows.artifacts import leave_artifacts
-from lsml_dask.run.context import StageProgress, open_run
-from lsml_dask.run.job import Outcome, each_view, run_stages
+from lsml_dask.run.context import open_run
+from lsml_dask.run.given import Given
+from lsml_dask.run.job import each_view
+from lsml_dask.run.journal import StageProgress
+from lsml_dask.run.outcome import Outcome
+from lsml_dask.run.stages import Stages
 from lsml_dask.settings import Request, keyword_parameters, spread_options
 from lsml_dask.storage.runs import turn_at
 from lsml_dask.storage.store import Store
@@ -70,15 +74,15 @@ def _index(source: str, store: str, **options: Any) -> Outcome:
     request = Request.of(options)
     logging.getLogger("distributed").propagate = False  # Prefect's console would show all of dask's chatter
 
-    def update(source: str, request: Request) -> Outcome:
-        with open_run(source, store, request, progress=_progress.get()) as run:
-            outcome = run_stages(run, as_task)
+    def update(given: Given, request: Request) -> Outcome:
+        with open_run(given, store, request, progress=_progress.get()) as run:
+            outcome = Stages(run, as_task).carry_out()
             get_run_logger().info(f"{outcome.reason} {outcome.verdict}".strip())
             leave_artifacts(outcome, run.store)
         return outcome
 
     with _warnings_shown(), turn_at(Store.open(store, may_be_new=True)):
-        return each_view(source, store, request, update)
+        return each_view(Given(source, {}), store, request, update)
 
 
 def _described(name: str, kind: Any) -> Any:

@@ -94,29 +94,31 @@ class Settings(BaseModel):
     )
     features: Annotated[str | None, Flag("NAME")] = Field(
         default=None,
-        description="ccv (the default for image files), pixels (for image stacks), dino (the best for photographs), "
-        "hf:MODEL or onnx:FILE.",
+        description="photo (the best for photographs), ccv (the default for image files), pixels (for image stacks), "
+        "dino, look, siglip (for words), hf:MODEL or onnx:FILE. A+B joins any of them as facets.",
     )
     cosine: bool | None = Field(default=None, description="Scale vectors, and every later query, to unit length.")
     dim: Annotated[int | None, Flag("N")] = Field(
-        default=None, ge=0, description=f"PCA size, or 0 for no PCA. The default is {DEFAULT_DIM}, and 0 for 2dsml."
+        default=None,
+        ge=0,
+        description="PCA size, or 0 for no PCA. By default it follows the data at the first fit, and is then kept.",
     )
     method: Annotated[str | None, Flag("NAME[,NAME]")] = Field(
         default=None, description="auto (the default), none, lsml, 2dsml or another method. A comma chains them."
     )
     set: Annotated[list[str] | None, BeforeValidator(_assignments), Flag("METHOD.KEY=VALUE")] = Field(
-        default=None, description="A parameter of a method, of the features, or of the graph."
+        default=None, description="A parameter of a method, of the features or of the graph; or shares.FACET=X."
     )
     seed: Annotated[int | None, Flag("N")] = Field(
         default=None, ge=0, lt=2**31 - 1, description="Seeds all sampling. The default is 0."
     )
     refit: Annotated[Literal["always", "auto", "never"] | None, Flag("always|auto|never")] = Field(
         default=None,
-        description="When to learn anew. auto does if the feedback, the settings or a tenth of the items have changed. "
-        "The default is always.",
+        description="When to learn anew. auto, the default, does if the feedback, the settings or a tenth of the items "
+        "have changed. always does, and from scratch, whenever anything is new.",
     )
     exclude: Annotated[Names, Flag("GLOB")] = Field(
-        default=None, description="Leave out the files and folders that match."
+        default=None, description="Leave out the files and folders that match, in every view, until it is unset."
     )
     id_column: Annotated[str | None, Flag("NAME")] = Field(default=None, description="The column of ids in a table.")
     path_column: Annotated[str | None, Flag("NAME")] = Field(
@@ -126,12 +128,18 @@ class Settings(BaseModel):
         default=None, description="The column of vectors in Parquet. With several, each is a facet."
     )
     host_connections: Annotated[int | None, Flag("N")] = Field(
-        default=None, ge=1, description="Requests at once to one web host, by all workers together. The default is 24."
+        default=None,
+        ge=1,
+        description="Requests at once to one web host, by all workers. The default is 2, or 24 for a private host.",
     )
 
     def updated(self, given: "Settings", unset: list[str]) -> "Settings":
-        """These settings without those named in `unset`, and with `given` on top. Assignments add up by key."""
-        values, assigned = self.model_dump(exclude_none=True), _by_key(self.set)
+        """These settings without those named in `unset`, and with `given` on top.
+
+        Assignments add up by key. Exclusions add up too, so that what was kept out stays out.
+        """
+        values = self.model_dump(exclude_none=True)
+        assigned = _by_key(self.set)
         for name in unset:
             if (field := name.removeprefix("--").replace("-", "_")) in Settings.model_fields:
                 values.pop(field, None)
@@ -141,7 +149,9 @@ class Settings(BaseModel):
             else:
                 raise InputError(f"--unset {name}: name a setting ({', '.join(Settings.model_fields)}) or METHOD.KEY.")
         assignments = [f"{key}={value}" for key, value in sorted((assigned | _by_key(given.set)).items())]
-        return Settings.model_validate(values | given.model_dump(exclude_none=True) | {"set": assignments or None})
+        exclusions = list(dict.fromkeys([*values.get("exclude", []), *(given.exclude or [])]))
+        added_up = {"set": assignments or None, "exclude": exclusions or None}
+        return Settings.model_validate(values | given.model_dump(exclude_none=True) | added_up)
 
     @property
     def feedback_files(self) -> list[str]:
@@ -173,7 +183,9 @@ class Request(Settings):
     no_refit: bool | None = Field(
         default=None, description="`--refit never`, for this run: place new items, and move no old one."
     )
-    allow_removal: bool | None = Field(default=None, description="Go on even though most items would leave the index.")
+    allow_removal: bool | None = Field(
+        default=None, description="Go on even though the source, or a file of feedback or metadata, has shrunk to half."
+    )
     repair: bool | None = Field(
         default=None, description="Check every segment, redo the damaged, and retry skipped files."
     )

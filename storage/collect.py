@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from lsml_dask.errors import Collected, CommitConflict, LsmlError
 from lsml_dask.settings import DEFAULT_GRACE_HOURS
-from lsml_dask.storage.commits import DELTAS, GENERATIONS, SEGMENTS, TABLES, VIEWS, WORK, Commit, View
+from lsml_dask.storage.commits import DELTAS, EXCLUSIONS, GENERATIONS, SEGMENTS, TABLES, VIEWS, WORK, Commit, View
 from lsml_dask.storage.files import Entry
 from lsml_dask.storage.runs import live_runs
 from lsml_dask.storage.store import Store
@@ -38,29 +38,30 @@ def collect(
     grace_hours: float = DEFAULT_GRACE_HOURS,
     *,
     all_views: bool = False,
-    own: str | None = None,
+    caller: str | None = None,
 ) -> Swept:
     """Keep the `keep` generations that were current last, all that they need, and whatever is young.
 
-    `own` is the work folder of the run that is calling, if any.
+    `caller` is the work folder of the run that is calling, if any.
     """
     for _ in range(_TRIES - 1):
         with suppress(CommitConflict, Collected):  # what is garbage may have changed, so look again
-            return _collect(store, keep, grace_hours, all_views, own)
-    return _collect(store, keep, grace_hours, all_views, own)
+            return _collect(store, keep, grace_hours, all_views, caller)
+    return _collect(store, keep, grace_hours, all_views, caller)
 
 
 def needed_by(store: Store, views: Iterable[View]) -> set[str]:
     return {path for view in views for k in view.kept for path in (view.clicks, *store.at(k.path).references())}
 
 
-def _collect(store: Store, keep: int, grace_hours: float, all_views: bool, own: str | None) -> Swept:
-    head, cutoff = store.published(), time.time() - grace_hours * 3600
+def _collect(store: Store, keep: int, grace_hours: float, all_views: bool, caller: str | None) -> Swept:
+    head = store.published()
+    cutoff = time.time() - grace_hours * 3600
     shown = head.of(store.view) if all_views else store.state(head)
     views = {n: _thinned(v, keep, cutoff) if all_views or n == store.view else v for n, v in head.all_views.items()}
-    needed = needed_by(store, views.values())
+    needed = {*needed_by(store, views.values()), head.exclusions}
     # Folders are listed before runs, so that whoever is writing one of them has been seen.
-    folders = store.folders(GENERATIONS, DELTAS, SEGMENTS, TABLES, VIEWS, WORK)
+    folders = store.folders(GENERATIONS, DELTAS, SEGMENTS, TABLES, EXCLUSIONS, VIEWS, WORK)
     unneeded = [path for path in folders if path not in needed]
     running = live_runs(store)
     garbage = {}
@@ -68,7 +69,7 @@ def _collect(store: Store, keep: int, grace_hours: float, all_views: bool, own: 
         entries = list(store.files.walk(path))
         if path in head.condemned or (entries and all(entry.modified <= cutoff for entry in entries)):
             garbage[path] = entries
-    if others := [owner for path, owner in running.items() if path != own]:
+    if others := [owner for path, owner in running.items() if path != caller]:
         # It may be writing any folder that no commit names yet, and may adopt any segment.
         finished = {*head.condemned, *(kept.path for view in head.all_views.values() for kept in view.kept)}
         if waiting := [path for path in garbage if path not in finished and not path.startswith(WORK)]:

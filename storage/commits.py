@@ -11,14 +11,22 @@ from pydantic import Field
 
 from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError
+from lsml_dask.storage.earlier import upgraded_commit
 from lsml_dask.storage.files import Files
 from lsml_dask.storage.manifests import Record
 from lsml_dask.storage.schema import FORMAT
 from lsml_dask.storage.sealed import damaged, read_required, read_sealed, seal, with_checksum
 
 ROOT = "zarr.json"
-COMMITS, GENERATIONS, SEGMENTS, DELTAS = "commits", "generations", "segments", "deltas"
-FEEDBACK, TABLES, VIEWS, WORK = "feedback", "tables", "views", "work"
+COMMITS = "commits"
+GENERATIONS = "generations"
+SEGMENTS = "segments"
+DELTAS = "deltas"
+EXCLUSIONS = "exclusions"
+FEEDBACK = "feedback"
+TABLES = "tables"
+VIEWS = "views"
+WORK = "work"
 DEFAULT_VIEW = "default"
 
 
@@ -47,6 +55,16 @@ class View(Record):
         latest = max(generation, self.latest_generation)
         return View(generation=generation, latest_generation=latest, kept=kept, clicks=self.clicks)
 
+    @property
+    def position(self) -> tuple[int, int]:
+        """Changes whenever a run or a rollback commits to this view."""
+        return self.generation, self.latest_generation
+
+    def rewritten(self, paths: Mapping[str, str | None]) -> "View":
+        """Return this view with some of its generations in other folders, or without those that have None."""
+        moved = ((kept, paths.get(kept.path, kept.path)) for kept in self.kept)
+        return self.keeping(kept.model_copy(update={"path": path}) for kept, path in moved if path)
+
     def keeping(self, kept: Iterable[Kept]) -> "View":
         return self.model_copy(update={"kept": tuple(kept)})
 
@@ -58,6 +76,21 @@ class View(Record):
         raise InputError(f"The store has no generation {generation}. It keeps: {numbers}.")
 
 
+class Forgotten(Record):
+    """An item that every run leaves out, known only by hashes in hexadecimal."""
+
+    keys: tuple[str, ...]  # of every id that it had
+    contents: tuple[str, ...] = ()  # none if another item has the same, and stays
+
+
+def as_hex(hashes: Iterable[int]) -> tuple[str, ...]:
+    return tuple(sorted({f"{int(number):016x}" for number in hashes}))
+
+
+def from_hex(texts: Iterable[str]) -> Array:
+    return np.array([int(text, 16) for text in texts], np.uint64)
+
+
 class Commit(View):
     """The fields of a view are those of the default one. Number 0 stands for a store with no commit yet."""
 
@@ -67,7 +100,8 @@ class Commit(View):
     time: float = 0.0
     views: dict[str, View] = Field(default_factory=dict)  # all but the default one
     condemned: tuple[str, ...] = ()  # folders that are being deleted, which no run may adopt
-    forgotten: tuple[str, ...] = ()  # the keys, in hexadecimal, of the items that every run leaves out
+    forgotten: tuple[Forgotten, ...] = ()
+    exclusions: str | None = None  # the folder that holds the globs of `--exclude`, once a run has set any
     token: str = ""
 
     @property
@@ -77,7 +111,11 @@ class Commit(View):
 
     @property
     def forgotten_keys(self) -> Array:
-        return np.array([int(key, 16) for key in self.forgotten], np.uint64)
+        return from_hex(key for item in self.forgotten for key in item.keys)
+
+    @property
+    def forgotten_contents(self) -> Array:
+        return from_hex(content for item in self.forgotten for content in item.contents)
 
     def of(self, name: str) -> View:
         fresh = View() if name == DEFAULT_VIEW else View(clicks=f"{VIEWS}/{uuid.uuid4().hex[:16]}")
@@ -103,11 +141,12 @@ def root(commits: int, version: int = FORMAT) -> bytes:
 
 
 def read_root(files: Files) -> tuple[int, int]:
-    """The format, and a lower bound on the commits, which is what reveals a lost last one."""
+    """Return the format, and a lower bound on the commits, which is what reveals a lost last one."""
     data = read_required(files, ROOT)
     try:
         attributes = json.loads(data)["attributes"]
-        version, count = int(attributes["lsml_format"]), int(attributes["commits_at_least"])
+        version = int(attributes["lsml_format"])
+        count = int(attributes["commits_at_least"])
     except (ValueError, KeyError, TypeError):
         raise damaged(files, ROOT, "fails its checksum") from None
     if version > FORMAT:
@@ -125,23 +164,24 @@ def read_head(files: Files) -> Commit:
 
 
 def read_commit(files: Files, number: int) -> Commit:
-    commit = Commit.model_validate(read_sealed(files, numbered(COMMITS, number)))
+    commit = Commit.model_validate(upgraded_commit(read_sealed(files, numbered(COMMITS, number))))
     if commit.number != number:
         raise damaged(files, numbered(COMMITS, number), f"holds commit {commit.number}")
     return commit
 
 
 def raise_format(files: Files) -> None:
-    """Ahead of anything new, so that an older release refuses the store and never misreads it."""
+    """Mark the store with today's format, so that an older release refuses it and never misreads what follows."""
     version, count = read_root(files)
     if version < FORMAT:
         files.write(ROOT, root(count))
 
 
 def create_commit(files: Files, commit: Commit) -> bool:
-    """Whether its number was still free."""
+    """Write a commit, and return whether its number was still free."""
     raise_format(files)
-    key, data = numbered(COMMITS, commit.number), seal(commit.model_dump(mode="json"))
+    key = numbered(COMMITS, commit.number)
+    data = seal(commit.model_dump(mode="json"))
     try:
         files.create(key, data)
     except FileExistsError:

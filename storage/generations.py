@@ -6,13 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from lsml_dask.arrays import Array
-from lsml_dask.ids import Lookup
+from lsml_dask.ids import Lookup, keys_of
 from lsml_dask.numbering import Numbering
 from lsml_dask.storage import schema
+from lsml_dask.storage.aliases import Aliases
+from lsml_dask.storage.earlier import unknown_stamps
 from lsml_dask.storage.folders import Folder
 from lsml_dask.storage.manifests import DeltaManifest, GenerationManifest
 from lsml_dask.storage.slots import Slots
 from lsml_dask.storage.tables import KeptTable
+
+FORGOTTEN = "the same content as an item that was forgotten"  # such a skip has its key for an id, and not its name
 
 
 class Skip(NamedTuple):
@@ -20,11 +24,20 @@ class Skip(NamedTuple):
     reason: str
     stamp: int = 0  # the file is not tried again while it has this stamp; with 0, it is tried on every run
 
+    @property
+    def key(self) -> int:
+        return int(self.id, 16) if self.reason == FORGOTTEN else int(keys_of([self.id])[0])
+
 
 class Delta(Folder[DeltaManifest]):
     """A search index and a lookup, as a base has, of the items that one or more runs placed."""
 
     declared = DeltaManifest
+
+    @property
+    def stamps(self) -> Array:
+        """Of the items in the order of the lookup."""
+        return self[schema.LOOKUP_STAMPS][:] if schema.LOOKUP_STAMPS in self else unknown_stamps(self.manifest.rows)
 
 
 class Generation(Folder[GenerationManifest]):
@@ -55,7 +68,7 @@ class Generation(Folder[GenerationManifest]):
         return self.manifest.model == self.path
 
     @cached_property
-    def deltas(self) -> list[Folder]:
+    def deltas(self) -> list[Delta]:
         return [Delta(self.files, delta.path, self.owner) for delta in self.manifest.deltas]
 
     @cached_property
@@ -72,6 +85,10 @@ class Generation(Folder[GenerationManifest]):
         table = self[schema.SLOTS][:] if schema.SLOTS in self else np.empty((0, 2), np.int32)
         return Slots(*np.ascontiguousarray(table.T))
 
+    @cached_property
+    def aliases(self) -> Aliases:
+        return Aliases(np.asfortranarray(self[schema.ALIASES][:])) if schema.ALIASES in self else Aliases()
+
     def references(self) -> list[str]:
         """Every folder that it needs, itself first."""
         manifest = self.manifest
@@ -84,9 +101,8 @@ class Generation(Folder[GenerationManifest]):
 
     def source_order(self) -> Numbering:
         """The row of each item that the source listed, in its order; none for one that was left out."""
-        if schema.ORDER not in self:
-            return Numbering.counting(self.manifest.items)
-        return Numbering.of_runs(*self[schema.ORDER][:].T)
+        runs = self[schema.ORDER][:] if schema.ORDER in self else np.array([[0, self.manifest.items]])
+        return Numbering.of_runs(*runs.T)
 
     def rows_of(self, keys: Array) -> Array:
         """The row of each key, or -1."""
@@ -94,6 +110,13 @@ class Generation(Folder[GenerationManifest]):
         for layer in self.layers if len(keys) else []:
             slots = slots_in(layer, keys)
             rows = np.maximum(rows, self.slots.rows_of(slots))  # a changed item is gone from all but one layer
+        return rows
+
+    def rows_once_called(self, keys: Array, when: float | Array) -> Array:
+        """The row of the item that had each key at that time, whatever it is called now; or -1."""
+        rows = self.rows_of(self.aliases.follow(keys, when))
+        lost = np.flatnonzero(rows < 0)  # a page that was left open still shows the old ids
+        rows[lost] = self.rows_of(self.aliases.last_bearer(keys[lost]))
         return rows
 
 

@@ -1,6 +1,6 @@
 """Every manifest, declared once. Writers build these records and readers get them back, checked."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -15,6 +15,9 @@ def kept_table_of(location: str) -> str | None:
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+R = TypeVar("R", bound=Record)
 
 
 class Manifest(Record):
@@ -101,19 +104,22 @@ class ShardEntry(Record):
 
 
 class FeedbackRead(Record):
+    """Which feedback a run read."""
+
     files: dict[str, str]  # a digest of each
     batches: int  # of clicks
-    folders: bool | None = None  # whether they were labels; None in a store that did not record it
+    folders: bool = False  # whether they were labels
+    unmatched: int = 0  # how many of its ids named no item
 
     def since(self, earlier: "FeedbackRead") -> list[str]:
-        """In words, how this differs."""
+        """Say in words how this feedback differs from the earlier."""
         changes = [f"{path}, which is gone" for path in earlier.files if path not in self.files]
         for path, digest in self.files.items():
             if digest != earlier.files.get(path):
                 changes.append(f"{path}, which {'has changed' if path in earlier.files else 'is new'}")
         if (batches := self.batches - earlier.batches) > 0:
-            changes.append(f"{batches} later batch{'es' * (batches > 1)} of clicks from the page")
-        if earlier.folders not in (None, self.folders):
+            changes.append(f"{batches} later {'batch' if batches == 1 else 'batches'} of clicks from the page")
+        if earlier.folders != self.folders:
             changes.append("the change to --labels-from-folders")
         return changes
 
@@ -146,9 +152,11 @@ class Inputs(Record):
     root: str  # what locations and relative ids are relative to
     shards: dict[str, ShardEntry]
     settings: dict[str, Any]
-    dim: int
+    dim: int | None  # as it was asked for; None if it follows the data
     recipe: Recipe
-    side_digest: str | None  # of the feedback; None if it was not learned
+    listed_at: float = 0.0  # when the source itself was last read
+    published: FeedbackRead  # the feedback that search obeys, whether or not it was learned
+    rows_read: dict[str, int] = {}  # of each file of feedback or metadata, so that the next run sees one shrink
     metadata: list[str] = []  # the folder of each table; a later one overrides an earlier
 
     @property
@@ -162,9 +170,12 @@ class Learning(Record):
     """The fitted chain. A generation that was not refitted repeats that of the one that was."""
 
     model: str  # the folder that holds its arrays
+    fit: str  # names the fit for good, even when `forget` rewrites that folder
     method: str
     steps: list[dict[str, Any]]  # what each step asked to have kept
-    feedback: FeedbackRead
+    feedback: FeedbackRead  # that it learned from
+    side_digest: str | None  # of that feedback, by row
+    lesson: dict[str, Any] = {}  # what a steady refit keeps
     taught: Taught
     scores: list[Score]
     reduction: dict[str, Any] = {}  # what the step from descriptors to features asked to have kept
@@ -180,25 +191,37 @@ class Counts(Record):
     removed: int
     decoded: int
     skipped: int
+    renamed: int = 0
 
     @property
     def changes(self) -> int:
+        """The items whose content came or went. A renamed item is none of them."""
         return self.added + self.changed + self.removed
 
 
-class GenerationManifest(Counts, Learning, Inputs, Manifest):
+class Layout(Record):
+    """How a generation is searched."""
+
+    probes: dict[int, int] = {}  # in a base, for each space that has a search index
+    base: str | None = None  # the folder that holds the search indexes, if this one does not
+    deltas: list[DeltaEntry] = []  # what was placed since the base, oldest first
+
+
+class Account(Counts):
+    """What the run that made a generation had to say."""
+
+    drift: int = 0  # items added, changed or removed since the chain was fitted
+    reason: str = ""  # why `--refit auto` did or did not refit
+    notes: list[str] = []
+    seconds: dict[str, float] = {}
+
+
+class GenerationManifest(Account, Layout, Learning, Inputs, Manifest):
     generation: int
     created: float
     written_by: str
     segments: list[SegmentEntry]
-    probes: dict[int, int]  # for each space that has a search index
-    base: str | None = None  # the folder that holds the search indexes, if this one does not
-    deltas: list[DeltaEntry] = []  # what was placed since the base, oldest first
-    drift: int = 0  # items added, changed or removed since the chain was fitted
-    reason: str = ""  # why `--refit auto` did or did not refit
-    notes: list[str]
-    seconds: dict[str, float]
 
-    @property
-    def learning(self) -> Learning:
-        return Learning(**{name: getattr(self, name) for name in Learning.model_fields})
+    def part(self, kind: type[R]) -> R:
+        """Return one of the records that this manifest is made of."""
+        return kind(**{name: getattr(self, name) for name in kind.model_fields})

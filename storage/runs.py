@@ -48,7 +48,8 @@ def live_runs(store: Store, view: str | None = None, sign: str = HEARTBEAT) -> d
         with suppress(FileNotFoundError, ValueError, KeyError):
             beat = json.loads(store.files.read(f"{path}/{sign}"))
             if beat["space"] == _process_space() and not _is_running(beat["pid"]):
-                store.files.delete(path)
+                with suppress(OSError):  # another account's, perhaps
+                    store.files.delete(path)
             elif time.time() - beat["time"] < _SILENT_SECONDS and view in (None, beat.get("view", DEFAULT_VIEW)):
                 live[path] = f"process {beat['pid']} on {beat['host']}"
     return live

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -24,23 +24,33 @@ STAMPS = Spec("stamps", "uint64", ("item",), "a hash of each file's location, si
 LOCATIONS = Spec("locations", "str", ("item",), "where each file is, relative to the source", compressed=True)
 PIXELS = Spec("pixels", "uint8", ("item", "height", "width", "channel"), "a small picture; absent for vectors")
 DESCRIPTORS = Spec("descriptors", None, ("item", "descriptor"), "the extractor's output", compressed=True)
-SEGMENT = (IDS, KEYS, STAMPS, LOCATIONS, PIXELS, DESCRIPTORS)
+DIGESTS = Spec("digests", "uint64", ("item",), "a hash of each file's bytes; absent for arrays")
+CONTENTS = Spec("contents", "uint64", ("item",), "a hash of each small picture; absent for arrays")
+SEGMENT = (IDS, KEYS, STAMPS, LOCATIONS, PIXELS, DESCRIPTORS, DIGESTS, CONTENTS)
 
 EMBEDDINGS = Spec("embeddings", "float32", ("item", "axis"), "positions after learning", compressed=True)
 MEMBERS = Spec("members", "int32", ("item", "field"), "each item's segment, and its row there", compressed=True)
 LOOKUP_KEYS = Spec("lookup/keys", "uint64", ("item",), "the keys, sorted")
 LOOKUP_ROWS = Spec("lookup/rows", "int32", ("item",), "the slot of each sorted key", compressed=True)
+LOOKUP_STAMPS = Spec("lookup/stamps", "uint64", ("item",), "the stamp of each sorted key")
 SKIPPED_NAMES = Spec("skipped/names", "str", ("file",), "ids of the files left out", compressed=True)
 SKIPPED_REASONS = Spec("skipped/reasons", "str", ("file",), "why", compressed=True)
 SKIPPED_STAMPS = Spec("skipped/stamps", "uint64", ("file",), "the stamp that failed, or 0 to try again on every run")
-LABELLED = Spec("taught/labelled", "int32", ("label",), "rows that had a label")
-CLASSES = Spec("taught/classes", "int32", ("label",), "their labels, numbered")
-CLASS_NAMES = Spec("taught/names", "str", ("class",), "the label of each number", compressed=True)
-SIMILAR = Spec("taught/similar", "int32", ("pair", "end"), "rows of the similar pairs")
-DISSIMILAR = Spec("taught/dissimilar", "int32", ("pair", "end"), "rows of the dissimilar pairs")
-TRIPLETS = Spec("taught/triplets", "int32", ("triplet", "end"), "rows of each query, closer and farther item")
 SKIPS = (SKIPPED_NAMES, SKIPPED_REASONS, SKIPPED_STAMPS)
-TAUGHT = (LABELLED, CLASSES, SIMILAR, DISSIMILAR, TRIPLETS)
+ALIASES = Spec(
+    "aliases", "uint64", ("rename", "field"), "an item's earlier key, its present one, and when it changed (µs)"
+)
+
+LABELLED = Spec("labelled", "int32", ("label",), "rows that had a label")
+CLASSES = Spec("classes", "int32", ("label",), "their labels, numbered")
+CLASS_NAMES = Spec("names", "str", ("class",), "the label of each number", compressed=True)
+SIMILAR = Spec("similar", "int32", ("pair", "end"), "rows of the similar pairs")
+DISSIMILAR = Spec("dissimilar", "int32", ("pair", "end"), "rows of the dissimilar pairs")
+TRIPLETS = Spec("triplets", "int32", ("triplet", "end"), "rows of each query, closer and farther item")
+FEEDBACK_ROWS = (LABELLED, CLASSES, SIMILAR, DISSIMILAR, TRIPLETS)
+TAUGHT = "taught"  # the group of the feedback that a fit learned from
+PUBLISHED = "published"  # and of that which stood when a generation was made without a refit
+
 ORDER = Spec(
     "order",
     "int32",
@@ -59,9 +69,9 @@ COPY_LINKS = Spec(
     compressed=True,
 )
 COPY_RULE = Spec("copies/rule", "float64", ("field",), "the ratio and the radius that make a near copy")
-GENERATION = (IDS, KEYS, STAMPS, EMBEDDINGS, MEMBERS, ORDER, *SKIPS, COPY_LINKS)
+GENERATION = (IDS, KEYS, STAMPS, EMBEDDINGS, MEMBERS, ORDER, *SKIPS, ALIASES, COPY_LINKS)
 LOOKUP = (LOOKUP_KEYS, LOOKUP_ROWS)
-FEATURES = Spec("features", "float32", ("item", "feature"), "only in format 1, which also has them in search/0")
+FEATURES = Spec("features", "float32", ("item", "feature"), "by row. They are computed when read, and no longer stored")
 
 VECTORS = Spec("vectors", "float32", ("item", "axis"), "the vectors, sorted by cell", compressed=True)
 ROWS = Spec("rows", "int32", ("item",), "the slot of each", compressed=True)
@@ -93,6 +103,9 @@ OUTPUTS = Spec(
 )
 STEP = (MEAN, MATRIX, LANDMARKS, OUTPUTS)
 
+GLOBS = Spec("globs", "str", ("glob",), "what every view leaves out of the source", compressed=True)
+
+SKETCHES = "copies/sketches"  # the group of the search index by which copies of pictures are found
 REDUCTION = "model/reduction"  # the group of the PCA
 
 

@@ -3,8 +3,11 @@
 import time
 from typing import Any
 
+from lsml_dask.arrays import Table
 from lsml_dask.storage import schema
 from lsml_dask.storage.commits import SEGMENTS
+from lsml_dask.storage.contents import content_columns
+from lsml_dask.storage.earlier import missing_column
 from lsml_dask.storage.folders import Folder
 from lsml_dask.storage.manifests import Recipe, SegmentEntry, SegmentManifest
 from lsml_dask.storage.overlap import overlapped
@@ -15,6 +18,16 @@ class Segment(Folder[SegmentManifest]):
     declared = SegmentManifest
 
     @property
+    def columns(self) -> list[schema.Spec]:
+        """The arrays that `column` gives."""
+        hashes = content_columns(self.manifest.recipe)
+        return [spec for spec in schema.SEGMENT if spec in self or spec in hashes]
+
+    def column(self, spec: schema.Spec) -> Table:
+        is_missing = spec in (schema.DIGESTS, schema.CONTENTS) and spec not in self
+        return missing_column(spec, self.column) if is_missing else self[spec]
+
+    @property
     def entry(self) -> SegmentEntry:
         return SegmentEntry(path=self.path, rows=self.manifest.rows, longest_id=self.manifest.longest_id)
 
@@ -23,6 +36,7 @@ def write_segment(store: Store, recipe: Recipe, columns: dict[schema.Spec, Any])
     store.establish()
     draft = store.draft(SEGMENTS)
     overlapped(lambda spec: draft.write(spec, columns[spec]), columns)
-    rows, longest = len(columns[schema.IDS]), max(len(name.encode()) for name in columns[schema.IDS])
+    rows = len(columns[schema.IDS])
+    longest = max(len(name.encode()) for name in columns[schema.IDS])
     draft.seal(SegmentManifest(recipe=recipe, rows=rows, longest_id=longest, created=time.time()))
     return SegmentEntry(path=draft.path, rows=rows, longest_id=longest)

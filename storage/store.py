@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import TYPE_CHECKING, Self
 
 from lsml_dask.errors import CommitConflict, InputError
@@ -21,6 +22,7 @@ from lsml_dask.storage.commits import (
     Commit,
     View,
     create_commit,
+    numbered,
     read_commit,
     read_head,
     root,
@@ -30,7 +32,7 @@ from lsml_dask.storage.folders import Folder
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.locations import open_files
 from lsml_dask.storage.manifests import INSIDE, Manifest
-from lsml_dask.storage.sealed import damaged
+from lsml_dask.storage.sealed import read_required
 
 if TYPE_CHECKING:
     from lsml_dask.storage.drafts import Draft
@@ -56,14 +58,19 @@ class Store:
             return store
         if not may_be_new:
             raise InputError(f"There is no store at {store.url}. Make one with `lsml index SOURCE --store STORE`.")
-        own = {WORK, "lost+found"} | ({ROOT, TABLES} if ROOT in names else set())
-        if names - own or (ROOT in names and b"lsml_format" not in store.files.read(ROOT)):
+        ours = {WORK, "lost+found"} | ({ROOT, TABLES} if ROOT in names else set())
+        if names - ours or (ROOT in names and b"lsml_format" not in store.files.read(ROOT)):
             raise InputError(f"{store.url} holds other files and is not a store. Name a new or empty folder.")
         return store
 
     @property
     def url(self) -> str:
         return self.files.url
+
+    @property
+    def identity(self) -> str:
+        """A name that the store keeps wherever it is copied or moved."""
+        return blake2b(read_required(self.files, numbered(COMMITS, 1)), digest_size=8).hexdigest()
 
     def resolve(self, location: str) -> str:
         """The path or URL of a file that a setting names. One that the store keeps moves with it."""
@@ -88,7 +95,7 @@ class Store:
         return head
 
     def state(self, head: Commit | None = None) -> View:
-        """Of this view, which must exist."""
+        """Return the state of this view, which must exist."""
         views = (head or self.published()).all_views
         if self.view not in views:
             raise InputError(f"{self.url} has no view {self.view!r}. Name one with --view: {', '.join(views)}.")
@@ -98,6 +105,10 @@ class Store:
         """A kept generation; by default the current one."""
         state = self.state()
         return self.at(state.path_of(state.generation if number is None else number))
+
+    def current_generations(self, head: Commit) -> dict[str, Generation]:
+        """The current generation of each view."""
+        return {name: self.at(view.path_of(view.generation)) for name, view in head.all_views.items()}
 
     def at(self, path: str) -> Generation:
         return Generation(self.files, path, owner=path)
@@ -118,38 +129,14 @@ class Store:
             if not may_follow(base := self.read_commit(commit.number)):
                 raise self.conflict(base, action)
 
-    def make_current(self, base: Commit, generation: Generation, action: str) -> Commit:
-        """Runs on other views, and a gc that spares what this generation needs, do not stand in its way."""
-        before, needed = base.of(self.view), set(generation.references())
-
-        def may_follow(other: Commit) -> bool:
-            now = other.of(self.view)
-            unmoved = (now.generation, now.latest_generation) == (before.generation, before.latest_generation)
-            return unmoved and other.forgotten == base.forgotten and not needed & set(other.condemned)
-
-        def switch(head: Commit) -> Commit:
-            return head.with_views(
-                {self.view: head.of(self.view).switch_to(generation.manifest.generation, generation.path)}
-            )
-
-        return self.commit(base, action, switch, may_follow)
-
     def conflict(self, other: Commit, action: str) -> CommitConflict:
         return CommitConflict(
             f"Another run ({other.action}) committed to {self.url} first, so this {action} was not committed. Run it "
             "again: what it has decoded will be reused."
         )
 
-    def rollback(self, number: int) -> Commit:
-        head = self.published()
-        generation = self.at(self.state(head).path_of(number))
-        for path in generation.references():
-            for fault in self.folder(path).faults():
-                raise damaged(self.files, generation.path, f"cannot be made current: {fault}")
-        return self.make_current(head, generation, "rollback")
-
     def drop_view(self) -> Commit:
-        """gc then deletes what only this view needed."""
+        """Remove this view from the store. gc then deletes what only it needed."""
         head = self.published()
         if self.state(head) and self.view == DEFAULT_VIEW:
             raise InputError("The default view cannot be dropped: programs that read the store with zarr rely on it.")

@@ -42,14 +42,14 @@ def _problems(store: Store, head: Commit, all_views: bool) -> list[str]:
     for number in range(1, head.number):
         with noting():
             store.read_commit(number)
-    paths: set[str] = set()
+    paths = {head.exclusions} if head.exclusions else set()
     for view in head.all_views.values() if all_views else [store.state(head)]:
         batches = highest_number(store.files, view.clicks)
         for kept in view.kept:
             with noting():
                 generation = Generation(store.files, kept.path)
                 paths.update(generation.references())
-                batches = max(batches, generation.manifest.feedback.batches)
+                batches = max(batches, generation.manifest.published.batches)
         for number in range(1, batches + 1):
             with noting():
                 read_sealed(store.files, numbered(view.clicks, number))

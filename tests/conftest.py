@@ -16,6 +16,7 @@ from lsml_dask.compute.cluster import local_client
 from tests import servers
 from tests.support import ROOT, add_photos, index, write_pairs
 
+os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
 )

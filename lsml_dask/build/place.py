@@ -1,73 +1,127 @@
-"""A run with no refit and few changes: place only what is new, and publish it as a delta."""
+"""Give items embeddings with a chain that is already fitted, moving no other item."""
 
-from functools import partial
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lsml_dask.arrays import Array
+from lsml_dask.build.copies import write_placed_copies
 from lsml_dask.compute.workspace import Workspace
-from lsml_dask.feedback.feedback import NO_PAIRS
-from lsml_dask.neighbors.copies import CopyRule, find_copies
-from lsml_dask.neighbors.nearest import as_points
-from lsml_dask.neighbors.sorting import Cells
-from lsml_dask.neighbors.space import Space
-from lsml_dask.numbering import Numbering
-from lsml_dask.index.gathered import Segments
+from lsml_dask.errors import InputError
+from lsml_dask.index import deltas
 from lsml_dask.index.chain import StoredChain
-from lsml_dask.index.stored import StoredIndex
-from lsml_dask.index.deltas import Placed, write_changes
-from lsml_dask.ingest.inventory import Inventory
-from lsml_dask.build.publication import Origin, drafted
-from lsml_dask.run.context import Run
+from lsml_dask.index.deltas import Changed, Placed, write_changes
+from lsml_dask.index.editions import Edition, Inventory, Lineage, rows_in_order
+from lsml_dask.index.gathered import Segments
+from lsml_dask.index.publishing import Publication
+from lsml_dask.neighbors.nearest import as_points
+from lsml_dask.numbering import Numbering
 from lsml_dask.storage import schema
+from lsml_dask.storage.drafts import Draft
 from lsml_dask.storage.generations import Generation
-from lsml_dask.storage.manifests import GenerationManifest
+from lsml_dask.storage.manifests import Account, Learning
 
 _TASK_ROWS = 8192
 
 
-def place(run: Run, inventory: Inventory, kept: Generation) -> tuple[Placed, Array]:
-    """The new items, and the pairs of rows that join them to their copies."""
-    jobs = inventory.members.take(inventory.old_rows.missing()).batches(_TASK_ROWS)
-    segments, chain = Segments.of(run.store.files, inventory.segments), StoredChain(kept)
-    parts = [nothing_placed(kept), *run.workspace.map("place", _place, jobs, segments, chain)]
-    placed = Placed(*map(np.concatenate, zip(*parts, strict=True)))
-    return placed, _copies(run.workspace, kept, placed.features)  # while `chain` still holds the cells that it read
+class _Job(NamedTuple):
+    members: Numbering
+    recognised: Numbering
 
 
-def nothing_placed(generation: Generation) -> Placed:
-    ids, keys, stamps, embeddings = (
-        generation[s][:0] for s in (schema.IDS, schema.KEYS, schema.STAMPS, schema.EMBEDDINGS)
-    )
-    return Placed(ids, keys, stamps, generation.base[schema.vectors_of(0)][:0], embeddings)
+def place(
+    workspace: Workspace, publication: Publication, onto: Generation, edition: Edition, lineage: Lineage, **facts: Any
+) -> Generation:
+    """Write a generation of the edition's items that has the fit of `onto`, and the embeddings of those it knows.
+
+    The others are placed a batch at a time, so that memory stays bounded. Each batch is written as a generation on top
+    of the last one, and only the final generation is meant to be committed.
+    """
+    rows = lineage.unchanged  # of each item in the last generation written; none while it waits for its batch
+    arriving = rows.missing()
+    chain = StoredChain(onto)  # it holds the cells that it has read, which the search for copies reads again
+    last = onto
+    for batch in arriving.batches(deltas.MAX_DELTA_ROWS) or [arriving]:
+        placed = _placed(workspace, edition.inventory, batch, lineage, onto, chain)
+        included = rows.put(batch, batch).present()
+        so_far = edition.only(included)
+        draft = publication.draft_generation(edition.inputs.view, facts.get("generation"))
+        changed = _write_vectors(workspace, publication, draft, last, so_far.inventory, rows.take(included), placed)
+        last = publication.finish(draft, so_far, changed.rows, onto.manifest.part(Learning), changed.layout, **facts)
+        rows = rows.put(included, changed.rows)
+    return last
 
 
-def _place(members: Numbering, segments: Segments, chain: StoredChain) -> Placed:
+def _write_vectors(
+    workspace: Workspace,
+    publication: Publication,
+    draft: Draft,
+    earlier: Generation,
+    inventory: Inventory,
+    old_rows: Numbering,
+    placed: Placed,
+) -> Changed:
+    """Write the vectors and the copies of a generation that keeps `old_rows` of an earlier one, and adds `placed`."""
+    changed = write_changes(publication, draft, earlier, old_rows, inventory.members, placed)
+    has_pixels = len(placed.ids) and earlier.manifest.recipe.has_pictures
+    pixels = inventory.column(schema.PIXELS, old_rows.missing()) if has_pixels else None
+    write_placed_copies(workspace, draft, earlier, placed.features, pixels, changed.placed_slots)
+    return changed
+
+
+def _placed(
+    workspace: Workspace, inventory: Inventory, items: Numbering, lineage: Lineage, onto: Generation, chain: StoredChain
+) -> Placed:
+    jobs = [_Job(inventory.members.take(part), lineage.recognised.take(part)) for part in items.batches(_TASK_ROWS)]
+    segments = Segments.of(inventory.files, inventory.segments)
+    parts = [Placed.nothing(onto), *workspace.map("place", _place_part, jobs, segments, onto, chain)]
+    return Placed(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _place_part(job: _Job, segments: Segments, onto: Generation, chain: StoredChain) -> Placed:
+    """Place some items. One that was renamed or touched, or is back after an absence, goes where it was."""
     specs = schema.IDS, schema.KEYS, schema.STAMPS, schema.DESCRIPTORS
-    ids, keys, stamps, descriptors = (segments.gathered(members, spec)[:] for spec in specs)
+    ids, keys, stamps, descriptors = (segments.gathered(job.members, spec)[:] for spec in specs)
     features = as_points(chain.reduction.apply(descriptors))
-    return Placed(ids, keys, stamps, features, chain.embed(features))
+    embeddings = np.empty((len(ids), onto[schema.EMBEDDINGS].shape[1]), np.float32)
+    is_new = np.ones(len(ids), bool)
+    for generation, rows in ((onto.fitted, rows_in_fit(onto, keys, stamps)), (onto, job.recognised[:])):
+        embeddings[rows >= 0] = generation[schema.EMBEDDINGS][rows[rows >= 0]]
+        is_new &= rows < 0
+    if is_new.any():
+        embeddings[is_new] = chain.embed(features[is_new])
+    return Placed(ids, keys, stamps, features, embeddings)
 
 
-def publish_delta(
-    run: Run, inventory: Inventory, origin: Origin, kept: Generation, placed: Placed, copies: Array
-) -> GenerationManifest:
-    with drafted(run, inventory, origin) as publication:
-        draft = publication.draft
-        rows, deltas = write_changes(run.store, draft, kept, inventory.old_rows, inventory.members, placed, copies)
-        draft.write(schema.ORDER, rows.take(inventory.listed).runs)
-        return publication.commit(kept.manifest.learning, probes={}, base=kept.base.path, deltas=deltas)
+def rows_in_fit(generation: Generation, keys: Array, stamps: Array) -> Array:
+    """Return the row of each item in the generation that was fitted, if it was there as it is now; or else -1."""
+    fitted = generation.fitted
+    rows = fitted.rows_of(keys)
+    known = np.flatnonzero(rows >= 0)
+    rows[known[fitted[schema.STAMPS][rows[known]] != stamps[known]]] = -1
+    return rows
 
 
-def _copies(workspace: Workspace, kept: Generation, features: Array) -> Array:
-    """Those of the placed items, by the base's rule. Their rows continue the old ones."""
-    if not len(features) or schema.COPY_RULE not in kept.base:
-        return NO_PAIRS
-    space = Space(workspace, workspace.share(features), rows=Numbering.counting(len(features), kept.manifest.items))
-    rule = CopyRule(*kept.base[schema.COPY_RULE][:].tolist())
-    return find_copies(workspace, space.cells, rule, older=partial(_cells, kept))
-
-
-def _cells(generation: Generation) -> Cells:
-    space = StoredIndex(generation, 0)
-    return Cells(space.index, space.rows)
+def without_items(
+    workspace: Workspace, publication: Publication, generation: Generation, items: Numbering, reason: str, **facts: Any
+) -> Generation:
+    """Write a generation again without some of its items. It is the view's next one, unless `facts` say otherwise."""
+    manifest = generation.manifest
+    staying = Numbering.counting(manifest.items).without(items).numbers()
+    if not len(staying):
+        raise InputError(
+            f"That would leave the view {manifest.view!r} with no item. Drop the view, or delete the store."
+        )
+    counts: dict[str, Any] = {
+        "items": len(staying),
+        "added": 0,
+        "changed": 0,
+        "removed": len(items),
+        "decoded": 0,
+        "skipped": 0,
+    }
+    account = Account(**counts, drift=manifest.drift + len(items), reason=reason, notes=manifest.notes)
+    edition = replace(Edition.of(generation).only(staying), account=account)
+    rows = rows_in_order(generation).take(staying)
+    return place(workspace, publication, generation, edition, Lineage(rows, rows), **facts)

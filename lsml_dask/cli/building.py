@@ -15,7 +15,7 @@ from lsml_dask.cli.terminal import print_json, progress_bars
 from lsml_dask.settings import Request
 
 if TYPE_CHECKING:
-    from lsml_dask.run.job import Outcome
+    from lsml_dask.run.outcome import Outcome
 
 
 @with_flags(Request.model_fields)

@@ -37,7 +37,7 @@ def info(store: StorePath, generation: GenerationNumber = None, view: ViewName =
         print_json(facts)
         return
     notes, scores, verdict, unlearned = (facts.pop(name) for name in ("notes", "scores", "verdict", "unlearned"))
-    notes += filter(None, [facts.pop("reason")])
+    notes += filter(None, [facts.pop("reason"), (facts.pop("checked") or {}).get("sentence")])
     notes += [f"Not learned yet: {change}." for change in unlearned]
     print_table(
         [name, ", ".join(f"{key}={v}" for key, v in value.items()) if isinstance(value, dict) else value]
@@ -51,7 +51,9 @@ def skipped(
     store: StorePath, generation: GenerationNumber = None, view: ViewName = None, as_json: AsJson = False
 ) -> None:
     """List the files that were left out, and why."""
-    skips = _open(store, view).generation(generation).skips()
+    from lsml_dask.search.status import named_skips
+
+    skips = named_skips(_open(store, view).generation(generation))
     if as_json:
         print_json([{"id": skip.id, "reason": skip.reason} for skip in skips])
     elif skips:
@@ -76,23 +78,32 @@ def history(store: StorePath, view: ViewName = None, as_json: AsJson = False) ->
 def rollback(
     store: StorePath,
     generation: Annotated[int, typer.Argument(metavar="GENERATION", help="As `lsml history` lists it.")],
+    learning_only: Annotated[
+        bool, typer.Option("--learning-only", help="Take only its learning, and keep today's items and metadata.")
+    ] = False,
     view: ViewName = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a kept generation current again."""
+    from lsml_dask.run.rollback import rollback as roll_back
     from lsml_dask.search.status import feedback_since
 
     opened = _open(store, view)
-    commit = opened.rollback(generation)
-    if newer := feedback_since(opened.generation(generation)):
+    done = roll_back(opened, generation, learning_only=learning_only)
+    if newer := feedback_since(opened.generation(done.generation)):
         say(
             f"warning: The next `lsml index` will read the later feedback again, and may undo this rollback: "
             f"{'; '.join(newer)}. Mend the feedback first, or run it with --no-refit."
         )
     if as_json:
-        print_json({"generation": generation, "commit": commit.number})
+        print_json(asdict(done))
+    elif learning_only:
+        print(f"Generation {done.generation} is current: today's items, as generation {generation} had learned them.")
     else:
-        print(f"Generation {generation} is current.")
+        but = "" if done.generation == generation else f" It is generation {generation} without what is now excluded."
+        print(f"Generation {done.generation} is current.{but}")
+        if done.returned or done.left:
+            print(f"Items that return to the index: {done.returned:,}. Items that leave it: {done.left:,}.")
 
 
 def verify(store: StorePath, view: OnlyView = None, as_json: AsJson = False) -> None:
@@ -154,31 +165,39 @@ def views(
 def forget(
     store: StorePath,
     ids: Annotated[list[str], typer.Argument(metavar="ID...")],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be dropped.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be rewritten.")] = False,
     undo: Annotated[bool, typer.Option("--undo", help="Let later runs index these items again.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Erase items from every view and generation.
 
-    The generations that held them are dropped, and later runs leave them out. The source is not touched.
+    The history stays without them, and later runs leave them out under any name. The source is not touched.
     """
     from lsml_dask.erase.forget import erase, plan_erasure, remember
 
-    opened, dropped, count = _open(store, None), {}, plural(len(ids), "item")
+    opened = _open(store, None)
+    count = plural(len(ids), "item")
+    facts: dict[str, object] = {"ids": ids, "dropped": {}, "rewritten": {}, "twins": []}
     if undo and dry_run:
-        raise InputError("--undo drops nothing, so it has no --dry-run.")
+        raise InputError("--undo erases nothing, so it has no --dry-run.")
     if undo:
         remember(opened, ids)
         done = f"The next `lsml index` will take {count} from the source again."
     else:
         erasure = plan_erasure(opened, ids)
-        dropped = {name: numbers for name, numbers in erasure.dropped.items() if numbers}
-        for name, numbers in dropped.items():
-            say(f"This drops {_generations(numbers)} of the view {name}.")
+        facts |= {"dropped": erasure.dropped, "rewritten": erasure.rewritten, "twins": erasure.traces.twins}
+        for verb, by_view in (("rewrites", erasure.rewritten), ("drops", erasure.dropped)):
+            for name, numbers in by_view.items():
+                say(f"This {verb} {_generations(numbers)} of the view {name}.")
+        if twins := erasure.traces.twins:
+            say(
+                f"warning: The same content stays in the store as {plural(len(twins), 'other item')}, such as "
+                f"{twins[0]!r}. If that must go too, forget them as well; --json lists all."
+            )
         if not dry_run:
             erase(erasure)
         done = "Nothing was changed." if dry_run else f"Erased {count}. Earlier exports and backups are not reached."
     if as_json:
-        print_json({"ids": ids, "dropped": dropped})
+        print_json(facts)
     else:
         print(done)

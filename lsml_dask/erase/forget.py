@@ -1,38 +1,44 @@
-"""`lsml forget`: write what must stay without the items, commit that once, and then delete all that held them."""
+"""`lsml forget`: write the history again without the items, commit that once, and delete all that held them."""
 
 import logging
-import time
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import chain, compress
-from typing import Any
+from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
-from lsml_dask.arrays import Array
-from lsml_dask.build.place import nothing_placed
-from lsml_dask.erase.scrubbing import holds, scrub_centres, scrub_layer, scrub_segment, scrub_table
-from lsml_dask.errors import DamagedStore, InputError, LsmlError
-from lsml_dask.ids import SPELLING_MASK, Lookup, keys_of
-from lsml_dask.index.deltas import write_changes
-from lsml_dask.index.finding import spellings
-from lsml_dask.index.gathered import stored_members
-from lsml_dask.ingest.compaction import pruned
+from lsml_dask.build.place import without_items
+from lsml_dask.compute.workspace import Workspace
+from lsml_dask.erase.scrubbing import Scrubber, erased_rows, is_spared, is_tainted, other_globs
+from lsml_dask.erase.traces import Traces, find_traces, forgotten_items
+from lsml_dask.errors import InputError, LsmlError
+from lsml_dask.index.editions import items_of
+from lsml_dask.index.exclusions import stored_exclusions, with_exclusions
+from lsml_dask.index.publishing import Publication, publishing
 from lsml_dask.numbering import Numbering
-from lsml_dask.storage import schema
-from lsml_dask.storage.collect import needed_by
-from lsml_dask.storage.commits import DELTAS, GENERATIONS, SEGMENTS, TABLES, WORK, Commit
-from lsml_dask.storage.folders import Folder
-from lsml_dask.storage.generations import Delta, Generation
-from lsml_dask.storage.manifests import Counts, kept_table_of
+from lsml_dask.storage import clicks
+from lsml_dask.storage.commits import (
+    DELTAS,
+    EXCLUSIONS,
+    GENERATIONS,
+    SEGMENTS,
+    TABLES,
+    VIEWS,
+    WORK,
+    Commit,
+    highest_number,
+    numbered,
+)
+from lsml_dask.storage.generations import Generation
+from lsml_dask.storage.manifests import Account
 from lsml_dask.storage.overlap import overlapped
 from lsml_dask.storage.runs import announced, live_runs
-from lsml_dask.storage.segments import Segment
+from lsml_dask.storage.sealed import Document, read_sealed, seal
 from lsml_dask.storage.store import Store
-from lsml_dask.storage.tables import KeptTable
 
 log = logging.getLogger(__name__)
+
+_PASSES = 3
 
 
 @dataclass(frozen=True)
@@ -41,172 +47,135 @@ class Erasure:
 
     store: Store
     head: Commit
-    keys: Array
-    tainted: set[str]  # the folders that hold any of them
+    names: Sequence[str]
+    traces: Traces
+    root: str  # what the ids in a table are relative to
+    tainted: set[str]  # the folders that are needed, and hold any of the items
+    unneeded: set[str]  # those that no generation needs, and that may
+    batches: dict[str, Document]  # of clicks that name them: what is to stay of each file
+    rewritten: dict[str, list[int]]  # by view, the generations that are written again
+    dropped: dict[str, list[int]]  # and those that go, since they hold no other item
 
     @property
-    def dropped(self) -> dict[str, list[int]]:
-        """By view, the generations that go. A current one is replaced by one without the items."""
-        return {
-            name: [k.generation for k in view.kept if self.tainted.intersection(self.store.at(k.path).references())]
-            for name, view in self.head.all_views.items()
-        }
+    def is_done(self) -> bool:
+        """Whether the store knows that the items are forgotten, and holds nothing of them."""
+        globs = stored_exclusions(self.store, self.head)
+        is_recorded = set(self.traces.items) <= set(self.head.forgotten) and other_globs(globs, self.traces) == globs
+        return is_recorded and not (self.tainted or self.unneeded or self.batches)
 
 
 def plan_erasure(store: Store, names: Sequence[str]) -> Erasure:
+    """Find all that the store holds of these items."""
     head = store.published()
-    needed = needed_by(store, head.all_views.values())
-    folders = [store.folder(path) for path in store.folders(SEGMENTS, GENERATIONS, DELTAS)]
-    found = _identify(store, head, [folder for folder in folders if folder.path in needed], names)
-    if unknown := [name for name in names if name not in found]:
-        raise InputError(f"No view or generation holds an item with the id {unknown[0]!r}. Nothing was erased.")
-    keys = np.unique(np.array(list(found.values()), np.uint64))
+    traces = find_traces(store, head, names)
+    kept = {name: [store.at(entry.path) for entry in view.kept] for name, view in head.all_views.items()}
+    root = next(iter(store.current_generations(head).values())).manifest.root
+    needed = sorted({path for generations in kept.values() for each in generations for path in each.references()})
+    tainted = set(compress(needed, overlapped(lambda path: is_tainted(store, path, traces, root), needed)))
+    in_use = {*needed, head.exclusions, *(view.clicks for view in head.all_views.values())}
+    others = [
+        path for path in store.folders(GENERATIONS, DELTAS, SEGMENTS, TABLES, EXCLUSIONS, VIEWS) if path not in in_use
+    ]
+    spared = compress(others, overlapped(lambda path: is_spared(store, path, traces), others))
 
-    def is_tainted(folder: Folder) -> bool:
-        if folder.path in needed:
-            return holds(folder, np.setdiff1d(keys, head.forgotten_keys))
-        with suppress(DamagedStore):  # an unfinished folder may hold anything, and only a segment is worth sparing
-            return not folder.path.startswith(SEGMENTS) or holds(folder, keys)
-        return True
-
-    folders += map(store.folder, store.folders(TABLES))
-    tainted = {folder.path for folder in compress(folders, overlapped(is_tainted, folders))}
-    erasure = Erasure(store, head, keys, tainted)
-    for name, view in head.all_views.items():
-        if (current := store.at(view.path_of(view.generation))).manifest.items == (current.rows_of(keys) >= 0).sum():
-            raise InputError(f"That would leave the view {name!r} with no item. Drop the view, or delete the store.")
-    return erasure
-
-
-def _identify(store: Store, head: Commit, folders: list[Folder], names: Sequence[str]) -> dict[str, int]:
-    """The key of each id that any of the folders holds, or that is forgotten already."""
-    roots = {store.at(view.path_of(view.generation)).manifest.root for view in head.all_views.values()}
-    meant = {name: [spelling for root in sorted(roots) for spelling in spellings(name, root)] for name in names}
-    alike = keys_of(chain.from_iterable(meant.values())) | SPELLING_MASK
-
-    def candidates(folder: Folder) -> Array:
-        keys = folder[schema.LOOKUP_KEYS if schema.LOOKUP_KEYS in folder else schema.KEYS][:]
-        return keys[np.isin(keys | SPELLING_MASK, alike)]
-
-    lookup = Lookup.of(np.unique(np.concatenate([head.forgotten_keys, *overlapped(candidates, folders)])))
-    rows = {name: lookup.find(own) for name, own in meant.items()}
-    return {name: int(lookup.keys[own[own >= 0]][0]) for name, own in rows.items() if (own >= 0).any()}
+    rewritten: dict[str, list[int]] = {}
+    dropped: dict[str, list[int]] = {}
+    for name, generations in kept.items():
+        for generation in (each for each in generations if tainted.intersection(each.references())):
+            manifest = generation.manifest
+            is_emptied = len(erased_rows(generation, traces)) == manifest.items
+            if is_emptied and manifest.generation == head.of(name).generation:
+                raise InputError(
+                    f"That would leave the view {name!r} with no item. Drop the view, or delete the store."
+                )
+            (dropped if is_emptied else rewritten).setdefault(name, []).append(manifest.generation)
+    batches = _batches_without(store, head, traces)
+    return Erasure(store, head, names, traces, root, tainted, set(others) - set(spared), batches, rewritten, dropped)
 
 
-def erase(erasure: Erasure) -> Commit:
-    store, head, dropped = erasure.store, erasure.head, erasure.dropped
-    if running := live_runs(store):
-        raise LsmlError(
-            f"A run ({running.popitem()[1]}) is writing to this store, and may hold copies. Let it end first."
-        )
-    leftovers = store.folders(WORK)
-    with announced(store):
-        scrubber, views = _Scrubber(store, erasure.keys, erasure.tainted), {}
+def _batches_without(store: Store, head: Commit, traces: Traces) -> dict[str, Document]:
+    folders = [view.clicks for view in head.all_views.values()]
+    keys = [numbered(folder, n + 1) for folder in folders for n in range(highest_number(store.files, folder))]
+    batches = dict(zip(keys, overlapped(lambda key: read_sealed(store.files, key), keys), strict=True))
+    left = {
+        key: clicks.without(batch, lambda name: bool(traces.are_named([name])[0])) for key, batch in batches.items()
+    }
+    return {key: batch for key, batch in left.items() if batch != batches[key]}
+
+
+def erase(erasure: Erasure) -> None:
+    """Carry an erasure out, and look through the store again until nothing of the items is found."""
+    store = erasure.store
+    for _ in range(_PASSES):
+        # A run that began meanwhile will lose its commit, but may still write copies of what it has read.
+        if running := live_runs(store):
+            raise LsmlError(
+                f"A run ({running.popitem()[1]}) is writing to this store, and may hold copies. Let it end first, and "
+                "run this again."
+            )
+        for path in store.folders(WORK):
+            store.files.delete(path)
+        if erasure.is_done:
+            return
+        _rewrite(erasure)
+        erasure = plan_erasure(store, erasure.names)
+    raise LsmlError(f"{store.url} still holds traces of these items, since something keeps writing them. Run again.")
+
+
+def _rewrite(erasure: Erasure) -> None:
+    store, head, traces = erasure.store, erasure.head, erasure.traces
+    with announced(store), publishing(store, head, "forget") as publication:
+        scrubber = Scrubber(publication, traces, erasure.tainted, erasure.root)
+        current: list[Generation] = []
+        history: dict[str, str | None] = {}
         for name, view in head.all_views.items():
-            if view.generation in dropped[name]:
-                number = view.latest_generation + 1
-                view = view.switch_to(number, scrubber.successor(store.at(view.path_of(view.generation)), number))
-            views[name] = view.keeping(kept for kept in view.kept if kept.generation not in dropped[name])
-        needed = {p for view in views.values() for k in view.kept for p in Generation(store.files, k.path).references()}
-        replaced = {
-            path for path in needed_by(store, head.all_views.values()) if path.startswith((GENERATIONS, DELTAS))
-        }
-        condemned = tuple(sorted({*head.condemned, *erasure.tainted, *replaced} - needed))
-        forgotten = tuple(sorted({*head.forgotten, *(f"{key:016x}" for key in erasure.keys.tolist())}))
-        changes = {"condemned": condemned, "forgotten": forgotten, "view": None}
-        commit = store.commit(head, "forget", lambda state: state.with_views(views).model_copy(update=changes))
-    for path in (*condemned, *leftovers):
+            history |= {view.path_of(number): None for number in erasure.dropped.get(name, [])}
+            for number in erasure.rewritten.get(name, []):
+                generation = store.at(view.path_of(number))
+                clean = _without_them(publication, scrubber, generation)
+                history[generation.path] = clean.path
+                if number == view.generation and clean.manifest.items < generation.manifest.items:
+                    current.append(_successor(publication, clean, generation.manifest.items - clean.manifest.items))
+
+        # Clicks belong to no commit. They go first, since a page reads them again when it sees the commit.
+        for key, batch in erasure.batches.items():
+            store.files.write(key, seal(batch))
+        store.files.sync(erasure.batches)
+
+        state = with_exclusions(publication, other_globs(stored_exclusions(store, head), traces))
+        paths = [kept.path for view in head.all_views.values() for kept in view.kept]
+        before = {path for generation in map(store.at, paths) for path in generation.references()}
+        after = [*current, *map(store.at, filter(None, (history.get(path, path) for path in paths)))]
+        replaced = before - {path for generation in after for path in generation.references()}
+        replaced |= {head.exclusions} if state and head.exclusions else set()
+        condemned = sorted(replaced | erasure.unneeded)
+        others = [item for item in head.forgotten if not set(item.keys) & {k for new in traces.items for k in new.keys}]
+        forgotten = (*others, *traces.items)
+        publication.commit(current, history, condemned=tuple(condemned), forgotten=forgotten, view=None, **state)
+    for path in condemned:
         store.files.delete(path)
-    return commit
+
+
+def _without_them(publication: Publication, scrubber: Scrubber, generation: Generation) -> Generation:
+    """Write a kept generation again, under its own number and with its own account, without the items."""
+    items = Numbering.of(np.sort(items_of(generation)[erased_rows(generation, scrubber.traces)]))
+    copy = scrubber.generation(generation)
+    manifest = copy.manifest
+    facts = manifest.model_dump(include={*Account.model_fields, "generation", "created"} - {"items", "drift"})
+    if manifest.model in scrubber.bent:
+        log.warning("The view %r places new items less exactly until it is refitted. Run `lsml index`.", manifest.view)
+        facts["drift"] = manifest.drift + generation.fitted.manifest.items
+    return without_items(Workspace(), publication, copy, items, manifest.reason, **facts)
+
+
+def _successor(publication: Publication, generation: Generation, removed: int) -> Generation:
+    """The view also gets a new number, by which its readers see that it has changed."""
+    return without_items(Workspace(), publication, generation, Numbering.none(0), "", removed=removed)
 
 
 def remember(store: Store, names: Sequence[str]) -> Commit:
     """Let later runs index these items again."""
     head = store.published()
-    found = _identify(store, head, [], names)
-    if unknown := [name for name in names if name not in found]:
-        raise InputError(f"No item with the id {unknown[0]!r} is forgotten.")
-    keys = {f"{key:016x}" for key in found.values()}
-    changes = {"forgotten": tuple(key for key in head.forgotten if key not in keys), "view": None}
+    items = forgotten_items(store, head, names)
+    changes = {"forgotten": tuple(item for item in head.forgotten if item not in items), "view": None}
     return store.commit(head, "remember", lambda state: state.model_copy(update=changes))
-
-
-@dataclass
-class _Scrubber:
-    store: Store
-    keys: Array
-    tainted: set[str]
-    _copies: dict[str, str] = field(default_factory=dict)
-    _bent: set[str] = field(default_factory=set)  # the folders whose chains lost a landmark
-
-    def successor(self, generation: Generation, number: int) -> str:
-        """The path of a new generation, which is this one without the items."""
-        manifest, order = generation.manifest, generation.source_order()
-        gone = Numbering.of(generation.rows_of(self.keys)).numbers()
-        order = Numbering.counting(manifest.items).without(gone).take(order)
-        old_rows, draft = order.numbers(), self.store.draft(GENERATIONS, f"{number:06d}-")
-        segments, members = pruned(manifest.segments, Numbering.of(stored_members(generation)).take(old_rows))
-        rows, deltas = write_changes(self.store, draft, generation, old_rows, members, nothing_placed(generation))
-        draft.write(schema.ORDER, order.put(order.present(), rows).runs)
-        draft.share(generation, [key for spec in schema.SKIPS for key in generation.keys_of(spec)])
-
-        def clean(path: str) -> str:
-            return self._clean(path, len(manifest.steps))
-
-        removed, model = manifest.items - len(rows), clean(manifest.model)
-        if bent := manifest.model in self._bent:
-            log.warning(
-                "The view %r places new items less exactly until it is refitted. Run `lsml index`.", manifest.view
-            )
-        changes: dict[str, Any] = {
-            **dict(Counts(items=len(rows), added=0, changed=0, removed=removed, decoded=0, skipped=manifest.skipped)),
-            "generation": number,
-            "created": time.time(),
-            "model": model,
-            "base": clean(generation.base.path),
-            "deltas": [delta.model_copy(update={"path": clean(delta.path)}) for delta in deltas],
-            "segments": [segment.model_copy(update={"path": clean(segment.path)}) for segment in segments],
-            "metadata": [self._clean_table(path) for path in manifest.metadata],
-            "settings": {name: self._clean_setting(value) for name, value in manifest.settings.items()},
-            "drift": manifest.drift + (generation.fitted.manifest.items if bent else removed),
-            "side_digest": None,
-            "reason": "",
-            "seconds": {},
-        }
-        draft.seal(manifest.model_copy(update=changes))
-        return draft.path
-
-    def _clean_table(self, path: str) -> str:
-        if path in self.tainted and path not in self._copies:
-            draft = self.store.draft(TABLES, path.partition("/")[2][:-16])
-            scrub_table(draft, KeptTable(self.store.files, path), self.keys)
-            self._copies[path] = draft.path
-        return self._copies.get(path, path)
-
-    def _clean_setting(self, value: Any) -> Any:
-        """With the clean copy of each table that Python gave."""
-        if isinstance(value, list):
-            return list(map(self._clean_setting, value))
-        path = kept_table_of(value) if isinstance(value, str) else None
-        return KeptTable(self.store.files, self._clean_table(path)).location if path else value
-
-    def _clean(self, path: str, steps: int) -> str:
-        """The folder itself if it holds none of the items, and otherwise a copy without them."""
-        if path in self.tainted and path not in self._copies:
-            kind, _, name = path.partition("/")
-            draft, files, changes = self.store.draft(kind, name[:-16]), self.store.files, {}
-            folder: Folder
-            if kind == SEGMENTS:
-                scrub_segment(draft, folder := Segment(files, path), self.keys)
-            elif kind == DELTAS:
-                scrub_layer(draft, folder := Delta(files, path), self.keys, steps)
-            else:
-                scrub_layer(draft, folder := Generation(files, path), self.keys, steps)
-                if scrub_centres(draft, Generation(files, path), self.keys):
-                    self._bent.add(path)
-                if Generation(files, path).refitted:
-                    changes["model"] = draft.path
-            draft.share(folder, folder.manifest.files)
-            draft.seal(folder.manifest.model_copy(update=changes))
-            self._copies[path] = draft.path
-        return self._copies.get(path, path)

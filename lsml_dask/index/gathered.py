@@ -5,6 +5,7 @@ An item's member is one number for where it is kept: its segment in the high 32 
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +21,23 @@ from lsml_dask.storage.segments import Segment
 
 
 def whole_segments(segments: Iterable[SegmentEntry], first: int = 0) -> Numbering:
-    """The members of all their rows, if they are numbered from `first`."""
-    return Numbering.joined(Numbering.counting(own.rows, number << 32) for number, own in enumerate(segments, first))
+    """Return the members of all the rows of these segments, which are numbered from `first`."""
+    return Numbering.joined(
+        Numbering.counting(segment.rows, number << 32) for number, segment in enumerate(segments, first)
+    )
+
+
+def live_rows(segments: list[SegmentEntry], members: Numbering) -> Array:
+    """Count the members that lie in each segment."""
+    firsts, lengths = members.numbers().runs.T
+    return np.bincount(firsts >> 32, lengths, len(segments))
+
+
+def pruned(segments: list[SegmentEntry], members: Numbering) -> tuple[list[SegmentEntry], Numbering]:
+    """Drop the segments that hold no member, and number the members by those that are left."""
+    used = live_rows(segments, members) > 0
+    dropped_before = np.append(np.cumsum(~used), 0)[members.firsts >> 32]  # the last entry serves runs of none
+    return list(compress(segments, used)), Numbering(members.firsts - (dropped_before << 32), members.bounds)
 
 
 def as_stored(members: Array) -> Array:
@@ -51,12 +67,12 @@ class Segments(NamedTuple):
         return Segment(self.files, self.paths[number : number + 1][0].decode(), self.owner)
 
     def gathered(self, members: Table, spec: schema.Spec) -> Table:
-        first = self.open(int(members[:1][0]) >> 32)[spec]
+        first = self.open(int(members[:1][0]) >> 32).column(spec)
         return _Gathered(self, members, spec, (members.shape[0], *first.shape[1:]), first.dtype)
 
 
 def of_segments(generation: Generation, spec: schema.Spec, *, cached: bool = False) -> Table:
-    """By row."""
+    """Return an array of a generation's segments as one table, by its rows."""
     segments = Segments.of(generation.files, generation.manifest.segments, generation.owner)
     return segments.gathered(stored_members(generation, cached=cached), spec)
 
@@ -71,7 +87,9 @@ class _Gathered:
 
     def __getitem__(self, rows: Rows, /) -> Array:
         segments, offsets = as_stored(self.members[rows]).T
-        pieces = [(at, self.segments.open(number)[self.spec][as_slice(offsets[at])]) for number, at in groups(segments)]
+        pieces = [
+            (at, self.segments.open(number).column(self.spec)[as_slice(offsets[at])]) for number, at in groups(segments)
+        ]
         if len(pieces) == 1:
             return pieces[0][1]
         # Shards may differ in precision, and none should lose any.

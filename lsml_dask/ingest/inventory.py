@@ -1,152 +1,136 @@
-"""Give every listed item a row in a segment: one that exists if possible, else a new one."""
+"""Give every listed item a row in a segment: one that exists if possible, and else a new one."""
 
-import logging
-from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from lsml_dask.arrays import Table
-from lsml_dask.errors import InputError
-from lsml_dask.features.describe import describe
+from lsml_dask.compute.workspace import Workspace
+from lsml_dask.features.devices import on_device
 from lsml_dask.features.extractor import Extractor
-from lsml_dask.features.registry import interchangeable
-from lsml_dask.feedback.feedback import Feedback
-from lsml_dask.index.gathered import Segments, stored_members, whole_segments
-from lsml_dask.ingest.adoption import adopt
-from lsml_dask.ingest.compaction import compacted, pruned
+from lsml_dask.features.registry import extractor_of
+from lsml_dask.index.editions import Inventory
+from lsml_dask.index.gathered import pruned, stored_members, whole_segments
+from lsml_dask.ingest.comparing import Comparison
+from lsml_dask.ingest.facets import with_facets
+from lsml_dask.ingest.segments import Order, Written, complete_batch, copy_rows, describe_batch
+from lsml_dask.ingest.stock import Stock
 from lsml_dask.numbering import Numbering
-from lsml_dask.run.context import Run
-from lsml_dask.run.survey import Survey, check_survivors
-from lsml_dask.settings import DEFAULT_DECODE_TIMEOUT
-from lsml_dask.sources.images.formats import NO_DECODER
-from lsml_dask.sources.images.isolated import NOT_FETCHED
-from lsml_dask.sources.listing import Batch
-from lsml_dask.storage import schema
-from lsml_dask.storage.generations import Generation, Skip
-from lsml_dask.storage.manifests import Counts, Recipe, SegmentEntry
-from lsml_dask.storage.segments import write_segment
+from lsml_dask.sources.listing import Listing
+from lsml_dask.storage.commits import Commit
+from lsml_dask.storage.generations import Generation
+from lsml_dask.storage.manifests import Recipe, SegmentEntry
 from lsml_dask.storage.store import Store
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Inventory:
-    """The items of the next generation, in the source's order."""
+class Describing:
+    """How the items of a run are described."""
 
-    listed: Numbering  # which item each of the listing's rows is, if any
-    segments: list[SegmentEntry]
-    members: Numbering
-    skips: list[Skip]
-    feedback: Feedback
-    old_rows: Numbering  # in the previous generation; none for an item that is new or has changed
-    counts: Counts
-
-    def gathered(self, run: Run, *specs: schema.Spec) -> list[Table]:
-        """Arrays of the segments, for tasks to read."""
-        segments, members = Segments.of(run.store.files, self.segments), run.workspace.share(self.members)
-        segments = segments._replace(paths=run.workspace.share(segments.paths))
-        return [segments.gathered(members, spec) for spec in specs]
+    recipe: Recipe
+    extractor: Extractor | None
+    device: str | None
+    batch_rows: int
+    timeout: float  # for decoding one file
 
 
-class _Ingested(NamedTuple):
-    segment: SegmentEntry | None
-    kept: Numbering  # the positions in its batch of the segment's items
-    skips: list[Skip]
-
-
-class _Plan:
+class _Assembly:
     """Which segment holds each listed item so far."""
 
-    def __init__(self, survey: Survey, previous: Generation | None) -> None:
-        self.members, self.segments = Numbering.none(len(survey.listing)), list[SegmentEntry]()
-        self.skips, self._wanted = list(survey.listing.skips), survey.comparison.wanted
+    def __init__(self, listing: Listing, comparison: Comparison, previous: Generation | None) -> None:
+        self.segments: list[SegmentEntry] = []
+        self.members = Numbering.none(len(listing))
+        self.skips = list(listing.skips)
+        self.described = 0
+        self._wanted = comparison.wanted
         if previous:
-            self.members = Numbering.of(stored_members(previous)).take(survey.comparison.old_rows)
             self.segments += previous.manifest.segments
-            self._keep_skipping(survey)
+            self.members = Numbering.of(stored_members(previous)).take(comparison.unchanged)
+            self._keep_skipping(listing, comparison)
 
-    def _keep_skipping(self, survey: Survey) -> None:
-        """A file that could not be decoded is left alone until it changes."""
-        skipped = survey.comparison.skipped
-        rows = np.array(list(skipped), np.int64)
-        stamps = survey.listing.hashes(Numbering.of(rows))[:]["stamp"]
-        is_same = (stamps != 0) & (stamps == np.array([skip.stamp for skip in skipped.values()], np.uint64))
-        rows = rows[is_same & (self._wanted.without(survey.comparison.redecoded)[rows] >= 0)]
-        self.skips += [skipped[row] for row in rows.tolist()]
+    def _keep_skipping(self, listing: Listing, comparison: Comparison) -> None:
+        """Leave a file that could not be decoded alone until it changes."""
+        rows = np.array(list(comparison.skipped), np.int64)
+        stamps = listing.hashes(Numbering.of(rows))[:]["stamp"]
+        failed_stamps = np.array([skip.stamp for skip in comparison.skipped.values()], np.uint64)
+        is_wanted = self._wanted.without(comparison.redecoded)[rows] >= 0
+        rows = rows[(stamps != 0) & (stamps == failed_stamps) & is_wanted]
+        self.skips += [comparison.skipped[row] for row in rows.tolist()]
         self._wanted = self._wanted.without(Numbering.of(rows))
 
-    def missing(self, but: Numbering | None = None) -> Numbering:
-        return (self._wanted.without(but) if but else self._wanted).take(self.members.missing()).numbers()
+    def missing(self) -> Numbering:
+        """The listing's rows that still need a member."""
+        return self._wanted.take(self.members.missing()).numbers()
 
-    def add(self, segments: list[SegmentEntry], rows: Numbering, members: Numbering) -> None:
-        """`members` numbers these segments from 0."""
-        firsts = np.where(members.firsts < 0, -1, members.firsts + (len(self.segments) << 32))
-        self.members = self.members.put(rows, Numbering(firsts, members.bounds))
+    def add(self, segments: list[SegmentEntry], rows: Numbering) -> None:
+        """Give these rows all the rows of some new segments."""
+        self.members = self.members.put(rows, whole_segments(segments, len(self.segments)))
         self.segments += segments
 
-
-def ingest(run: Run, survey: Survey) -> Inventory:
-    listing, comparison, previous = survey.listing, survey.comparison, run.trusted
-    previous = previous if previous and interchangeable(previous.manifest.recipe, survey.recipe) else None
-    plan = _Plan(survey, previous)
-    if sought := plan.missing(but=comparison.redecoded):
-        adopted, members = adopt(run, listing.hashes(sought), survey.recipe, [own.path for own in plan.segments])
-        plan.add(adopted, sought, members)
-    size = run.request.chunk_size or listing.batch_rows(survey.extractor.most_rows if survey.extractor else None)
-    decoded = _describe(run, plan, survey, size)
-
-    kept, skips = plan.members.present(), sorted(plan.skips)
-    known, old_rows = comparison.known.take(kept), comparison.old_rows.take(kept)
-    _check_fetched(run, survey, skips)
-    check_survivors(run, known, skips)
-    counts = Counts(
-        items=len(kept),
-        added=len(known.missing()),
-        changed=len(known.present()) - len(old_rows.present()),
-        removed=run.previous.manifest.items - len(known.present()) if run.previous else 0,
-        decoded=decoded if listing.item_shape is None else 0,
-        skipped=len(skips),
-    )
-    segments, members, listed = plan.segments, plan.members.take(kept), kept.inverse(len(listing))
-    if previous and counts.changes:
-        segments, members = compacted(run, survey.recipe, segments, members, size)
-    for reason, count in Counter(skip.reason for skip in skips if skip.reason.startswith(NO_DECODER)).items():
-        run.note(f"{count:,} file{'s were' if count > 1 else ' was'} skipped, with {reason}.")
-    if skips:
-        log.warning("%d skipped, such as %r: %s. `lsml skipped` lists all.", len(skips), skips[0].id, skips[0].reason)
-    feedback = survey.feedback.renumbered(listed.__getitem__)
-    return Inventory(listed, *pruned(segments, members), skips, feedback, old_rows, counts)
+    def add_written(self, batches: list[Numbering], results: list[Written]) -> None:
+        rows = Numbering.joined(batch.take(result.positions) for batch, result in zip(batches, results, strict=True))
+        self.add([result.segment for result in results if result.segment], rows)
+        self.skips += [skip for result in results for skip in result.skips]
+        self.described += sum(result.described for result in results)
 
 
-def _check_fetched(run: Run, survey: Survey, skips: list[Skip]) -> None:
-    """A server that is away, or refuses us, must not leave an index of the few pictures that came."""
-    listed, accepted = len(survey.listing), {skip.id for skip in survey.comparison.skipped.values()}
-    failed = [skip for skip in skips if skip.reason.startswith(NOT_FETCHED) and skip.id not in accepted]
-    if 2 * len(failed) > listed and not run.request.allow_removal:
-        raise InputError(
-            f"{len(failed):,} of the {listed:,} pictures of {run.source} were not fetched, such as {failed[0].id!r}: "
-            f"{failed[0].reason}. Run again when the server allows it, or add --allow-removal to index the rest."
-        )
+def take_inventory(
+    workspace: Workspace,
+    store: Store,
+    head: Commit,
+    listing: Listing,
+    comparison: Comparison,
+    previous: Generation | None,
+    how: Describing,
+) -> tuple[Inventory, int]:
+    """Return the items that could be read, and how many had to be described. `previous` must have the same facets."""
+    assembly = _Assembly(listing, comparison, previous)
+    if len(missing := assembly.missing()):
+        stock = Stock.of(workspace, store, head, how.recipe, assembly.segments, assembly.members.numbers())
+        assembly.segments = stock.entries
+        order = Order(store, how.recipe, how.timeout, head.forgotten_contents, stock.segments)
+        is_redecoded = comparison.redecoded.inverse(len(listing)).take(missing)
+        sought = missing.take(is_redecoded.missing())
+        unknown = _reuse(workspace, assembly, listing, sought, stock, order, how)
+        known_files = stock.known_files() if len(unknown) and listing.item_shape is None else None
+        for rows, known in ((unknown, known_files), (missing.take(is_redecoded.present()), None)):
+            batches = listing.batches(rows, how.batch_rows) if len(rows) else []
+            jobs = [batch for _, batch in batches]
+            extractor = how.extractor and on_device(how.extractor, how.device, workspace.executor, len(jobs))
+            results = workspace.run("decode", describe_batch, jobs, order, extractor, known)
+            assembly.add_written([batch_rows for batch_rows, _ in batches], results)
+    held = assembly.members.present()
+    segments, members = pruned(assembly.segments, assembly.members.take(held))
+    inventory = Inventory(store.files, segments, members, held.inverse(len(listing)), sorted(assembly.skips))
+    return inventory, assembly.described
 
 
-def _describe(run: Run, plan: _Plan, survey: Survey, size: int) -> int:
-    batches = survey.listing.batches(plan.missing(), size)
-    shared = run.store, survey.extractor, survey.recipe, run.request.decode_timeout or DEFAULT_DECODE_TIMEOUT
-    results = run.workspace.run("decode", _ingest, [batch for _, batch in batches], *shared)
-    segments = [own.segment for own in results if own.segment]
-    rows = Numbering.joined(rows.take(own.kept) for (rows, _), own in zip(batches, results, strict=True))
-    plan.add(segments, rows, whole_segments(segments))
-    plan.skips += [skip for own in results for skip in own.skips]
-    return len(rows)
+def _reuse(
+    workspace: Workspace,
+    assembly: _Assembly,
+    listing: Listing,
+    rows: Numbering,
+    stock: Stock,
+    order: Order,
+    how: Describing,
+) -> Numbering:
+    """Serve those of these rows whose id and stamp are in the stock, and return the others."""
+    if not len(rows):
+        return rows
+    members = stock.same_items(listing.hashes(rows))
+    exact = stock.within(members, lambda found: found.is_exact)
+    assembly.members = assembly.members.put(rows.take(exact), members.take(exact))
 
+    richer = stock.within(members, lambda found: not found.is_exact and not found.lacking)
+    jobs = members.take(richer).batches(how.batch_rows)
+    assembly.add(workspace.run("copy", copy_rows, jobs, order.store, order.stock, how.recipe), rows.take(richer))
 
-def _ingest(batch: Batch, store: Store, extractor: Extractor | None, recipe: Recipe, timeout: float) -> _Ingested:
-    items = describe(batch, extractor, timeout)
-    if not items.ids:
-        return _Ingested(None, Numbering.none(0), items.skips)
-    columns = items.ids, items.keys, items.stamps, items.locations, items.pixels, items.descriptors
-    present = {spec: data for spec, data in zip(schema.SEGMENT, columns, strict=True) if data is not None}
-    return _Ingested(write_segment(store, recipe, present), Numbering.of(items.kept), items.skips)
+    for lacking in {found.lacking for found in stock.shelved if found.lacking}:
+        poorer = stock.within(members, lambda found: found.lacking == lacking)  # noqa: B023 (it is called at once)
+        batches = listing.batches(rows.take(poorer), how.batch_rows) if len(poorer) else []
+        member_of_row = members.take(rows.inverse(len(listing)))
+        completions = [(batch, member_of_row.take(batch_rows)) for batch_rows, batch in batches]
+        extractor = extractor_of(with_facets(how.recipe, lacking))
+        extractor = extractor and on_device(extractor, how.device, workspace.executor, len(completions))
+        results = workspace.run("decode", complete_batch, completions, order, extractor, lacking)
+        assembly.add_written([batch_rows for batch_rows, _ in batches], results)
+    return rows.take(members.missing())

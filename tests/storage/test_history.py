@@ -13,6 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 from lsml_dask import open_index
 from lsml_dask.erase.forget import erase, plan_erasure
+from lsml_dask.run.rollback import rollback
 from lsml_dask.storage.collect import collect
 from lsml_dask.storage.locations import open_files
 from lsml_dask.storage.store import Store
@@ -105,7 +106,7 @@ class Archive(RuleBasedStateMachine):
     def rollback(self, view, choice):
         if view in self.current:
             store = Store.open(self.store, view)
-            self.current[view] = store.rollback(choice.choice(store.state().kept).generation).of(view).generation
+            self.current[view] = rollback(store, choice.choice(store.state().kept).generation).generation
 
     @rule(keep=st.integers(1, 3), hours=st.sampled_from([0, 0, 24]))
     def gc(self, keep, hours):
