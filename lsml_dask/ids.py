@@ -21,6 +21,7 @@ SPELLING_MASK = np.uint64(0xFFFF)
 
 _NEEDS_ESCAPE = re.compile(r"[\udc80-\udcff]|\\(?=x(?:5c|[89a-f][0-9a-f]))")
 _WHOLE_NUMBER = re.compile(r"^(\d+)\.0$")  # as a data frame writes a column of ids that has a gap
+_ORDINARY_SPACES = str.maketrans("\xa0\u2007\u2009\u202f", "    ", "\u200b\ufeff")
 _ESCAPED = re.compile(r"\\x(5c|[89a-f][0-9a-f])")
 
 
@@ -136,6 +137,11 @@ def respelt(name: str, root: str) -> str:
 @lru_cache(16)
 def _real_path(root: str) -> str:
     return os.path.realpath(root)
+
+
+def normal(text: str) -> str:
+    """Give text that a person wrote its one form: trimmed, composed, and with ordinary spaces."""
+    return unicodedata.normalize("NFC", text.translate(_ORDINARY_SPACES).strip())
 
 
 def cell_text(value: Any) -> str:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from unicodedata import normalize
 
 from lsml_dask.errors import InputError
+from lsml_dask.ids import normal
 
 _SPREADSHEET_ERRORS = frozenset({"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"})
 _BETWEEN_CHOICES = re.compile(r"[,;|#\r\n]")
@@ -21,14 +22,14 @@ _SPLIT = re.compile(
 
 def choices_in(cell: str) -> list[str]:
     """Return the labels in a cell: itself, unless it is a list as Python, JSON or an annotation tool writes one."""
-    cell = cell.strip()
+    cell = normal(cell)
     if cell.startswith(("[", "{")):
         with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
             value = ast.literal_eval(re.sub(r"'\s+'", "', '", cell))  # NumPy writes no commas
             value = value.get("choices") if isinstance(value, dict) else value
             if isinstance(value, list | set):
-                return [normalize("NFC", str(choice).strip()) for choice in value]
-    return [normalize("NFC", cell)] if cell else []
+                return [normal(str(choice)) for choice in value]
+    return [cell] if cell else []
 
 
 def several_choices(where: str, cell: str) -> InputError:

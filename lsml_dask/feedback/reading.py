@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError
 from lsml_dask.feedback import columns, labels
 from lsml_dask.feedback.feedback import NO_TRIPLETS, Feedback
+from lsml_dask.ids import normal
 from lsml_dask.settings import Settings
 from lsml_dask.sources.delimited import ROW
 from lsml_dask.sources.headers import Columns, plain
@@ -106,7 +106,7 @@ class FeedbackReader:
 
     def _numbered(self, names: Iterable[str]) -> Array:
         """Number the classes. An empty name gets -1."""
-        spelt = (normalize("NFC", name.strip()) for name in names)
+        spelt = map(normal, names)
         return np.array(
             [self._classes.setdefault(name, len(self._classes)) if name else -1 for name in spelt], np.int32
         )

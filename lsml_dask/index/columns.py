@@ -132,7 +132,9 @@ class Metadata:
     def _code(self, name: str) -> Coded:
         if not (columns := self._stored(name)):
             return Coded(*self._built_in[name].coded())
-        comparable_kind(name, self.schema)
+        kind = self.schema.field(name).type
+        if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
+            comparable_kind(name, self.schema)  # which refuses all of those but lists of plain values
         parts = [column.parts() for column in columns]
         whole = Coded.of(pa.chunked_array([part for table in parts for part in table]))
         codes = np.full(self._generation.manifest.items, -1, np.int32)

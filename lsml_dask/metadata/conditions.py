@@ -15,10 +15,11 @@ import pyarrow.compute as pc
 
 from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError, plural
+from lsml_dask.ids import normal
 from lsml_dask.metadata.coded import Coded
 from lsml_dask.metadata.kinds import column_named, comparable_kind, described, kind_of
 from lsml_dask.metadata.readings import READINGS, values_of
-from lsml_dask.metadata.text import folded, has_word, normal, normalised, words_of
+from lsml_dask.metadata.text import folded, has_word, normalised, words_of
 
 __all__ = ["Condition", "column_named", "holding", "kind_of"]
 

@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from lsml_dask.arrays import Array, Table
 from lsml_dask.compute.workspace import Shelf
 from lsml_dask.errors import plural
-from lsml_dask.ids import Lookup, cell_text, keys_of, respelt
+from lsml_dask.ids import Lookup, cell_text, keys_of, normal, respelt
 from lsml_dask.metadata.forgetting import without_mentions
 from lsml_dask.metadata.inference import Cell, Evidence, Typing, decide, has_value
 from lsml_dask.metadata.readings import READINGS
-from lsml_dask.metadata.text import normal, normalised
+from lsml_dask.metadata.text import normalised
 from lsml_dask.sources.extras import ExtraRows, Extras
 from lsml_dask.sources.matching import FORGOTTEN, Match, Matcher, Tally
 from lsml_dask.sources.parquet import is_list

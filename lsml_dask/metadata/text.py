@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lsml_dask.arrays import Array
+from lsml_dask.ids import normal
 
 # What Unicode does not take apart into a plain letter and an accent.
 _PLAIN_LETTERS = {"ø": "o", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "ł": "l", "æ": "ae", "œ": "oe", "þ": "th"}
@@ -29,12 +30,8 @@ def _beyond_ascii(texts: pa.Array, change: Callable[[str], str]) -> pa.Array:
     return pc.replace_with_mask(texts, chosen, pa.array(map(change, texts.filter(chosen).to_pylist()), pa.string()))
 
 
-def normal(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
-
-
 def normalised(texts: pa.Array) -> pa.Array:
-    """Give texts the one form in which they are stored: trimmed, composed, and with no value if they are empty."""
+    """Give texts the one form in which they are stored. An empty one has no value."""
     texts = _beyond_ascii(pc.utf8_trim_whitespace(texts.cast(pa.string())), normal)
     return pc.if_else(pc.equal(texts, ""), None, texts)
 
