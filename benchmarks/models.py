@@ -1,110 +1,203 @@
-"""The settings of `--features dino` beside those that it was chosen from, and beside a plain transformers loop."""
+"""Ingest with pretrained models beside plain torch loops, on one core and on a GPU, and what `dino` gives up."""
 
-import json
 import os
-import shutil
 import tempfile
-import warnings
+import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import suppress
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import psutil
 from PIL import Image
 
 from benchmarks import datasets
-from benchmarks.harness import RATIOS, best_in_turn, main, one_core, scores, taught_with
-from benchmarks.ingest import copies
+from benchmarks.harness import main, one_core, scores, taught_with
 from lsml_dask import build_index
-from lsml_dask.features.preprocessing import at_size
-from lsml_dask.features.pretrained import PREPROCESSOR, image_settings
-from lsml_dask.features.registry import parse_extractor
+from lsml_dask.compute.cards import card_names
+from lsml_dask.compute.cluster import local_client
+from lsml_dask.compute.workspace import usable_cores
+from lsml_dask.features.registry import on_device, parse_extractor
 from lsml_dask.sources.images.decode import decode
 
 AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
-WHOLE, FLOAT32 = "224 px, float32: `hf:facebook/dinov2-small`", "98 px, float32"
-SIDE, BATCH = 98, 16
+HEADER = "Work", "Peer", "Ours", "Peer's", "Ratio"
+SHORT_SIDE = 112
+SIDE = 98
+CAMERA = 4000, 3000
 
 
-def dino(**changes):
-    return parse_extractor("dino", {"hf": changes}).resolved(None)
+def extractor_for(features, arguments, device="cpu", **changes):
+    return on_device(parse_extractor(features, {"hf": {"model": arguments.model, **changes}}).resolved(None), device)
 
 
-def described(extractor, short_side, paths):
-    return extractor.describe([decode(str(path), short_side) for path in paths])
+def described(extractor, paths):
+    return extractor.describe(decode(str(path), extractor.short_side) for path in paths)
 
 
-def plain_loop():
-    """As the model's card has it, but in batches and without gradients."""
+def camera_files(paths, folder, count):
+    """Save 12-megapixel JPEGs that are tiled with photographs, and so have real detail at every scale."""
+    rng = np.random.default_rng(0)
+    folder.mkdir()
+    for number in range(count):
+        sheet = Image.new("RGB", CAMERA)
+        for top in range(0, CAMERA[1], 256):
+            for left in range(0, CAMERA[0], 256):
+                sheet.paste(Image.open(rng.choice(paths)), (left, top))
+        sheet.save(folder / f"{number}.jpg", quality=90)
+    return sorted(folder.iterdir())
+
+
+def linked(paths, folder, count):
+    """Fill a folder with `count` links to these files, and return its files."""
+    folder.mkdir()
+    for number in range(count):
+        (folder / f"{number:06}.jpg").symlink_to(paths[number % len(paths)].resolve())
+    return sorted(folder.iterdir())
+
+
+def processor_seconds():
+    """Return the CPU time of this process and its decoders, which other work on the machine hardly changes."""
+    seconds = time.process_time()
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            seconds += sum(child.cpu_times()[:2])
+    return seconds
+
+
+def ingest_rate(files, features, arguments, clock, **options):
+    """Return the pictures a second of the tasks that read, decode, describe and store a folder's files."""
+    times = []
+
+    def progress(stage, step, done, total):
+        if step == "decode":
+            times.append(clock())
+
+    with tempfile.TemporaryDirectory() as store:
+        options |= {"features": features, "set": {"hf.model": arguments.model}, "method": "none"}
+        assert build_index(files[0].parent, store, progress=progress, **options).decoded == len(files)
+    return len(files) / (times[-1] - times[0])
+
+
+def rate(work, files, clock):
+    began = clock()
+    work(files)
+    return len(files) / (clock() - began)
+
+
+def best_rates(works, turns):
+    """Return the best rate of each work. They take turns, so that a slow spell of the machine falls on all."""
+    return np.max([[work() for work in works] for _ in range(turns)], axis=0)
+
+
+def row(work, peer, ours, theirs):
+    return work, peer, f"{ours:,.1f}/s", f"{theirs:,.1f}/s", f"{ours / theirs:.2f}×"
+
+
+def small_bytes(path, draft=True):
+    """Decode a file to the square that `dino` sees, as quickly as Pillow can."""
+    with Image.open(path) as image:
+        if draft:
+            image.draft("RGB", (SHORT_SIDE, SHORT_SIDE))
+        width, height = (side * SHORT_SIDE // min(image.size) for side in image.size)
+        image = image.convert("RGB").resize((width, height), Image.Resampling.BICUBIC)
+    left, top = (width - SIDE) // 2, (height - SIDE) // 2
+    return np.array(image.crop((left, top, left + SIDE, top + SIDE)))
+
+
+def forward_pass(arguments, device):
+    """Return transformers' DINOv2 as a function of a batch of bytes, in the device's quickest type."""
     import torch
     import transformers
 
-    folder = dino().files()[0].parent
-    processor = transformers.AutoImageProcessor.from_pretrained(folder)
-    model = transformers.AutoModel.from_pretrained(folder).eval()
+    from lsml_dask.features.hardware import half_type
+
+    dtype = half_type(torch.device(device)) or torch.float32
+    model = transformers.AutoModel.from_pretrained(arguments.model, dtype=dtype).to(device).eval()
+    mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], device=device) * 255
 
     @torch.inference_mode()
-    def describe(paths):
-        inputs = processor(images=[Image.open(path).convert("RGB") for path in paths], return_tensors="pt")
-        return torch.nn.functional.normalize(model(**inputs).pooler_output).numpy()
+    def forward(batch):
+        pixels = (torch.as_tensor(batch).to(device, non_blocking=True) - mean) / deviation
+        return model(pixels.permute(0, 3, 1, 2).to(dtype)).pooler_output.float().cpu()
 
-    return describe
+    return forward
 
 
-def exports(folder):
-    """The model at the preset's size for ONNX Runtime: as it is, and with that runtime's dynamic int8."""
+def model_ingest(arguments):
+    paths = datasets.corel_files(arguments.data)[0]
+    yield HEADER
+    with tempfile.TemporaryDirectory() as folder, one_core():
+        forward = forward_pass(arguments, "cpu")
+
+        def plain_loop(files):
+            for start in range(0, len(files), 16):
+                forward(np.stack([small_bytes(path) for path in files[start : start + 16]]))
+
+        small = linked(paths[::7], Path(folder, "small"), 128)
+        large = linked(camera_files(paths, Path(folder, "made"), 8), Path(folder, "large"), 64)
+        ours = partial(ingest_rate, arguments=arguments, clock=processor_seconds, workers=0, chunk_size=128)
+        peer = partial(rate, plain_loop, clock=processor_seconds)
+        photo, dino, plain, photo_large, plain_large = best_rates(
+            [
+                partial(ours, small, "photo"),
+                partial(ours, small, "dino"),
+                partial(peer, small),
+                partial(ours, large, "photo"),
+                partial(peer, large),
+            ],
+            turns=4,
+        )
+    yield row("`photo`, Corel's files", "`dino`", photo, dino)
+    yield row("`photo`, Corel's files", "decoding and the forward pass", photo, plain)
+    yield row("`photo`, 12-megapixel JPEGs", "decoding and the forward pass", photo_large, plain_large)
+
+
+class Files:
+    """A dataset for torch's DataLoader."""
+
+    def __init__(self, paths, draft):
+        self.paths = paths
+        self.draft = draft
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, number):
+        return small_bytes(self.paths[number], self.draft)
+
+
+def loader_rate(files, forward, workers, draft=True):
     import torch
-    import transformers
-    from onnxruntime.quantization import quantize_dynamic
 
-    source = dino().files()[0].parent
-    settings = image_settings(source / PREPROCESSOR)
-    Path(folder, PREPROCESSOR).write_text(json.dumps(settings | at_size(settings, SIDE)))
-    shutil.copyfile(source / "config.json", Path(folder, "config.json"))
-    whole, small = (str(Path(folder, f"{name}.onnx")) for name in ("float32", "int8"))
-    names = {"input_names": ["pixels"], "output_names": ["tokens", "pooler_output"], "dynamic_axes": {"pixels": [0]}}
-    with warnings.catch_warnings(action="ignore"):
-        model = transformers.AutoModel.from_pretrained(source).eval()
-        torch.onnx.export(model, (torch.zeros(2, 3, SIDE, SIDE),), whole, dynamo=False, **names)
-        quantize_dynamic(whole, small, op_types_to_quantize=["MatMul"], per_channel=True)
-    return {
-        f"ONNX Runtime, {SIDE} px, {Path(path).stem}": parse_extractor(f"onnx:{path}", {}) for path in (whole, small)
-    }
+    options = {"batch_size": 128 if draft else 16, "num_workers": workers, "pin_memory": True}
+    batches = iter(torch.utils.data.DataLoader(Files(files, draft), multiprocessing_context="fork", **options))
+    return rate(lambda _: list(map(forward, batches)), files, time.perf_counter)
 
 
-@contextmanager
-def candidates():
-    """Each takes paths, and gives unit vectors."""
-    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, OMP_NUM_THREADS="1"):
-        extractors = {
-            WHOLE: dino(size=None, precision=None),
-            "168 px, bfloat16": dino(size=168),
-            "112 px, bfloat16": dino(size=112),
-            "**98 px, bfloat16: `dino`**": dino(),
-            FLOAT32: dino(precision="float32"),
-            "84 px, bfloat16": dino(size=84),
-        }
-        works = {name: partial(described, own, own.short_side) for name, own in extractors.items()}
-        yield works | {
-            name: partial(described, own.resolved(None), dino().short_side) for name, own in exports(folder).items()
-        }
-
-
-def in_batches(describe, paths):
-    return np.concatenate([describe(paths[start : start + BATCH]) for start in range(0, len(paths), BATCH)])
-
-
-def with_avx2(work, *arguments):
-    """In a process whose libraries use nothing newer, as on a CPU that has no bfloat16."""
-    with mock.patch.dict(os.environ, AVX2), ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(work, *arguments).result()
+def model_gpu(arguments):
+    if not card_names():
+        return
+    paths = datasets.corel_files(arguments.data)[0]
+    workers = usable_cores()
+    yield HEADER
+    with tempfile.TemporaryDirectory() as folder, local_client(workers) as client:
+        small = linked(paths, Path(folder, "small"), 4096 * workers)
+        large = linked(camera_files(paths, Path(folder, "made"), 16), Path(folder, "large"), 256 * workers)
+        forward = forward_pass(arguments, "cuda")
+        ours = partial(ingest_rate, features="photo", arguments=arguments, clock=time.perf_counter, client=client)
+        peer = partial(loader_rate, forward=forward, workers=workers)
+        for work, files in {"`photo`, Corel's files": small, "`photo`, 12-megapixel JPEGs": large}.items():
+            rates = best_rates([partial(ours, files, device="cuda"), partial(peer, files)], turns=2)
+            yield row(work, "a DataLoader loop with `draft`", *rates)
+        yield row(work, "the same without `draft`", rates[0], peer(large[: 48 * workers], draft=False))
 
 
 def details(paths, folder):
-    """A random part of each picture, of 40% of its width and height."""
+    """Save a random part of each picture, of 40% of its width and height, and yield its path."""
     rng = np.random.default_rng(0)
     for path in paths:
         with Image.open(path) as image:
@@ -113,92 +206,40 @@ def details(paths, folder):
         yield Path(folder, f"{path.stem}.png")
 
 
-def nearest(vectors, count=10):
-    return np.argsort(-vectors @ vectors.T)[:, 1 : count + 1]
-
-
 def model_quality(arguments):
     paths, labels = datasets.corel_files(arguments.data)
-    yield (
-        "Setting",
-        "Purity / mAP",
-        "Of the ten nearest at 224 px",
-        "Details found",
-        f"Least cosine with {FLOAT32}",
-    )
-    with candidates() as works, tempfile.TemporaryDirectory() as folder:
-        parts, originals = list(details(paths[::4], folder)), np.arange(len(paths))[::4]
-        vectors = {name: in_batches(works[name], paths) for name in (WHOLE, FLOAT32)}
-        for name, work in works.items():
-            own = vectors[name] = vectors[name] if name in vectors else in_batches(work, paths)
-            kept = np.mean([np.isin(*lists) for lists in zip(nearest(own), nearest(vectors[WHOLE]), strict=True)])
-            found = np.mean((in_batches(work, parts) @ own.T).argmax(axis=1) == originals)
-            cosine = f"{(own * vectors[FLOAT32]).sum(axis=1).min():.4f}" if f"{SIDE} px" in name else ""
-            yield (
-                name,
-                "{:.3f} / {:.3f}".format(*scores(own, labels, taught_with())),
-                f"{kept:.0%}",
-                f"{found:.0%}",
-                cosine,
-            )
+    settings = {"224 px, float32": {"size": None, "precision": None}, "98 px, bfloat16: `dino`": {}}
+    yield "Setting", "Purity / mAP", "Details found"
+    with tempfile.TemporaryDirectory() as folder:
+        parts = list(details(paths[::4], folder))
+        for name, changes in settings.items():
+            extractor = extractor_for("dino", arguments, "auto", **changes)
+            vectors = described(extractor, paths)
+            found = np.mean((described(extractor, parts) @ vectors.T).argmax(axis=1) == np.arange(len(paths))[::4])
+            yield name, "{:.3f} / {:.3f}".format(*scores(vectors, labels, taught_with())), f"{found:.0%}"
 
 
 def model_agreement(arguments):
+    import torch
+
+    from lsml_dask.features.hardware import half_type
+
     paths = datasets.corel_files(arguments.data)[0]
-    with np.load(arguments.data / "mnist.npz") as mnist, np.load(arguments.data / "pie.npz") as pie:
-        sets = {
-            "1,000 Corel photographs": [decode(str(path), dino().short_side) for path in paths],
-            "200 MNIST digits": list(mnist["images"][:200]),
-            "200 PIE faces": list(pie["images"][::58]),
-        }
-    yield "Pictures", "Mean cosine with an AVX2 worker's vector", "Least (must: 0.999)"
-    for name, images in sets.items():
-        cosines = (dino().describe(images) * with_avx2(dino().describe, images)).sum(axis=1)
-        yield name, f"{cosines.mean():.5f}", f"{cosines.min():.5f}"
+    extractor = extractor_for("dino+look", arguments)
+    with mock.patch.dict(os.environ, AVX2), ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        reference = pool.submit(described, extractor, paths).result()
+    devices = {"A CPU in bfloat16": "cpu"} if half_type(torch.device("cpu")) else {}
+    devices |= {"A GPU": "cuda"} if card_names() else {}
+    yield "Device", "Facet", "Mean cosine with a CPU's vector in float32", "Least"
+    for name, device in devices.items():
+        products = described(on_device(extractor, device), paths) * reference
+        for facet, columns in zip(["`dino`", "`look`"], np.split(products, 2, axis=1), strict=True):
+            yield name, facet, f"{columns.sum(axis=1).mean():.5f}", f"{columns.sum(axis=1).min():.5f}"
 
 
-def model_choices(arguments):
-    paths = datasets.corel_files(arguments.data)[0][::63]
-    with one_core(), candidates() as ours:
-        works = {"a plain transformers loop at 224 px": plain_loop()} | ours
-        seconds = best_in_turn(*(partial(work, paths) for work in works.values()), repeats=4)
-    yield "Setting", "Images a second", "Against the first"
-    for name, own in zip(works, seconds, strict=True):
-        yield name, f"{len(paths) / own:.1f}", f"{seconds[0] / own:.1f}×"
-
-
-def rates(paths):
-    """Of the ingest stage, the forward pass, and the plain loop. None includes loading the model."""
-    from lsml_dask.features.dinov2 import Encoder
-
-    with tempfile.TemporaryDirectory() as folder, one_core():
-        extractor, plain, seconds = dino(), plain_loop(), []
-        encoder = Encoder(extractor.files()[0].parent, extractor.size, extractor.precision)
-        batches = np.random.default_rng(0).normal(size=(len(paths) // BATCH, BATCH, 3, SIDE, SIDE)).astype(np.float32)
-        copies(paths, folder, 1)
-
-        def ingest():
-            with tempfile.TemporaryDirectory() as store:
-                result = build_index(folder, store, features="dino", method="none", workers=0, chunk_size=len(paths))
-            seconds.append(result.seconds["ingest"])
-
-        _, *peers = best_in_turn(ingest, lambda: list(map(encoder, batches)), lambda: plain(paths[:BATCH]), repeats=3)
-    return np.array([len(paths), len(paths), BATCH]) / [min(seconds), *peers]
-
-
-def model_ingest(arguments):
-    paths = datasets.corel_files(arguments.data)[0][::4][: 15 * BATCH]
-    yield RATIOS
-    for work, (ours, forward, plain) in {
-        "`dino` ingest": rates(paths),
-        "With AVX2 alone": with_avx2(rates, paths),
-    }.items():
-        for peer, rate, goal in [
-            ("a plain transformers loop at 224 px", plain, "3.5×, 10×"),
-            ("its own forward pass alone", forward, "0.85×, 0.95×"),
-        ]:
-            yield work, peer, f"{ours:.1f} images/s", f"{rate:.1f} images/s", f"{ours / rate:.2f}×", goal
+def add_arguments(parser):
+    parser.add_argument("--model", default="facebook/dinov2-small", help="DINOv2-small, or a folder with a copy of it")
 
 
 if __name__ == "__main__":
-    main(__doc__, [model_ingest, model_choices, model_quality, model_agreement])
+    main(__doc__, [model_ingest, model_gpu, model_quality, model_agreement], add_arguments)

@@ -1,15 +1,15 @@
 """Where models run. With no GPU here, a worker that claims one runs them on its CPU, by the same route."""
 
 import os
+import signal
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
 
 from lsml_dask import InputError, LsmlError
-from lsml_dask.compute.cards import Card, card_names
-from lsml_dask.compute.cluster import RunningCluster
+from lsml_dask.compute.cards import Card, CardLost, call_any, card_names
+from lsml_dask.compute.cluster import RunningCluster, local_client
 from lsml_dask.compute.worker_cards import Sight, dealt
 from lsml_dask.features import pretrained
 from lsml_dask.features.onnx import Onnx, providers
@@ -103,36 +103,30 @@ def test_onnx_leaves_the_environment_as_it_was(extractor, monkeypatch):
     assert dict(os.environ) == before
 
 
-def described(images, extractor):
-    return extractor.describe(images)
+def test_cards_take_turns_and_a_lost_one_is_passed_over():
+    class Lost(Card):
+        def call(self, function, *arguments):
+            raise CardLost
+
+    cards = [Card("cuda:0"), Lost("cuda:1"), Card("cuda:2")]
+    assert {call_any(cards, str) for _ in range(3)} == {"cuda:0", "cuda:2"}
 
 
-def test_only_workers_with_the_resource_load_the_model_and_one_takes_over_from_another(extractor):
-    def has_model():
-        return bool(pretrained._loaded)
+def test_only_the_worker_with_the_resource_loads_the_model_and_its_loss_ends_the_run(extractor):
+    async def claim(dask_worker):
+        await dask_worker.set_resources(GPU=1)
 
-    def describe_all():
-        return np.concatenate(list(cluster.map(described, [[image] for image in IMAGES], placed)))
+    def describe(image, extractor):
+        return extractor.describe([image])[0]
 
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(n_workers=3, threads_per_worker=1, **options) as local,
-        Client(local, set_as_default=False) as client,
-    ):
-        plain, *holders = sorted(client.nthreads())
-
-        async def claim(dask_worker):
-            await dask_worker.set_resources(GPU=1)
-
-        client.run(claim, workers=holders)
+    with local_client(2) as client:
+        plain, holder = client.nthreads()
+        client.run(claim, workers=[holder])
         cluster = RunningCluster(client)
         placed = on_device(extractor, "auto", cluster)
-        expected = extractor.describe(IMAGES)
-        np.testing.assert_allclose(describe_all(), expected, atol=1e-6)
-        assert client.run(has_model) == {plain: False} | dict.fromkeys(holders, True)
+        np.testing.assert_allclose(list(cluster.map(describe, IMAGES, placed)), extractor.describe(IMAGES), atol=1e-6)
+        assert client.run(lambda: bool(pretrained._loaded)) == {plain: False, holder: True}
 
-        os.kill(client.run(os.getpid)[holders[0]], 9)
-        np.testing.assert_allclose(describe_all(), expected, atol=1e-6)
-        os.kill(client.run(os.getpid, workers=holders[1:])[holders[1]], 9)
+        os.kill(client.run(os.getpid)[holder], signal.SIGKILL)
         with pytest.raises(LsmlError, match="on a GPU is lost"):
-            describe_all()
+            list(cluster.map(describe, IMAGES, placed))
