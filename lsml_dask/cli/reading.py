@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def reading(
     name: str, store: str, view: str | None, number: int | None, request: Request, module: str
 ) -> Iterator[tuple["Workspace", "Generation"]]:
-    """A workspace for the tasks of `module`. They only read, so the store may be read-only."""
+    """Open a generation, and a workspace for the tasks of `module`. They only read, so the store may be read-only."""
     from lsml_dask.compute.cluster import open_executor
     from lsml_dask.compute.workspace import Workspace
     from lsml_dask.storage.folders import MANIFEST

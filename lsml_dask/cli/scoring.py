@@ -1,32 +1,27 @@
 """`lsml evaluate`."""
 
-from dataclasses import asdict, dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from lsml_dask.cli.arguments import AsJson, Count, GenerationNumber, StorePath, ViewName, with_flags
-from lsml_dask.cli.terminal import print_json, print_table, say
+from lsml_dask.cli.terminal import print_json, print_table, printable, progress_bars, say
 from lsml_dask.errors import InputError
+from lsml_dask.settings import Settings
 
 if TYPE_CHECKING:
-    from lsml_dask.storage.generations import Generation
-
-_TITLES = {"map": "mAP", "auc": "✓ above ✕", "similar_rank": "median rank of ✓", "dissimilar_rank": "median rank of ✕"}
+    from lsml_dask.search.evaluation import Evaluation, KindChange
 
 
-@dataclass(frozen=True)
-class _Scored:
-    scores: dict[str, dict[str, float | None]]  # before, and after
-    counts: dict[str, Any]
-    summary: str
-
-
-@with_flags(["label_column", "similar_column"])
+@with_flags(["id_column", "label_column", "similar_column"])
 def evaluate(
     store: StorePath,
     labels: Annotated[str | None, typer.Option(metavar="FILE", help="The true labels, with columns id,label.")] = None,
     pairs: Annotated[str | None, typer.Option(metavar="FILE", help="Judgements, with columns a,b,similar.")] = None,
+    against: Annotated[
+        int | None, typer.Option(metavar="N", help="Score this kept generation too, on the same queries.")
+    ] = None,
     k: Count = 20,
     queries: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Score this many. The default is all, up to 14,000 items.")
@@ -36,56 +31,68 @@ def evaluate(
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Score the metric before and after learning, against labels or pairs.
+    """Say whether learning helped, beside what smoothing gives with no feedback.
 
-    What was taught is left out, and results that were marked get no special treatment.
+    It goes by labels or pairs, or else by the marks that were made on the page after the fit. What was taught is left
+    out, and results that were marked get no special treatment.
     """
+    from lsml_dask.search import scoring
+    from lsml_dask.search.blind import last_outcome
+    from lsml_dask.search.compared import compared
     from lsml_dask.storage.store import Store
 
-    if not (labels or pairs):
-        raise InputError("Give --labels FILE or --pairs FILE to score against.")
-    opened = Store.open(store, view).generation(generation)
-    found = [_by_labels(opened, labels, options.get("label_column"), k, queries)] if labels else []
-    found += [_by_pairs(opened, pairs, options.get("similar_column"), queries)] if pairs else []
-    scores = {when: {n: v for own in found for n, v in own.scores[when].items()} for when in ("before", "after")}
+    opened = Store.open(store, view)
+    chosen = opened.generation(generation)
+    other = None if against is None else opened.generation(against)
+    if labels or pairs:
+        truth = scoring.read_truth(chosen, Settings.model_validate({"labels": labels, "pairs": pairs, **options}))
+    elif not len((truth := scoring.later_marks(chosen)).taught):
+        raise InputError("Give --labels FILE or --pairs FILE to score against: no mark was made after the last fit.")
+    evaluations = []
+    with progress_bars() as progress, compared(chosen, other, partial(progress, "control")) as spaces:
+        progress("control", "", 1, 1)
+        if labels:
+            evaluations.append(scoring.by_labels(spaces, truth, k, queries))
+        if pairs:
+            evaluations.append(scoring.by_pairs(spaces, truth, queries))
+        if not (labels or pairs):
+            evaluations.append(scoring.by_later_marks(spaces, truth, queries))
+    for evaluation in evaluations:
+        for caveat in evaluation.caveats:
+            say(f"warning: {caveat}")
+    blind = last_outcome(chosen)
     if as_json:
-        print_json(scores | {name: count for own in found for name, count in own.counts.items()})
+        print_json(_as_json(evaluations) | {"blind_check": blind and blind.as_json()})
         return
-    names = [name for name, value in scores["before"].items() if value is not None]
-    rows = ([when, *(format(own[n], "g" if "rank" in n else ".3f") for n in names)] for when, own in scores.items())
-    print_table([["", *(_TITLES.get(name, name) for name in names)], *rows])
-    print(*(own.summary for own in found))
+    if blind:
+        print(blind.sentence)
+    for evaluation in evaluations:
+        _print(evaluation)
 
 
-def _by_labels(generation: "Generation", labels: str, column: str | None, k: int, queries: int | None) -> _Scored:
-    from lsml_dask.search import scoring
-
-    result = scoring.evaluate(generation, scoring.read_labels(generation, labels, column), k, queries)
-    if result.queries_were_taught:
-        say("warning: Every labelled item was taught, which leaves no untaught query. These scores only show the fit.")
-    return _Scored(
-        {
-            when: {f"purity@{k}": float(retrieval.purity[-1]), "map": retrieval.mean_average_precision}
-            for when, retrieval in (("before", result.before), ("after", result.after))
-        },
-        {"labelled": result.labelled, "queries": result.queries, "queries_were_taught": result.queries_were_taught},
-        f"{result.queries:,} queries among {result.labelled:,} labelled items.",
-    )
+def _print(evaluation: "Evaluation") -> None:
+    print_table([*evaluation.score_table, *evaluation.gain_table])
+    for title, kinds in (("gained", evaluation.gained), ("lost", evaluation.lost)):
+        if kinds:
+            listed = ", ".join(f"{kind.label} {kind.change.gain:+.3f}" for kind in kinds)
+            print(printable(f"Kinds that {title} most mAP, against {evaluation.kinds_baseline}: {listed}."))
+    print(evaluation.verdict)
 
 
-def _by_pairs(generation: "Generation", pairs: str, column: str | None, queries: int | None) -> _Scored:
-    from lsml_dask.search import scoring
+def _as_json(evaluations: list["Evaluation"]) -> dict[str, Any]:
+    """Join the results by labels and by pairs, whose measures and counts have different names."""
+    document: dict[str, Any] = {"before": None, "smoothed": None, "after": None, "against": None, "gains": {}}
+    for evaluation in evaluations:
+        for space, scores in evaluation.scores.items():
+            document[space] = (document[space] or {}) | scores
+        for space, gains in evaluation.gains_as_json().items():
+            document["gains"].setdefault(space, {}).update(gains)
+        document |= evaluation.counts
+    first = evaluations[0]
+    document["kinds"] = {"gained": list(map(_kind, first.gained)), "lost": list(map(_kind, first.lost))}
+    document["verdict"] = " ".join(evaluation.verdict for evaluation in evaluations)
+    return document
 
-    result = scoring.evaluate_pairs(generation, scoring.read_pairs(generation, pairs, column), queries)
-    if result.pairs_were_taught:
-        say("warning: Every pair was taught. These scores only show the fit: keep some pairs back to test on.")
-    if result.pairs_were_near:
-        advice = "Their ranks can hardly improve, so go by how often ✓ is above ✕, where 0.03 can be chance."
-        if result.after.auc is None:
-            advice = "Their ranks can hardly improve: judge some dissimilar results too, to get a fair score."
-        say(f"warning: These pairs were near before learning, as if picked from lists of results. {advice}")
-    return _Scored(
-        {"before": asdict(result.before), "after": asdict(result.after)},
-        {"pairs": result.pairs, "pairs_were_taught": result.pairs_were_taught},
-        f"{result.pairs:,} pairs.",
-    )
+
+def _kind(kind: "KindChange") -> dict[str, Any]:
+    return {"label": kind.label, "queries": kind.queries, **kind.change._asdict()}

@@ -24,7 +24,7 @@ class Fold:
 
 
 def query_first(feedback: Feedback) -> Array:
-    """The similar and then the dissimilar pairs. A pair's query is taken to be the end that was judged more often."""
+    """Return the similar and then the dissimilar pairs, each with the end first that was judged more often."""
     pairs = np.concatenate([feedback.similar, feedback.dissimilar])
     _, ends, counts = np.unique(pairs.ravel(), return_inverse=True, return_counts=True)
     counts = counts[ends].reshape(-1, 2)
@@ -32,19 +32,22 @@ def query_first(feedback: Feedback) -> Array:
 
 
 def sample_around(feedback: Feedback, length: int, seed: int) -> tuple[Array, Feedback]:
-    """Rows of a bounded sample, mostly taught ones, and the feedback among them. A query brings its partners."""
+    """Draw a bounded sample of rows, mostly taught ones, and return it with the feedback among them."""
     rng = np.random.default_rng(seed)
+    # Queries come in random order, and each brings its partners.
     judgements = np.concatenate([query_first(feedback)[:, [0, 1, 1]], feedback.triplets])
     queries, which = np.unique(judgements[:, 0], return_inverse=True)
     judged = judgements[np.argsort(rng.permutation(len(queries))[which], kind="stable")].ravel()
     # Labels are drawn in fives from one class, so that a sample of very many classes still holds classmates.
-    runs = [run for _, m in groups(feedback.classes) for run in np.array_split(rng.permutation(m), max(1, len(m) // 5))]
-    labelled = [feedback.labelled[runs[i]] for i in rng.permutation(len(runs))[:MAX_TAUGHT]]
+    fives = []
+    for _, members in groups(feedback.classes):
+        fives += np.array_split(rng.permutation(members), max(1, len(members) // 5))
+    labelled = [feedback.labelled[fives[number]] for number in rng.permutation(len(fives))[:MAX_TAUGHT]]
     share = MAX_TAUGHT // 2 if len(judged) and labelled else MAX_TAUGHT
     taught = np.union1d(_first_distinct(judged, share), np.concatenate([NO_ROWS, *labelled])[:share])
     others = np.setdiff1d(rng.permutation(sample_rows(length, MAX_ITEMS, seed)), taught, assume_unique=True)
     rows = np.union1d(taught, others[: MAX_ITEMS - len(taught)])
-    return rows, feedback.renumbered(lambda own: np.where(np.isin(own, rows), np.searchsorted(rows, own), -1))
+    return rows, feedback.renumbered(lambda old: np.where(np.isin(old, rows), np.searchsorted(rows, old), -1))
 
 
 def _first_distinct(values: Array, count: int) -> Array:
@@ -52,37 +55,39 @@ def _first_distinct(values: Array, count: int) -> Array:
 
 
 def partner_folds(feedback: Feedback, seed: int, always_shown: Array | bool = False) -> Iterator[Fold]:
-    """Hide a fifth in turn. A hidden label is tested as a pair with a classmate, itself hidden if there is one.
+    """Hide a fifth of the feedback in turn. A hidden label is tested as a pair with a classmate, if possible hidden.
 
     `always_shown` masks the similar pairs that are never hidden.
     """
     rng = np.random.default_rng(seed)
     pair_fold = np.where(always_shown, -1, rng.permutation(len(feedback.similar)) % FOLDS)
-    label_fold, partner = np.zeros(len(feedback.labelled), int), np.arange(len(feedback.labelled))
+    label_fold = np.zeros(len(feedback.labelled), int)
+    partner = np.arange(len(feedback.labelled))
     for number, members in groups(feedback.classes):
         members = rng.permutation(members)
         label_fold[members] = (number + np.arange(len(members)) // (2 if len(members) > 3 else 1)) % FOLDS
         partner[members] = members[np.minimum(np.arange(len(members)) ^ 1, len(members) - 1)]
     for fold in range(FOLDS):
-        shown = label_fold != fold
-        tested = np.flatnonzero(~shown & (partner > np.arange(len(partner))))
+        is_shown = label_fold != fold
+        tested = np.flatnonzero(~is_shown & (partner > np.arange(len(partner))))
         classmates = feedback.labelled[np.column_stack([tested, partner[tested]])]
-        kept = feedback.with_similar(pair_fold != fold).with_labels(shown)
+        shown = feedback.with_similar(pair_fold != fold).with_labels(is_shown)
         hidden = tidy_pairs(np.concatenate([feedback.similar[pair_fold == fold], classmates]))[0]
-        hidden = hidden[~among(hidden[:, 0], hidden[:, 1:], pair_codes(kept.similar))[:, 0]]
+        hidden = hidden[~among(hidden[:, 0], hidden[:, 1:], pair_codes(shown.similar))[:, 0]]
         if len(hidden):
-            yield Fold(kept, rng.permutation(hidden)[:_MAX_HIDDEN])
+            yield Fold(shown, rng.permutation(hidden)[:_MAX_HIDDEN])
 
 
 def comparisons(feedback: Feedback) -> Array:
-    """The triplets, and each query's similar partners set against its dissimilar ones as triplets too."""
-    pairs, found = query_first(feedback), [feedback.triplets]
+    """Return the triplets, and more that set each query's similar partners against its dissimilar ones."""
+    pairs = query_first(feedback)
+    triplets = [feedback.triplets]
     if len(feedback.similar) and len(feedback.dissimilar):
-        for query, own in groups(pairs[:, 0]):
-            closer, farther = np.split(pairs[own, 1], [np.count_nonzero(own < len(feedback.similar))])
+        for query, of_query in groups(pairs[:, 0]):
+            closer, farther = np.split(pairs[of_query, 1], [np.count_nonzero(of_query < len(feedback.similar))])
             grid = np.meshgrid([query], closer[:_MAX_COMPARED], farther[:_MAX_COMPARED])
-            found.append(np.stack(grid, axis=-1).reshape(-1, 3))
-    return np.concatenate(found)
+            triplets.append(np.stack(grid, axis=-1).reshape(-1, 3))
+    return np.concatenate(triplets)
 
 
 def query_folds(feedback: Feedback, seed: int) -> Iterator[Fold]:
@@ -94,7 +99,7 @@ def query_folds(feedback: Feedback, seed: int) -> Iterator[Fold]:
 
 
 def in_order(embedding: Table, triplets: Array) -> Array:
-    """For each query, from the lowest row up, the share of its triplets whose second item is nearer than the third."""
+    """Score each query, from the lowest row up, by the share of its triplets whose closer item is the nearer."""
     wins = []
     for span in spans(len(triplets), block_rows(3 * embedding.shape[1])):
         points = embedding[triplets[span]].astype(np.float64)
@@ -105,10 +110,10 @@ def in_order(embedding: Table, triplets: Array) -> Array:
 
 
 def log_ranks(embedding: Array, pairs: Array) -> Array:
-    """For each pair, log(10 + the partner's rank), averaged over its two directions. Lower is better."""
-    own, partners = np.concatenate([pairs, pairs[:, ::-1]]).T
-    distances = squared_distances(embedding[own], embedding)
-    target = distances[np.arange(len(own)), partners][:, None]
+    """Score each pair by log(10 + the partner's rank), averaged over its two directions. Lower is better."""
+    queries, partners = np.concatenate([pairs, pairs[:, ::-1]]).T
+    distances = squared_distances(embedding[queries], embedding)
+    target = distances[np.arange(len(queries)), partners][:, None]
     tie = 1e-9 * distances.mean()
     ranks = ((distances < target - tie).sum(axis=1) + (distances <= target + tie).sum(axis=1)) / 2  # ties share a rank
     return np.log(10 + ranks).reshape(2, -1).mean(axis=0)

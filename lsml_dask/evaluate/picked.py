@@ -5,20 +5,25 @@ import numpy as np
 from lsml_dask.arrays import Array
 from lsml_dask.neighbors.index import CellIndex
 
-_MIN_LIST, _LIST_SHARE = 3, 0.75  # a query's near pairs are a list of results if they are this many, and this share
+# A query's near pairs are a list of results if there are this many, and if they are this share of its pairs.
+_MIN_LIST = 3
+_LIST_SHARE = 0.75
 
 
 def nearness(index: CellIndex, pairs: Array) -> tuple[Array, Array]:
-    """Which pairs of positions are near among these items, and which of those look picked from results."""
+    """Say which pairs of positions are near among these items, and which of those look picked from results."""
     # A pair is near if one end ranks the other this high. In a small collection, that is a page of results.
     depth = min(max(len(index) // 10, min(len(index) // 4, 20), 1), 100)
-    ends, slots = np.unique(pairs.ravel(), return_inverse=True)
-    slots, found = slots.reshape(-1, 2), index.nearest(index.vectors[ends], depth + 1).rows
+    ends, end_numbers = np.unique(pairs.ravel(), return_inverse=True)
+    end_numbers = end_numbers.reshape(-1, 2)
+    results = index.nearest(index.vectors[ends], depth + 1).rows
 
     def within(count: int) -> Array:
-        listed = np.arange(len(ends))[:, None] << 32 | found[:, : count + 1]
-        return np.logical_or(*np.isin(slots << 32 | pairs[:, ::-1], listed).T)
+        """Say of each pair whether either end is among the other's first results."""
+        listed = np.arange(len(ends))[:, None] << 32 | results[:, : count + 1]
+        return np.logical_or(*np.isin(end_numbers << 32 | pairs[:, ::-1], listed).T)
 
-    near, query = within(depth), slots[:, 0]
-    listed = np.bincount(query, near) >= np.maximum(_MIN_LIST, _LIST_SHARE * np.bincount(query))
-    return near, (near & listed[query]) | within(depth // 10)
+    is_near = within(depth)
+    queries = end_numbers[:, 0]
+    is_list = np.bincount(queries, is_near) >= np.maximum(_MIN_LIST, _LIST_SHARE * np.bincount(queries))
+    return is_near, (is_near & is_list[queries]) | within(depth // 10)

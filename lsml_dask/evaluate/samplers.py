@@ -27,7 +27,8 @@ def sample_labels(labels: ArrayLike, per_class: int | float, seed: int = 0) -> A
     >>> sorted(sample_labels(["a", "a", "b", "b"], 1).tolist())
     [-1, -1, 0, 1]
     """
-    rng, classes = np.random.default_rng(seed), np.unique(np.asarray(labels), return_inverse=True)[1]
+    rng = np.random.default_rng(seed)
+    classes = np.unique(np.asarray(labels), return_inverse=True)[1]
     drawn = np.full(len(classes), -1)
     for number, members in groups(classes):
         count = round(per_class * len(members)) if per_class < 1 else int(per_class)
@@ -36,7 +37,7 @@ def sample_labels(labels: ArrayLike, per_class: int | float, seed: int = 0) -> A
 
 
 def sample_pairs(labels: ArrayLike, count: int, seed: int = 0, *, similar: bool = True) -> Array:
-    """Distinct pairs of rows, uniform among those within a class.
+    """Draw distinct pairs of rows, uniformly among those within a class.
 
     Parameters
     ----------
@@ -57,12 +58,14 @@ def sample_pairs(labels: ArrayLike, count: int, seed: int = 0, *, similar: bool 
     """
     classes = np.unique(np.asarray(labels), return_inverse=True)[1]
     order = np.argsort(classes, kind="stable")
-    class_end, position = np.cumsum(np.bincount(classes))[classes[order]], np.arange(len(order))
+    class_end = np.cumsum(np.bincount(classes))[classes[order]]
+    position = np.arange(len(order))
     # In class order, an item's later partners are one run. Numbering all the runs numbers all the pairs.
     first, stop = (position + 1, class_end) if similar else (class_end, np.full(len(order), len(order)))
     ends = np.cumsum(stop - first)
     if count > ends[-1]:
         raise InputError(f"These labels allow only {ends[-1]:,} such pairs, not {count:,}.")
     numbers = np.random.default_rng(seed).choice(ends[-1], count, replace=False)
-    a = np.searchsorted(ends, numbers, "right")
-    return order[np.column_stack([a, stop[a] - (ends[a] - numbers)])]
+    earlier = np.searchsorted(ends, numbers, "right")
+    later = stop[earlier] - (ends[earlier] - numbers)
+    return order[np.column_stack([earlier, later])]

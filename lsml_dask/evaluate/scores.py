@@ -17,8 +17,13 @@ _KMEANS_VALUES = 16 << 20
 
 @dataclass(frozen=True)
 class Retrieval:
-    purity: Array  # for k = 1, 2, …
-    mean_average_precision: float
+    purity: Array  # the mean over the queries, for k = 1, 2, …
+    purities: Array  # of each query, at the largest k
+    precisions: Array  # the average precision of each query; NaN for one that has no classmate
+
+    @property
+    def mean_average_precision(self) -> float:
+        return 0.0 if np.isnan(self.precisions).all() else float(np.nanmean(self.precisions))
 
 
 def _checked(embedding: Table, labels: ArrayLike) -> Array:
@@ -32,50 +37,55 @@ def _rows(selection: ArrayLike | None, length: int) -> Array:
     return np.arange(length) if selection is None else np.arange(length)[np.asarray(selection)]
 
 
-def _distance_rows(embedding: Table, queries: Array) -> Iterator[Array]:
+def _distance_rows(embedding: Table, queries: Array, gallery: Array | None) -> Iterator[Array]:
+    """Yield each query's squared distances to all rows. Its own, and those outside the gallery, are infinite."""
     length, width = embedding.shape
     for batch in spans(len(queries), max(1, min(1024, _DISTANCES // length))):
         points = np.asarray(embedding[queries[batch]])
         distances = np.empty((len(points), length), np.float32)
         for span in spans(length, block_rows(max(width, len(points)))):
             distances[:, span] = squared_distances(points, np.asarray(embedding[span]))
+        distances[np.arange(len(points)), queries[batch]] = np.inf
+        if gallery is not None:
+            distances[:, ~gallery] = np.inf
         yield from distances
 
 
 def retrieval(embedding: Table, labels: ArrayLike, k: int, queries: Array, gallery: Array | None = None) -> Retrieval:
-    """Purity up to k and mAP. Only the items in the `gallery` mask are ranked, and never the query itself."""
+    """Score purity up to k, and mAP. Only the items in the `gallery` mask are ranked, and never the query itself."""
     labels = _checked(embedding, labels)
     k = min(k, (len(labels) if gallery is None else int(gallery.sum())) - 1)
     if k < 1 or not len(queries):
         raise InputError("Scoring needs k ≥ 1, at least one query, and at least two items.")
-    hits, precisions = np.zeros(k), []
-    for query, distances in zip(queries, _distance_rows(embedding, queries), strict=True):
-        distances[query] = np.inf
-        if gallery is not None:
-            distances[~gallery] = np.inf
-        ordered, relevant = np.sort(distances), labels == labels[query]
-        top = np.flatnonzero(distances <= ordered[k - 1])
-        hits += relevant[top[np.argsort(distances[top], kind="stable")[:k]]]
-        wanted = np.sort(distances[relevant & np.isfinite(distances)])
+    hits = np.zeros(k)
+    purities = np.empty(len(queries))
+    precisions = np.full(len(queries), np.nan)
+    for number, distances in enumerate(_distance_rows(embedding, queries, gallery)):
+        ordered = np.sort(distances)
+        is_relevant = labels == labels[queries[number]]
+        nearest = np.flatnonzero(distances <= ordered[k - 1])
+        is_hit = is_relevant[nearest[np.argsort(distances[nearest], kind="stable")[:k]]]
+        hits += is_hit
+        purities[number] = is_hit.mean()
+        wanted = np.sort(distances[is_relevant & np.isfinite(distances)])
         if len(wanted):  # items at one distance are retrieved together, as in scikit-learn
-            precisions.append(np.mean(wanted.searchsorted(wanted, "right") / ordered.searchsorted(wanted, "right")))
-    return Retrieval(
-        np.cumsum(hits) / np.arange(1, k + 1) / len(queries), float(np.mean(precisions)) if precisions else 0.0
-    )
+            precisions[number] = np.mean(wanted.searchsorted(wanted, "right") / ordered.searchsorted(wanted, "right"))
+    return Retrieval(np.cumsum(hits) / np.arange(1, k + 1) / len(queries), purities, precisions)
 
 
-def partner_ranks(embedding: Table, pairs: Array) -> Array:
-    """Where each pair's second item stands in the results of its first, from 1. Items at one distance share a rank."""
-    (queries, which), ranks = np.unique(pairs[:, 0], return_inverse=True), np.empty(len(pairs))
-    for (at, own), distances in zip(groups(which), _distance_rows(embedding, queries), strict=True):
-        distances[queries[at]] = np.inf
-        ordered, wanted = np.sort(distances), distances[pairs[own, 1]]
-        ranks[own] = (ordered.searchsorted(wanted) + ordered.searchsorted(wanted, "right") + 1) / 2
+def partner_ranks(embedding: Table, pairs: Array, gallery: Array | None = None) -> Array:
+    """Find where each pair's second item stands in the results of its first, from 1. Ties share a rank."""
+    queries, which = np.unique(pairs[:, 0], return_inverse=True)
+    ranks = np.empty(len(pairs))
+    for (_, of_query), distances in zip(groups(which), _distance_rows(embedding, queries, gallery), strict=True):
+        ordered = np.sort(distances)
+        wanted = distances[pairs[of_query, 1]]
+        ranks[of_query] = (ordered.searchsorted(wanted) + ordered.searchsorted(wanted, "right") + 1) / 2
     return ranks
 
 
 def purity_curve(embedding: Table, labels: ArrayLike, k: int = 20, queries: ArrayLike | None = None) -> Array:
-    """Cumulative neighbour purity: for 1 to k neighbours, the share that have the query's label.
+    """Compute cumulative neighbour purity: for 1 to k neighbours, the share that have the query's label.
 
     Parameters
     ----------
@@ -100,7 +110,7 @@ def purity_curve(embedding: Table, labels: ArrayLike, k: int = 20, queries: Arra
 
 
 def mean_average_precision(embedding: Table, labels: ArrayLike, queries: ArrayLike | None = None) -> float:
-    """Average precision over the whole ranking, averaged over the queries that have a classmate.
+    """Compute the average precision of the whole ranking, as a mean over the queries that have a classmate.
 
     Parameters
     ----------
@@ -124,7 +134,7 @@ def mean_average_precision(embedding: Table, labels: ArrayLike, queries: ArrayLi
 
 
 def knn_accuracy(embedding: Table, labels: ArrayLike, train: ArrayLike, k: int = 3) -> float:
-    """Accuracy on all other rows of a vote among the k nearest `train` rows. The nearest breaks a tie.
+    """Score a vote among the k nearest `train` rows by its accuracy on all others. The nearest breaks a tie.
 
     Parameters
     ----------
@@ -150,9 +160,12 @@ def knn_accuracy(embedding: Table, labels: ArrayLike, train: ArrayLike, k: int =
     tested = np.setdiff1d(np.arange(len(labels)), known)
     if not len(known) or not len(tested):
         raise InputError("kNN accuracy needs some rows to train on and some left to test.")
-    size, origin, correct = block_rows(embedding.shape[1]), np.asarray(embedding[known[:1]]), 0
+    size = block_rows(embedding.shape[1])
+    origin = np.asarray(embedding[known[:1]])  # distances are taken in float32, which a large offset would drown
+    correct = 0
     for batch in spans(len(tested), size):
-        points, found = np.asarray(embedding[tested[batch]]) - origin, None
+        points = np.asarray(embedding[tested[batch]]) - origin
+        found = None
         for span in spans(len(known), size):
             near = exact_nearest(points, np.asarray(embedding[known[span]]) - origin, min(k, len(known)))
             near.rows[:] += span.start
@@ -165,7 +178,7 @@ def knn_accuracy(embedding: Table, labels: ArrayLike, train: ArrayLike, k: int =
 
 
 def rand_index(embedding: Table, labels: ArrayLike, seed: int = 0) -> float:
-    """The Rand index of k-means with one cluster a class. The centres of a large table come from a sample.
+    """Compute the Rand index of k-means with one cluster a class. The centres of a large table come from a sample.
 
     Parameters
     ----------

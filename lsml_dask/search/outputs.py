@@ -8,7 +8,7 @@ from urllib.request import url2pathname
 
 from lsml_dask.errors import InputError
 from lsml_dask.settings import path_settings
-from lsml_dask.sources import globs
+from lsml_dask.sources import globs, shards
 from lsml_dask.sources.find import has_image_suffix
 from lsml_dask.storage.locations import absolute, is_url
 from lsml_dask.storage.store import Store
@@ -55,7 +55,12 @@ def _belongs_to(path: Path, source: str) -> bool:
     """Whether a file at `path` is read as the source, or as a part of it."""
     if globs.is_glob(source):
         root, names = globs.expand(source)
-        return any(_belongs_to(path, os.path.join(root, name)) for name in names)
+        if any(_belongs_to(path, os.path.join(root, name)) for name in names):
+            return True
+        # A new file would become a shard if it matched, by whatever way its folder is reached.
+        below_root = os.path.relpath(path.parent.resolve() / path.name, os.path.realpath(root))
+        is_shard = path.suffix.lower() in shards.SUFFIXES and not below_root.startswith(os.pardir + os.sep)
+        return is_shard and globs.matches(source, os.path.join(root, below_root))
     if not os.path.isdir(source):
         return _is_same(path, source)
     if source.lower().endswith(".zarr"):

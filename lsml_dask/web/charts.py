@@ -1,7 +1,7 @@
 """The report's figures, as PNG files in memory."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +14,11 @@ from threadpoolctl import threadpool_limits
 
 from lsml_dask.arrays import Array
 
-_BEFORE, _AFTER = "#8a9099", "#2456d6"
+_CURVE_COLOURS = ("#2456d6", "#d98a1f", "#8a9099")
 _MAP_GRID = 11  # pictures on the map keep about 1 / this of its width apart
 _LABEL_COLOURS = [str(colour) for name, colour in TABLEAU_COLORS.items() if name != "tab:gray"] + ["#000075"]
-_OTHER_LABEL, _NO_LABEL = "#3b3f46", "#c9cdd3"
+_OTHER_LABEL = "#3b3f46"
+_NO_LABEL = "#c9cdd3"
 
 
 class Colouring(NamedTuple):
@@ -26,14 +27,16 @@ class Colouring(NamedTuple):
 
 
 def colouring(labels: Array, names: Sequence[str]) -> Colouring:
-    """The commonest labels get a colour each, so that no colour has two meanings. -1 stands for no label."""
+    """Give the commonest labels a colour each, so that no colour has two meanings. -1 stands for no label."""
     used, counts = np.unique(labels[labels >= 0], return_counts=True)
     commonest = np.sort(used[np.argsort(-counts, kind="stable")[: len(_LABEL_COLOURS)]]).tolist()
-    own = dict(zip(commonest, _LABEL_COLOURS, strict=False))
-    points = [_NO_LABEL if label < 0 else own.get(label, _OTHER_LABEL) for label in labels.tolist()]
-    legend = [(colour, names[label] if names else f"label {label + 1}") for label, colour in own.items()]
-    rest = (_OTHER_LABEL, "other labels"), (_NO_LABEL, "no label")
-    return Colouring(points, legend + [entry for entry in rest if own and entry[0] in points])
+    colours = dict(zip(commonest, _LABEL_COLOURS, strict=False))
+    points = [_NO_LABEL if label < 0 else colours.get(label, _OTHER_LABEL) for label in labels.tolist()]
+    legend = [(colour, names[label] if names else f"label {label + 1}") for label, colour in colours.items()]
+    for colour, meaning in ((_OTHER_LABEL, "other labels"), (_NO_LABEL, "no label")):
+        if colours and colour in points:
+            legend.append((colour, meaning))
+    return Colouring(points, legend)
 
 
 def _png(figure: Figure) -> bytes:
@@ -42,11 +45,12 @@ def _png(figure: Figure) -> bytes:
     return file.getvalue()
 
 
-def purity_chart(before: Array, after: Array) -> bytes:
+def purity_chart(curves: Mapping[str, Array]) -> bytes:
+    """Draw purity curves, by their titles. The last is the one that stands out."""
     figure = Figure((6.4, 3.2), layout="constrained")
     axes = figure.add_subplot(xlabel="results shown", ylabel="share with the query's label")
-    for curve, label, colour in ((after, "after learning", _AFTER), (before, "before", _BEFORE)):
-        axes.plot(np.arange(1, len(curve) + 1), curve, color=colour, label=label, linewidth=2)
+    for (title, curve), colour in zip(reversed(list(curves.items())), _CURVE_COLOURS, strict=False):
+        axes.plot(np.arange(1, len(curve) + 1), curve, color=colour, label=title, linewidth=2)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
@@ -54,7 +58,7 @@ def purity_chart(before: Array, after: Array) -> bytes:
 
 
 def _flattened(points: Array) -> Array:
-    """t-SNE, scaled to the unit square."""
+    """Lay the points out in the unit square, by t-SNE."""
     from sklearn.manifold import TSNE
 
     points = points - points.mean(axis=0)
@@ -67,12 +71,13 @@ def _flattened(points: Array) -> Array:
 
 
 def map_chart(before: Array, after: Array, colours: list[str], jpeg: Callable[[int], bytes] | None) -> bytes:
-    """Both spaces side by side. A few points show their pictures."""
+    """Draw both spaces side by side, with the pictures of a few points."""
     figure = Figure((11, 5.7), layout="constrained")
     for axes, points, title in zip(
         figure.subplots(1, 2), (before, after), ("Before learning", "After learning"), strict=True
     ):
-        flat, shown = _flattened(points), np.empty((0, 2))
+        flat = _flattened(points)
+        shown = np.empty((0, 2))
         order = np.argsort(np.array(colours) != _NO_LABEL, kind="stable")  # a few labels must not be painted over
         axes.scatter(*flat[order].T, s=12, c=[colours[at] for at in order], linewidths=0)
         axes.set(title=title, xticks=[], yticks=[], xlim=(-0.05, 1.05), ylim=(-0.05, 1.05))

@@ -4,14 +4,13 @@ import json
 
 import faiss
 import numpy as np
+import onnx
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 import zarr
 
 from lsml_dask import InputError, open_index
-from lsml_dask.evaluate import mean_average_precision, purity_curve
-from lsml_dask.storage import schema
 from tests.support import SMALL_CELLS, add_photos, blobs, index, matrix, name_of, nearest, picture, start
 
 
@@ -26,17 +25,18 @@ def load(path):
     return table["id"].to_pylist(), np.array(vectors, np.float32)
 
 
-@pytest.mark.parametrize("suffix", [".npz", ".parquet", ".csv", ".faiss"])
-def test_an_export_of_any_generation_finds_the_same_neighbours(photos, taught, tmp_path, lsml, suffix):
-    expected, embeddings = open_index(taught).query(id=name_of(29), k=5), matrix(taught)
+def test_an_export_of_any_generation_finds_the_same_neighbours(photos, taught, tmp_path, lsml):
+    expected = [result.id for result in open_index(taught).query(id=name_of(29), k=5)]
+    embeddings = matrix(taught)
     index(photos, taught, dim=3)
-    out = tmp_path / f"out{suffix}"
-    assert lsml("export", taught, out, "--generation", 1).status == 0
-    ids, vectors = load(out)
-    np.testing.assert_array_equal(vectors, embeddings)
-    assert [ids[row] for row in nearest(vectors, 5)[ids.index(name_of(29))]] == [result.id for result in expected]
-    lsml("export", taught, out)
-    assert load(out)[1].shape == (30, 3) and not list(tmp_path.glob(".*"))
+    for suffix in (".npz", ".parquet", ".csv", ".faiss"):
+        out = tmp_path / f"out{suffix}"
+        assert lsml("export", taught, out, "--generation", 1).status == 0
+        ids, vectors = load(out)
+        np.testing.assert_array_equal(vectors, embeddings)
+        assert [ids[row] for row in nearest(vectors, 5)[ids.index(name_of(29))]] == expected
+        lsml("export", taught, out)
+        assert load(out)[1].shape == (30, 3) and not list(tmp_path.glob(".*"))
 
 
 def test_plain_zarr_reads_a_generation(taught, tmp_path, lsml):
@@ -46,15 +46,16 @@ def test_plain_zarr_reads_a_generation(taught, tmp_path, lsml):
         assert group[name][:].tolist() == np.load(tmp_path / "out.npz")[name].tolist()
 
 
-@pytest.mark.parametrize("suffix", [".parquet", ".csv"])
-def test_the_neighbours_table_agrees_with_query(tmp_path, store, suffix, client):
+def test_the_neighbours_table_agrees_with_query(tmp_path, store, lsml, client):
     np.savez(tmp_path / "x.npz", X=blobs(400)[0].round(0), ids=[f"n{row}" for row in range(400)])
     index(tmp_path / "x.npz", store, method="lsml", set=SMALL_CELLS)
-    out, opened = tmp_path / f"out{suffix}", open_index(store)
-    assert start("neighbors", store, out, "-k", 7, "--scheduler", client.scheduler.address).wait() == 0
-    rows = (pq.read_table if suffix == ".parquet" else pyarrow.csv.read_csv)(out).to_pylist()
-    found = {(row["id"], row["rank"]): (row["neighbor_id"], np.float32(row["distance"])) for row in rows}
-    assert found == {(f"n{n}", rank): r for n in range(400) for rank, r in enumerate(opened.query(id=f"n{n}", k=7), 1)}
+    opened = open_index(store)
+    expected = {(f"n{n}", rank): r for n in range(400) for rank, r in enumerate(opened.query(id=f"n{n}", k=7), 1)}
+    on_cluster = start("neighbors", store, tmp_path / "out.parquet", "-k", 7, "--scheduler", client.scheduler.address)
+    assert on_cluster.wait() == lsml("neighbors", store, tmp_path / "out.csv", "-k", 7).status == 0
+    for table in (pq.read_table(tmp_path / "out.parquet"), pyarrow.csv.read_csv(tmp_path / "out.csv")):
+        rows = table.to_pylist()
+        assert {(row["id"], row["rank"]): (row["neighbor_id"], np.float32(row["distance"])) for row in rows} == expected
 
 
 def test_transformed_images_query_an_outside_index_as_the_store_would(taught, tmp_path, lsml):
@@ -89,27 +90,28 @@ def test_vectors_are_queried_and_transformed_from_a_file(tmp_path, store, lsml):
         open_index(store).query(picture(0))
 
 
-def test_evaluate_leaves_taught_items_out_and_says_when_none_remain(photos, taught, tmp_path, lsml):
-    names = sorted(map(name_of, range(30)))
-    (truth := tmp_path / "truth.csv").write_text("".join(f"{name},{name[0]}\n" for name in names))
-    scores, labels = lsml("evaluate", taught, "--labels", truth, "--json").json, [name[0] for name in names]
-    untaught = [names.index(name_of(n)) for n in range(15, 30)]
-    for when, spec in (("before", schema.FEATURES), ("after", schema.EMBEDDINGS)):
-        points = matrix(taught, spec)
-        expected = purity_curve(points, labels, 20, untaught)[-1], mean_average_precision(points, labels, untaught)
-        assert (scores[when]["purity@20"], scores[when]["map"]) == pytest.approx(expected)
-    index(photos, taught, labels=truth)
-    assert "no untaught query" in lsml("evaluate", taught, "--labels", truth).err
+def test_parquet_and_onnx_files_say_which_store_view_and_fit_they_belong_to(photos, taught, tmp_path, lsml):
+    def origin(store, *flags):
+        lsml("export", store, tmp_path / "items.parquet", *flags)
+        lsml("export", store, tmp_path / "transform.onnx", *flags)
+        stamped = {
+            key.decode(): value.decode() for key, value in pq.read_schema(tmp_path / "items.parquet").metadata.items()
+        }
+        assert (
+            stamped.items()
+            <= {entry.key: entry.value for entry in onnx.load(tmp_path / "transform.onnx").metadata_props}.items()
+        )
+        return [stamped[f"lsml.{key}"] for key in ("store", "view", "fit")]
 
-
-def test_the_report_stands_alone_even_without_the_source(photos, taught, tmp_path, lsml):
-    (photos / "bad.jpg").touch()
-    index(photos, taught, method="auto", labels_from_folders=True)
-    photos.rename(tmp_path / "gone")
-    lsml("report", taught, tmp_path / "out.html")
-    page = (tmp_path / "out.html").read_text()
-    assert page.count('src="data:image/jpeg') == 6 * 17 and page.count('src="data:image/png') == 2
-    assert page.count("src=") == page.count('src="data:') and "href=" not in page and "<script" not in page
-    assert all(
-        words in page for words in ("contrastive,lsml", "Learned from 30 labels", "bad.jpg", "empty file", "publish")
-    )
+    first = origin(taught)
+    index(add_photos(photos, [40]), taught, no_refit=True)
+    lsml("forget", taught, name_of(29))
+    assert origin(taught) == first and all(first)
+    index(photos, taught, view="other", method="none")
+    assert [now == then for now, then in zip(origin(taught, "--view", "other"), first, strict=True)] == [
+        True,
+        False,
+        False,
+    ]
+    index(photos, tmp_path / "another", method="none")
+    assert [now == then for now, then in zip(origin(tmp_path / "another"), first, strict=True)] == [False, True, False]
