@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -33,16 +33,12 @@ def work(name):
 class RememberingCheck(BlindCheck):
     """The product's check. What it finds out about a query is kept, since hundreds of checks ask it the same."""
 
-    @cache  # noqa: B019
+    @cached_property
     def _all_disputes(self):
-        return super()._disputes(super()._untaught(self.one.ids(np.arange(len(self.one)))))
+        return {dispute.query: dispute for dispute in super().disputes(np.arange(len(self.one)))}
 
-    def _untaught(self, names):
-        return names
-
-    def _disputes(self, queries):
-        disputes = self._all_disputes()
-        return {name: disputes[name] for name in queries if name in disputes}
+    def disputes(self, queries):
+        return [self._all_disputes[row] for row in queries.tolist() if row in self._all_disputes]
 
     answer = cache(BlindCheck.answer)
 

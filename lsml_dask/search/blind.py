@@ -7,6 +7,7 @@ two disagree most, by a rule that treats both alike.
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from lsml_dask.arrays import Array, sample_rows
 from lsml_dask.errors import InputError, plural
 from lsml_dask.evaluate.blind import LEVEL, Share, Tally
 from lsml_dask.index.taught import taught_feedback
+from lsml_dask.search.counterparts import counterparts
 from lsml_dask.search.query import Query
 from lsml_dask.storage import schema
 from lsml_dask.storage.clicks import Entry, Judgement, count_batches, last_words, read_batches
@@ -40,79 +42,101 @@ def opponent(store: Store, generation: Generation) -> Generation | None:
     for kept in reversed(store.state().kept):
         if kept.generation < generation.manifest.generation:
             earlier = store.at(kept.path)
-            if earlier.manifest.model != generation.manifest.model:
+            if earlier.manifest.fit != generation.manifest.fit:
                 return earlier
     return None
 
 
+class _Dispute(NamedTuple):
+    """A query on which two generations differ, by the rows of the first."""
+
+    size: float
+    query: int
+    candidates: tuple[int, int]
+
+
+class _Side:
+    """One of the generations, asked and answering by the rows of the first."""
+
+    def __init__(self, searcher: "Searcher", first: Generation) -> None:
+        self.number = searcher.generation.manifest.generation
+        self._searcher = searcher
+        self._rows = counterparts(first, searcher.generation)
+        self._first_rows = counterparts(searcher.generation, first)
+        self._taught = taught_feedback(searcher.generation).taught
+
+    def has(self, rows: Array) -> Array:
+        return (rows >= 0) & (self._rows[rows] >= 0)
+
+    def is_untaught(self, rows: Array) -> Array:
+        return self.has(rows) & ~np.isin(self._rows[rows], self._taught)
+
+    def results(self, queries: Array) -> Array:
+        """Return each query's results, with -1 for one that the first generation lacks."""
+        found = self._searcher.rank_rows(self._rows[queries], Query(k=RESULTS, obey=False)).rows
+        return np.where(found >= 0, self._first_rows[found], -1)
+
+    def farthest(self, query: int, results: Array, rivals: Array) -> tuple[float, int] | None:
+        """Find the one of a rival's results that this side puts farthest beyond its own, and by what factor."""
+        results = results[results >= 0]
+        rivals = rivals[self.has(rivals) & ~np.isin(rivals, results)]
+        if not (len(rivals) and len(results)):
+            return None
+        points = self._searcher.generation.cached(schema.EMBEDDINGS)[self._rows[[query, results[-1], *rivals]]]
+        reach, *distances = np.linalg.norm(points[1:] - points[0], axis=1).tolist()
+        return max(distances) / max(reach, 1e-30), int(rivals[np.argmax(distances)])
+
+
 @dataclass(frozen=True)
 class BlindCheck:
+    """Items go by the ids that they have in `one`."""
+
     one: "Searcher"
     other: "Searcher"
+
+    @cached_property
+    def _sides(self) -> tuple[_Side, _Side]:
+        return _Side(self.one, self.one.generation), _Side(self.other, self.one.generation)
 
     def questions(self, count: int, seed: int | None, judged: Callable[[str], bool]) -> list[Question]:
         """Choose up to `count` queries that neither generation was taught, and that are not `judged` yet."""
         rng = np.random.default_rng(seed)
-        disputes: dict[str, tuple[float, list[str]]] = {}
+        disputes: set[_Dispute] = set()
         for _ in range(_MOST_DRAWS):
             rows = sample_rows(len(self.one), _DRAWN * count, int(rng.integers(2**31)))
-            drawn = self.one.ids(rows)
-            disputes |= self._disputes([name for name in self._untaught(drawn) if not judged(name)])
+            disputes.update(self.disputes(rows[[not judged(name) for name in self.one.ids(rows)]]))
             if len(disputes) >= count:
                 break
-        questions: list[Question] = []
-        for query in sorted(disputes, key=lambda name: disputes[name][0], reverse=True):
+        asked: list[_Dispute] = []
+        for dispute in sorted(disputes, reverse=True):
             # An item that is shown as a result is no query too, or one pair could be asked from both ends.
-            if len(questions) < count and not any(query in asked.candidates for asked in questions):
-                candidates = disputes[query][1]
-                questions.append(Question(query, [candidates[at] for at in rng.permutation(2)]))
-        return questions
+            if len(asked) < count and not any(dispute.query in earlier.candidates for earlier in asked):
+                asked.append(dispute)
+        names = (self.one.ids([dispute.query, *rng.permutation(dispute.candidates)]) for dispute in asked)
+        return [Question(query, candidates) for query, *candidates in names]
+
+    def disputes(self, queries: Array) -> list[_Dispute]:
+        """For each untaught query with different results, find each side's most disputed one."""
+        one, other = self._sides
+        queries = queries[one.is_untaught(queries) & other.is_untaught(queries)]
+        if not len(queries):
+            return []
+        disputes = []
+        for query, of_one, of_other in zip(queries.tolist(), one.results(queries), other.results(queries), strict=True):
+            only_one = other.farthest(query, of_other, of_one)
+            only_other = one.farthest(query, of_one, of_other)
+            if only_one and only_other:
+                disputes.append(_Dispute(max(only_one[0], only_other[0]), query, (only_one[1], only_other[1])))
+        return disputes
 
     def answer(self, query: str, candidate: str, similar: bool | None) -> Judgement:
         """Make the record of an answer, which says whose result the candidate was."""
-        for side, rival in ((self.one, self.other), (self.other, self.one)):
-            if candidate in _results(side, [query])[0] and candidate not in _results(rival, [query])[0]:
-                shown_by = side.generation.manifest.generation
-                return Judgement(
-                    query, candidate, similar, shown_by=shown_by, against=rival.generation.manifest.generation
-                )
+        rows = self.one.rows([query, candidate])
+        if all(side.has(rows).all() for side in self._sides):
+            returns = {rows[1] in side.results(rows[:1])[0]: side.number for side in self._sides}
+            if len(returns) == 2:
+                return Judgement(query, candidate, similar, shown_by=returns[True], against=returns[False])
         raise InputError(f"{candidate!r} is not a result for {query!r} that only one of the two generations returns.")
-
-    def _untaught(self, names: list[str]) -> list[str]:
-        """Keep the items that both generations have, and that neither was taught."""
-        for side in (self.one, self.other):
-            names = [name for name in names if name in side]
-            is_taught = np.isin(side.rows(names), taught_feedback(side.generation).taught)
-            names = [name for name, taught in zip(names, is_taught, strict=True) if not taught]
-        return names
-
-    def _disputes(self, queries: list[str]) -> dict[str, tuple[float, list[str]]]:
-        """For each query with different results, say how much they differ, and give each side's most disputed one."""
-        disputes = {}
-        lists = zip(queries, _results(self.one, queries), _results(self.other, queries), strict=True)
-        for query, of_one, of_other in lists:
-            only_one = _farthest(self.other, query, of_other, of_one)
-            only_other = _farthest(self.one, query, of_one, of_other)
-            if only_one and only_other:
-                disputes[query] = max(only_one[0], only_other[0]), [only_one[1], only_other[1]]
-        return disputes
-
-
-def _results(searcher: "Searcher", queries: list[str]) -> list[list[str]]:
-    if not queries:
-        return []
-    found = searcher.by_rows(searcher.rows(queries), Query(k=RESULTS, obey=False))
-    return [[result.id for result in results] for results in found]
-
-
-def _farthest(searcher: "Searcher", query: str, results: list[str], rivals: list[str]) -> tuple[float, str] | None:
-    """Find the one of a rival's results that a generation puts farthest beyond its own, and by what factor."""
-    rivals = [name for name in rivals if name not in results and name in searcher]
-    if not rivals:
-        return None
-    points = searcher.generation.cached(schema.EMBEDDINGS)[searcher.rows([query, results[-1], *rivals])]
-    reach, *distances = np.linalg.norm(points[1:] - points[0], axis=1).tolist()
-    return max(distances) / max(reach, 1e-30), rivals[int(np.argmax(distances))]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from lsml_dask.index.stored import StoredIndex
 from lsml_dask.index.taught import taught_feedback
 from lsml_dask.methods.chains import Learner, fit_chain
 from lsml_dask.neighbors.space import Space
-from lsml_dask.storage import schema
+from lsml_dask.search.counterparts import counterparts
 from lsml_dask.storage.disk import Disk
 from lsml_dask.storage.generations import Generation
 
@@ -60,7 +60,7 @@ def compared(
     before = _stored(generation, 0)
     spaces = {BEFORE: before, AFTER: _stored(generation, len(generation.manifest.steps))}
     if against:
-        our_rows = generation.rows_of(against[schema.KEYS][:])
+        our_rows = counterparts(against, generation)
         theirs = _stored(against, len(against.manifest.steps))
         spaces[AGAINST] = Ordered(theirs.vectors, our_rows[theirs.rows])
         is_shared = np.isin(np.arange(count), our_rows)

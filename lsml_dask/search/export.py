@@ -19,7 +19,7 @@ from lsml_dask.errors import InputError
 from lsml_dask.index.chain import stored_features
 from lsml_dask.index.columns import Metadata
 from lsml_dask.search import outputs
-from lsml_dask.search.since import removed_ids, rows_named, was_erased_from
+from lsml_dask.search.since import removed_ids, was_erased_from
 from lsml_dask.search.tabular import TABLE_SUFFIXES as TABLE_SUFFIXES
 from lsml_dask.search.tabular import as_texts, widened
 from lsml_dask.search.tabular import beside as beside
@@ -65,7 +65,9 @@ def origin_of(generation: Generation, since: Generation | None = None) -> dict[s
     """Say what a file was made from. Vectors can be compared only if their store, view and fit are the same."""
     manifest = generation.manifest
     origin = {
+        "lsml.store": Store(generation.files).identity,
         "lsml.view": manifest.view,
+        "lsml.fit": manifest.fit,
         "lsml.generation": str(manifest.generation),
     }
     return origin if since is None else origin | {"lsml.since": str(since.manifest.generation)}
@@ -121,7 +123,7 @@ class _Earlier:
     def __init__(self, since: Generation, later: Generation) -> None:
         self._embeddings = since[schema.EMBEDDINGS]
         self._metadata = Metadata(since)
-        self._rows = rows_named(since, later[schema.KEYS][:])
+        self._rows = since.rows_of(later[schema.KEYS][:])
 
     def differs(self, later_rows: Array, embeddings: Array, values: pa.Table | None) -> Array:
         """Return which of these items are new, have moved, or have other values."""

@@ -8,6 +8,7 @@ from lsml_dask.arrays import Array, spans
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import InputError
 from lsml_dask.features.describe import describe
+from lsml_dask.features.devices import on_device
 from lsml_dask.features.extractor import Extractor
 from lsml_dask.numbering import Numbering
 from lsml_dask.search.export import Items
@@ -56,10 +57,12 @@ def _described(
     listing = list_source(Workspace(), absolute(source), settings, generation.files.url)
     listing.lookup()  # refuses a repeated id
     holds_vectors = len(listing.item_shape or ()) == 1
-    extractor = None if holds_vectors else Searcher(generation, request.device or "auto").extractor
+    extractor = None if holds_vectors else Searcher(generation).extractor
     rows = Numbering.counting(len(listing)).without(listing.unread).numbers()
     size = listing.batch_rows(extractor.most_rows if extractor else None)
     batches = [batch for _, batch in listing.batches(rows, size)]
+    if extractor:
+        extractor = on_device(extractor, request.device, workspace.executor, len(batches))
     skips = list(listing.skips)
     found_any = False
     for result, skipped in workspace.map("transform", _transform, batches, generation, extractor, finish):

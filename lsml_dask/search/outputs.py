@@ -33,8 +33,8 @@ def output_path(location: str, suffixes: Iterable[str], store: Store, also: Iter
 
 def _inputs(store: Store) -> Iterator[tuple[str, str]]:
     """Yield the role and the location of everything that the next run of any view would read."""
-    for name, view in store.head().all_views.items():
-        manifest = store.at(view.path_of(view.generation)).manifest
+    for name, generation in store.current_generations(store.head()).items():
+        manifest = generation.manifest
         yield f"the source of the view {name!r}", manifest.source
         for setting in path_settings():
             for location in manifest.settings.get(setting) or []:

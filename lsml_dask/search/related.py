@@ -13,7 +13,7 @@ from lsml_dask.search.export import origin_of
 from lsml_dask.search.outputs import output_path
 from lsml_dask.search.query import Query
 from lsml_dask.search.searcher import Searcher
-from lsml_dask.search.since import removed_ids, rows_named, was_erased_from
+from lsml_dask.search.since import removed_ids, was_erased_from
 from lsml_dask.search.tabular import TABLE_SUFFIXES, as_texts, beside, write_table
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
@@ -81,7 +81,7 @@ def _neighbor_table(
         return lists
     if rewrite_all:
         return _lists_of(ids, lists)
-    old_rows = rows_named(since, generation[schema.KEYS][rows])
+    old_rows = since.rows_of(generation[schema.KEYS][rows])
     old_ids = ids.filter(old_rows >= 0)
     old_rows = old_rows[old_rows >= 0]
     old_lists = _lists(Searcher(since), old_rows, old_ids, since[schema.EMBEDDINGS][old_rows], query, columns)

@@ -9,15 +9,16 @@ from lsml_dask.errors import InputError, plural
 from lsml_dask.evaluate.differences import Difference, Score, difference, mean_score
 from lsml_dask.evaluate.holdout import query_first
 from lsml_dask.evaluate.scores import partner_ranks, retrieval
-from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.feedback.feedback import Feedback, tidy_pairs
 from lsml_dask.feedback.reading import FeedbackReader, read_files
+from lsml_dask.ids import keys_of
 from lsml_dask.index.matching import matcher_of
 from lsml_dask.index.taught import taught_feedback
 from lsml_dask.neighbors.edges import among, pair_codes
 from lsml_dask.search.compared import AFTER, AGAINST, BEFORE, Compared
 from lsml_dask.search.evaluation import Evaluation, KindChange
 from lsml_dask.settings import Settings
-from lsml_dask.storage.clicks import count_batches, read_batches, standing
+from lsml_dask.storage.clicks import Judgement, count_batches, last_words, read_batches
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.store import Store
 
@@ -47,16 +48,18 @@ def read_truth(generation: Generation, given: Settings) -> Feedback:
 def later_marks(generation: Generation) -> Feedback:
     """Return the marks from the page that stand now, on the pairs that the generation's fit was not taught."""
     store = Store(generation.files, generation.manifest.view)
-    reader = FeedbackReader(matcher_of(generation))
-    if marks := standing(read_batches(store, 1, count_batches(store))):
-        reader.add_clicks(marks)
-    marked = reader.feedback()
-    similar, dissimilar = (pairs[~_are_taught(generation, pairs)] for pairs in (marked.similar, marked.dissimilar))
-    return Feedback.of(similar=similar, dissimilar=dissimilar)
+    marks = sorted(last_words(read_batches(store, 1, count_batches(store)), Judgement), key=lambda mark: mark.batch)
+    keys = keys_of([name for mark in marks for name in mark.ids])
+    ends = generation.rows_once_called(keys, np.repeat([mark.time for mark in marks], 2)).reshape(-1, 2)
+    # After a rename, one pair can have a last word under each of its names. The later stands.
+    verdicts = {tuple(pair): mark.similar for pair, mark in zip(np.sort(ends).tolist(), marks, strict=True)}
 
+    def untaught(similar: bool) -> Array:
+        pairs = tidy_pairs(np.array([pair for pair, verdict in verdicts.items() if verdict is similar], int))[0]
+        return pairs[~among(pairs[:, 0], pairs[:, 1:], taught)[:, 0]]
 
-def _are_taught(generation: Generation, pairs: Array) -> Array:
-    return among(pairs[:, 0], pairs[:, 1:], pair_codes(query_first(taught_feedback(generation))))[:, 0]
+    taught = pair_codes(query_first(taught_feedback(generation)))
+    return Feedback.of(similar=untaught(True), dissimilar=untaught(False))
 
 
 def by_labels(compared: Compared, truth: Feedback, k: int = 20, most_queries: int | None = None) -> Evaluation:

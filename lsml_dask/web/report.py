@@ -55,7 +55,7 @@ class Example:
 def write_report(generation: Generation, path: Path, given: Settings, progress: Progress) -> None:
     """Write the report. `given` may name a file of true labels; otherwise those that were taught are used."""
     pictures = Pictures(generation)
-    taught = taught_feedback(generation, named=True)
+    taught = taught_feedback(generation)
     truth = scoring.read_truth(generation, given) if given.labels else taught
     labels = np.full(generation.manifest.items, -1, np.int32)
     labels[truth.labelled] = truth.classes

@@ -42,13 +42,14 @@ def test_the_answers_that_are_said_to_settle_it_do_so():
 
 @pytest.fixture(scope="module")
 def twice(tmp_path_factory):
-    """A store whose first generation was taught nothing, and whose second was taught labels."""
+    """A store whose first generation was taught nothing, and whose second has new ids and was taught labels."""
     folder = tmp_path_factory.mktemp("blind")
-    np.save(folder / "x.npy", POINTS)
-    index(folder / "x.npy", folder / "store")
+    np.savez(folder / "x.npz", X=POINTS, ids=[f"old name {row}" for row in range(len(POINTS))])
+    index(folder / "x.npz", folder / "store")
     plain = matrix(folder / "store")
     labels = {str(row): LABELS[row] for row in range(TAUGHT)}
-    index(folder / "x.npy", folder / "store", labels=labels, method="rca")
+    np.savez(folder / "x.npz", X=POINTS, ids=list(map(str, range(len(POINTS)))))
+    index(folder / "x.npz", folder / "store", labels=labels, method="rca")
     return Store.open(folder / "store"), nearest(plain, 10), nearest(matrix(folder / "store"), 10)
 
 
