@@ -47,7 +47,13 @@ def demo(folder: Annotated[Path, typer.Argument(help="Where to put its files.")]
     store = str(folder / "digits.lsml")
     with progress_bars() as progress:
         build_index(
-            digits.images, store, labels=digits.taught, features="pixels", method="lsml", set="pixels.size=8x8", progress=progress
+            digits.images,
+            store,
+            labels=digits.taught,
+            features="pixels",
+            method="lsml",
+            set="pixels.size=8x8",
+            progress=progress,
         )
     report(store, str(folder / "report.html"), str(digits.truth))
     print("Indexed 1,797 handwritten digits, and taught five labels of each digit.")

@@ -7,31 +7,44 @@ import signal
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from lsml_dask import open_index
-from tests.servers import program
 from tests.support import ROOT, blobs, free_port, index, wait_until
 
 pytestmark = pytest.mark.external
 
 
+def programs():
+    """Find the folder of a PostgreSQL that has pgvector. The system's own may come first on the PATH, and lack it."""
+    for folder in os.get_exec_path():
+        if config := shutil.which("pg_config", path=folder):
+            shared, found = subprocess.check_output([config, "--sharedir", "--bindir"], text=True).splitlines()
+            if Path(shared, "extension/vector.control").exists():
+                return Path(found)
+    pytest.fail("No PostgreSQL with pgvector is on the PATH. .ci/run shows how to install it.")
+
+
 @pytest.fixture
 def dsn():
+    initdb, postgres, pg_isready = map(programs().joinpath, ("initdb", "postgres", "pg_isready"))
     account = {} if os.geteuid() else {"user": "nobody"}  # PostgreSQL refuses to run as root
     port = str(free_port())
     with tempfile.TemporaryDirectory() as folder:
         if account:
             shutil.chown(folder, account["user"])
-        subprocess.run(
-            [program("initdb"), "-D", "data", "-U", "tests", "-E", "UTF8", "-N"], cwd=folder, check=True, **account
-        )
+        subprocess.run([initdb, "-D", "data", "-U", "tests", "-E", "UTF8", "-N"], cwd=folder, check=True, **account)
         listening = ["-h", "127.0.0.1", "-p", port]
-        with subprocess.Popen(["postgres", "-D", "data", "-k", "", *listening], cwd=folder, **account) as server:
+        with subprocess.Popen([postgres, "-D", "data", "-k", "", *listening], cwd=folder, **account) as server:
             try:
-                wait_until(lambda: subprocess.run(["pg_isready", "-q", "-U", "tests", *listening]).returncode == 0)
+                wait_until(
+                    lambda: (
+                        subprocess.run([pg_isready, "-q", "-d", "postgres", "-U", "tests", *listening]).returncode == 0
+                    )
+                )
                 yield f"postgresql://tests@127.0.0.1:{port}/postgres"
             finally:
                 server.send_signal(signal.SIGINT)
