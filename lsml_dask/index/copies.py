@@ -1,49 +1,76 @@
-"""The groups of near copies in a generation."""
+"""The groups of copies in a generation: what its links join, and no dissimilar mark parts."""
+
+from collections import defaultdict
 
 import numpy as np
 
-from lsml_dask.arrays import Array
+from lsml_dask.arrays import Array, Table, block_rows, spans
+from lsml_dask.feedback.feedback import NO_PAIRS
+from lsml_dask.index.gathered import of_segments
+from lsml_dask.index.taught import published_feedback
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
 
 
 def copy_groups(generation: Generation) -> Array:
-    """By row, the lowest row among the item and its copies."""
-    count, base = generation.manifest.items, generation.base
-    if schema.COPY_LINKS not in base:
-        return _lowest_linked(_found_now(generation), count)
-    links = base[schema.COPY_LINKS][:]
-    if generation is base:
-        return _lowest_linked(links, count)
-    # An item that is gone still joins the copies that it had.
-    slots = generation.slots.slots_of(np.arange(count, dtype=np.int32))
-    links = np.concatenate([links, later_links(generation)])
-    groups = _lowest_linked(links, int(max(slots.max(), links.max(initial=0))) + 1)[slots]
-    firsts = np.full(groups.max() + 1, count, np.int32)
-    np.minimum.at(firsts, groups, np.arange(count, dtype=np.int32))
-    return firsts[groups]
+    """Return, by row, the lowest row among the item and its copies."""
+    rows, firsts = copy_members(generation)
+    groups = np.arange(generation.manifest.items, dtype=np.int32)
+    groups[rows] = firsts
+    return groups
+
+
+def copy_members(generation: Generation, also_apart: Array = NO_PAIRS) -> tuple[Array, Array]:
+    """Return the sorted rows of the items that have a copy, and the lowest row in the group of each.
+
+    `also_apart` are pairs of rows that were marked dissimilar since the generation was published.
+    """
+    rows, groups = _linked(generation)
+    if len(rows):
+        apart = np.concatenate([published_feedback(generation).dissimilar, also_apart])
+        groups = _parted(generation, rows, groups, apart[np.isin(apart, rows).all(axis=1)])
+    _, firsts, numbers, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
+    has_copy = sizes[numbers] > 1
+    return rows[has_copy], rows[firsts[numbers]][has_copy]
 
 
 def later_links(generation: Generation) -> Array:
-    """The pairs of slots that were found to be copies since the base."""
+    """Return the pairs of slots that were found to be copies since the base."""
     has_any = generation is not generation.base and schema.COPY_LINKS in generation
-    return generation[schema.COPY_LINKS][:] if has_any else np.empty((0, 2), np.int32)
+    return generation[schema.COPY_LINKS][:] if has_any else NO_PAIRS
 
 
-def _found_now(generation: Generation) -> Array:
-    """For a base of format 1, which keeps none. This searches for every item."""
+def _linked(generation: Generation) -> tuple[Array, Array]:
+    """Return the sorted rows that some link touches, and a number for the connected group of each."""
+    is_stored = schema.COPY_LINKS in generation.base
+    if is_stored:
+        links = np.concatenate([generation.base[schema.COPY_LINKS][:], later_links(generation)])
+    else:
+        links = _computed_links(generation)
+    ends, numbered = np.unique(links, return_inverse=True)
+    groups = lowest_linked(numbered.reshape(-1, 2), len(ends))
+
+    # Stored links join slots, so an item that is gone still joins the copies that it had.
+    rows = generation.slots.rows_of(ends) if is_stored else ends
+    present = np.argsort(rows)[np.count_nonzero(rows < 0) :]
+    return rows[present].astype(np.int32), groups[present]
+
+
+def _computed_links(generation: Generation) -> Array:
+    """Find the pairs of rows that a generation does not store. This searches for every item."""
     from lsml_dask.compute.workspace import Workspace
     from lsml_dask.index.stored import StoredIndex
     from lsml_dask.neighbors.copies import find_copies, fit_copy_rule
     from lsml_dask.neighbors.sorting import Cells
 
-    workspace, space = Workspace(), StoredIndex(generation, 0)
-    cells = Cells(space.index, space.rows)
+    workspace = Workspace()
+    features = StoredIndex(generation, 0)
+    cells = Cells(features.index, features.rows)
     return find_copies(workspace, cells, fit_copy_rule(workspace, cells))
 
 
-def _lowest_linked(links: Array, count: int) -> Array:
-    """Connected components. scipy's take longer to import than a query takes to answer."""
+def lowest_linked(links: Array, count: int) -> Array:
+    """Return the lowest number that each is connected to. scipy takes longer to import than a query takes to answer."""
     lowest = np.arange(count, dtype=np.int32)
     while len(ends := lowest[links]) and (apart := ends[:, 0] != ends[:, 1]).any():
         links = ends[apart]
@@ -51,3 +78,41 @@ def _lowest_linked(links: Array, count: int) -> Array:
         while not np.array_equal(higher := lowest[lowest], lowest):
             lowest = higher
     return lowest
+
+
+def _parted(generation: Generation, rows: Array, groups: Array, apart: Array) -> Array:
+    """Split each group that holds a pair of `apart`. Its unmarked items go with the marked one that they are likest."""
+    ends = np.searchsorted(rows, apart)
+    within = ends[(groups[ends[:, 0]] == groups[ends[:, 1]]) & (ends[:, 0] != ends[:, 1])]
+    if not len(within):
+        return groups
+    descriptors = of_segments(generation, schema.DESCRIPTORS, cached=True)
+    marked, sides = _sides(within)
+    parted = groups.astype(np.int64) * (sides.max() + 1)
+    for group in np.unique(groups[marked]):
+        members = np.flatnonzero(groups == group)
+        is_here = groups[marked] == group
+        member_sides = sides[is_here][_likest(descriptors, rows[members], rows[marked[is_here]])]
+        member_sides[np.searchsorted(members, marked[is_here])] = sides[is_here]
+        parted[members] += member_sides
+    return parted
+
+
+def _sides(pairs: Array) -> tuple[Array, Array]:
+    """Return the sorted ends of some pairs, and for each the first side that no earlier partner of it is on."""
+    partners = defaultdict(list)
+    for first, second in pairs.tolist():
+        partners[first].append(second)
+        partners[second].append(first)
+    sides: dict[int, int] = {}
+    for end in sorted(partners):
+        taken = {sides.get(partner) for partner in partners[end]}
+        sides[end] = next(side for side in range(len(taken) + 1) if side not in taken)
+    return np.array(list(sides)), np.array(list(sides.values()))
+
+
+def _likest(descriptors: Table, rows: Array, choices: Array) -> Array:
+    """Return, for each of the rows, the place of the nearest of the choices."""
+    chosen = descriptors[choices].astype(np.float64)
+    blocks = (descriptors[rows[span]] for span in spans(len(rows), block_rows(chosen.size)))
+    return np.concatenate([np.square(block[:, None] - chosen).sum(axis=2).argmin(axis=1) for block in blocks])

@@ -1,93 +1,89 @@
-"""A label for every item of a generation, and a doubt for each label that it was taught."""
+"""A label for every item of a generation, and a doubt for each label that it was given."""
 
 import logging
-import posixpath
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
-from lsml_dask.arrays import Table, spans
+from lsml_dask.arrays import Array, Table, block_rows, spans
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import InputError
-from lsml_dask.feedback.feedback import Feedback
-from lsml_dask.index.gathered import of_segments
-from lsml_dask.index.taught import taught_feedback
-from lsml_dask.methods.spreading import Spread, spread_labels
-from lsml_dask.search.scoring import feedback_reader
-from lsml_dask.settings import Settings
+from lsml_dask.methods.labelling.classifier import Classifier, Guesses, Judged, check_class_count, fit_classifier
+from lsml_dask.methods.labelling.sample import Sample, sample_size
+from lsml_dask.search.export import origin_of
+from lsml_dask.search.labels import NamedLabels, model_guesses, published_labels, weighted_descriptors
+from lsml_dask.search.outputs import output_path
+from lsml_dask.search.tabular import TABLE_SUFFIXES, write_table
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.store import Store
 
 log = logging.getLogger(__name__)
 
-_TASK_ROWS = 8192
+TASK_ROWS = 1 << 15  # the classifier travels with each task, and this many rows are worth that
 
 
-def predicted_tables(workspace: Workspace, store: Store, generation: Generation) -> Iterator[pa.Table]:
-    """In the source's order."""
-    taught = taught_feedback(generation, named=True)
-    if not taught.classes.any():
-        has = "labels of only one class" if len(taught.classes) else "no labels"
-        raise InputError(
-            f"Generation {generation.manifest.generation} was taught {has}, and predicting needs two classes. "
-            "Run `lsml index` with --labels FILE or --labels-from-folders, and let it refit."
-        )
-    names = pa.array(taught.names or _names_from_files(store, generation, taught), pa.string())
-    if len(alone := np.flatnonzero(np.bincount(taught.classes) == 1)):
-        example = names[alone[0]].as_py()
-        log.warning("Labels that only one item has: %d, such as %r. Their doubt is high.", len(alone), example)
-    descriptors = of_segments(generation, schema.DESCRIPTORS)
-    spread = spread_labels(descriptors, generation[schema.EMBEDDINGS], taught.labelled, taught.classes)
+def export_predictions(workspace: Workspace, generation: Generation, out: str) -> int:
+    """Write a row for each item, in the source's order, and return their number."""
+    path = output_path(out, TABLE_SUFFIXES, Store(generation.files))
+    return write_table(path, predicted_tables(workspace, generation), origin_of(generation))
+
+
+def predicted_tables(workspace: Workspace, generation: Generation) -> Iterator[pa.Table]:
+    named = published_labels(generation).over(model_guesses(workspace, generation))
+    _check_labels(generation, named)
+    descriptors = weighted_descriptors(generation)
+    check_class_count(len(named.names), descriptors.shape[1])
+    sample = Sample(descriptors, generation[schema.EMBEDDINGS], sample_size(descriptors.shape[1], len(named.names)))
+    fit = workspace.call("fit", fit_classifier, sample, named.labels)
+
     order = generation.source_order().numbers()
-    return workspace.map("predict", _predicted, spans(len(order), _TASK_ROWS), order, generation, taught, names, spread)
+    parts = spans(len(order), TASK_ROWS)
+    found = workspace.map("predict", _guess, parts, order, generation[schema.IDS], descriptors, fit.classifier)
+    for part, (ids, guesses) in zip(parts, found, strict=True):
+        yield _table(ids, order[part], guesses, named, fit.judged)
 
 
-def _predicted(
-    part: slice, order: Table, generation: Generation, taught: Feedback, names: pa.Array, spread: Spread
-) -> pa.Table:
+def _check_labels(generation: Generation, named: NamedLabels) -> None:
+    if not named.names:
+        raise InputError(
+            f"Generation {generation.manifest.generation} has no labels to predict from. Name some kinds on the page "
+            "of `lsml serve`, or give `lsml index` --labels FILE or --labels-from-folders."
+        )
+    alone = named.labels.classes[named.labels.is_given & (np.bincount(named.labels.classes)[named.labels.classes] == 1)]
+    if len(alone):
+        log.warning(
+            "Labels that only one item has: %d, such as %r. Their doubt is high.", len(alone), named.names[alone[0]]
+        )
+
+
+def _guess(
+    part: slice, order: Table, ids: Table, descriptors: Table, classifier: Classifier
+) -> tuple[pa.Array, Guesses]:
     rows = order[part]
-    at = np.searchsorted(taught.labelled, rows).clip(max=len(taught.labelled) - 1)
-    classes, confidences, is_open = *(own[at] for own in spread.labelled), taught.labelled[at] != rows
-    if is_open.any():
-        classes[is_open], confidences[is_open] = spread.guesses(rows[is_open])
-    return pa.table(
+    blocks = [
+        classifier.guesses(descriptors[rows[span]]) for span in spans(len(rows), block_rows(descriptors.shape[1]))
+    ]
+    return pa.array(ids[rows].tolist(), pa.string()), Guesses(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
+def _table(ids: pa.Array, rows: Array, guesses: Guesses, named: NamedLabels, judged: Judged) -> pa.Table:
+    """Make the rows of the file. An item that was given a label gets the verdict on that, in place of a guess."""
+    labels = named.labels
+    names = pa.array(named.names, pa.string())
+    at = np.searchsorted(labels.rows, rows).clip(max=len(labels.rows) - 1)
+    is_given = (labels.rows[at] == rows) & labels.is_given[at]
+    table = pa.table(
         {
-            "id": pa.array(generation[schema.IDS][rows].tolist(), pa.string()),
-            "label": names.take(classes),
-            "confidence": confidences,
-            "given": names.take(pa.array(taught.classes[at], mask=is_open)),
-            "doubt": pa.array(spread.doubts[at].astype(np.float32), mask=is_open),
+            "id": ids,
+            "label": names.take(np.where(is_given, judged.verdicts.classes[at], guesses.classes)),
+            "confidence": np.where(is_given, judged.verdicts.confidences[at], guesses.confidences),
+            "given": names.take(pa.array(labels.classes[at], mask=~is_given)),
+            "doubt": pa.array(judged.doubts[at], mask=~is_given),
         }
     )
-
-
-def _names_from_files(store: Store, generation: Generation, taught: Feedback) -> tuple[str, ...]:
-    """For format 1, which keeps none."""
-    try:
-        now = _read_again(store, generation, taught)
-    except (InputError, OSError) as error:
-        raise _unnamed(f"they cannot be read: {str(error).rstrip('.')}") from None
-    if not (np.array_equal(now.labelled, taught.labelled) and np.array_equal(now.classes, taught.classes)):
-        raise _unnamed("they have changed")
-    return now.names
-
-
-def _read_again(store: Store, generation: Generation, taught: Feedback) -> Feedback:
-    """What the remembered files and the folders now say of the items that were taught."""
-    reader = feedback_reader(generation, settings := Settings(**generation.fitted.manifest.settings))
-    if settings.labels_from_folders:
-        ids, paths = (of_segments(generation, s)[taught.labelled].tolist() for s in (schema.IDS, schema.LOCATIONS))
-        reader.add_labels("The folders", ids, list(map(posixpath.dirname, paths)))
-    for path in settings.labels or []:
-        reader.add_label_file(store.resolve(path))
-    now = reader.feedback()
-    return now.with_labels(np.isin(now.labelled, taught.labelled))
-
-
-def _unnamed(reason: str) -> InputError:
-    return InputError(
-        f"The release that fitted this generation left the labels' names in their files, and {reason}. "
-        "Put the files back as they were, or run `lsml index` with --labels FILE and let it refit."
-    )
+    if labels.is_given.all():
+        return table
+    is_guessed = (labels.rows[at] == rows) & ~labels.is_given[at]
+    return table.append_column("guessed", names.take(pa.array(labels.classes[at], mask=~is_guessed)))

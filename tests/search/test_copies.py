@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from lsml_dask.compute.workspace import Workspace
-from lsml_dask.index.copies import _lowest_linked, copy_groups
+from lsml_dask.index.copies import copy_groups, lowest_linked
 from lsml_dask.neighbors.copies import MAX_GROUP, CopyRule, find_copies, fit_copy_rule
 from lsml_dask.neighbors.index import CellIndex
 from lsml_dask.neighbors.space import Space
@@ -34,7 +34,7 @@ def grouped(points, rule=None, neighbors=0, **graph):
     """With `neighbors`, they are read off a graph of so many."""
     space = Space(Workspace(graph=GraphOptions(**graph)), points.astype(np.float32))
     rule, found = rule or fit_copy_rule(space.workspace, space.cells), space.graph(neighbors) if neighbors else None
-    return _lowest_linked(find_copies(space.workspace, space.cells, rule, graph=found), len(points))
+    return lowest_linked(find_copies(space.workspace, space.cells, rule, graph=found), len(points))
 
 
 def groups_in(store, generation=None):

@@ -1,5 +1,4 @@
 import csv
-import shutil
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -7,9 +6,7 @@ import pytest
 
 from lsml_dask.search import prediction
 from lsml_dask.storage import schema
-from lsml_dask.storage.drafts import Draft
 from lsml_dask.storage.store import Store
-from tests.promises.test_formats import FIXTURES
 from tests.support import add_photos, blobs, index, name_of
 
 POINTS, CLASSES = blobs(200, spread=0.5)
@@ -36,7 +33,7 @@ def build(tmp_path, store):
 @pytest.fixture
 def predict(lsml, store, tmp_path):
     def run(*flags):
-        ran = lsml("predict", store, tmp_path / "out.parquet", *flags)
+        ran = lsml("predict", store, tmp_path / "out.parquet", "--workers", 0, *flags)
         assert ran.status == 0, ran.err
         return {row.pop("id"): row for row in pq.read_table(tmp_path / "out.parquet").to_pylist()}
 
@@ -54,14 +51,14 @@ def column(rows, name):
 def test_a_wrong_label_is_doubted_though_it_was_learned_and_its_file_is_gone(
     build, predict, tmp_path, monkeypatch, lsml, store
 ):
-    monkeypatch.setattr(prediction, "_TASK_ROWS", 32)
+    monkeypatch.setattr(prediction, "TASK_ROWS", 32)
     build(labels=(given := truth(range(45)) | {"n3": NAMES[1]}), method="lsml")
     (tmp_path / "labels.csv").unlink()
     doubts = column(rows := predict(), "doubt")
     assert list(column(rows, "label").items()) == list(truth(range(150)).items()) and column(rows, "given") == given
     assert doubts.keys() == given.keys() and doubts.pop("n3") > 0.9 and max(doubts.values()) < 0.3
     assert all(1 / 3 < confidence <= 1 for confidence in column(rows, "confidence").values())
-    lsml("predict", store, tmp_path / "out.csv")
+    lsml("predict", store, tmp_path / "out.csv", "--workers", 0)
     header, *lines = csv.reader((tmp_path / "out.csv").read_text("utf-8").splitlines())
     assert header == ["id", "label", "confidence", "given", "doubt"] and lines[-1][3:] == ["", ""]
     assert [line[1] for line in lines[:3]] == ["007", "'" + NAMES[1], NAMES[2]]
@@ -73,7 +70,9 @@ def test_names_follow_their_items_through_nights_and_forgetting(build, predict, 
     lsml("forget", store, "n12")
     assert list(column(rows := predict(), "label").items()) == list(truth(n for n in numbers if n != 12).items())
     assert column(rows, "given") == truth(range(2, 12))
-    assert sorted(Store.open(store).generation().fitted[schema.CLASS_NAMES][:].tolist()) == sorted(["", *NAMES])
+    assert sorted(Store.open(store).generation().fitted[schema.CLASS_NAMES.under(schema.TAUGHT)][:].tolist()) == sorted(
+        ["", *NAMES]
+    )
     build(range(1, 200))
     assert column(predict(), "label") == truth(n for n in range(1, 200) if n != 12)
 
@@ -89,20 +88,29 @@ def test_a_renamed_label_is_new_and_each_view_and_generation_has_its_own(build, 
 def test_a_label_that_stands_alone_is_kept_and_doubted(build, predict, lsml, store, tmp_path):
     build(labels=truth(range(30)) | {"n30": "0O7"})
     assert (row := predict()["n30"])["label"] == "0O7" and row["doubt"] > 0.9
-    assert "only one item has: 1, such as '0O7'" in lsml("predict", store, tmp_path / "out.csv").err
+    assert "only one item has: 1, such as '0O7'" in lsml("predict", store, tmp_path / "out.csv", "--workers", 0).err
 
 
-@pytest.mark.parametrize(("labels", "cause"), [(None, "no labels"), ({"n0": "a", "n3": "a"}, "only one class")])
-def test_too_few_classes_are_refused(build, lsml, store, tmp_path, labels, cause):
-    build(labels=labels)
-    assert cause in lsml("predict", store, tmp_path / "out.csv").refusal and not (tmp_path / "out.csv").exists()
+def test_labels_count_without_a_refit_and_one_name_is_enough(build, predict):
+    build(refit="never")
+    build(labels=truth(range(0, 30, 3)))
+    rows = predict()
+    assert set(column(rows, "label").values()) == {NAMES[0]}
+    confidences = np.array(list(column(rows, "confidence").values()))
+    assert confidences[CLASSES[:150] == 0].mean() > 0.7 and confidences[CLASSES[:150] > 0].mean() < 0.15
 
 
-@pytest.mark.parametrize("names_are_kept", [True, False])
-def test_folders_and_a_file_name_the_classes(photos, store, tmp_path, predict, monkeypatch, lsml, names_are_kept):
-    if not names_are_kept:  # as in format 1
-        write = Draft.write
-        monkeypatch.setattr(Draft, "write", lambda *own: own[1] == schema.CLASS_NAMES or write(*own))
+def test_no_labels_are_refused_and_so_is_writing_over_them(build, lsml, store, tmp_path):
+    build()
+    assert "no labels" in lsml("predict", store, tmp_path / "out.csv", "--workers", 0).refusal
+    assert not (tmp_path / "out.csv").exists()
+    build(labels=truth(range(6)))
+    before = (tmp_path / "labels.csv").read_bytes()
+    assert "--labels" in lsml("predict", store, tmp_path / "labels.csv", "--workers", 0).refusal
+    assert (tmp_path / "labels.csv").read_bytes() == before
+
+
+def test_folders_and_a_file_name_the_classes(photos, store, tmp_path, predict):
     labels = write_labels(tmp_path / "labels.csv", {name_of(0): "b"})
     index(photos, store, labels=labels, labels_from_folders=True, method="none")
     index(add_photos(photos, [31]), store, no_refit=True)
@@ -110,14 +118,6 @@ def test_folders_and_a_file_name_the_classes(photos, store, tmp_path, predict, m
     assert column(rows, "given") == {name_of(n): name_of(n)[0] for n in range(30)} | {name_of(0): "b"}
     doubts = column(rows, "doubt")
     assert rows[name_of(31)]["label"] == "b" and max(doubts, key=doubts.get) == name_of(0)
-    write_labels(labels, {name_of(0): "c"})
-    ran = lsml("predict", store, tmp_path / "out.csv")
-    assert ran.status == 0 if names_are_kept else "they have changed" in ran.refusal
-
-
-def test_format_1_without_its_label_file_is_refused(tmp_path, lsml):
-    old = shutil.copytree(FIXTURES / "format-1-shards", tmp_path / "old")
-    assert "labels.csv" in lsml("predict", old, tmp_path / "out.csv").refusal
 
 
 def test_evaluate_takes_the_names_of_columns(build, lsml, store, tmp_path):
