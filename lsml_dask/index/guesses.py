@@ -88,8 +88,8 @@ def _guessed(
     names = _spelt_as_given(kinds, given.names)
     disputed = _disputed(rows, best, names, given)
     chosen = surer_halves(np.where(np.isin(rows, given.labelled) | disputed, -1, best), sureness)
-    for kind, places in groups(best[chosen]):
-        corrected = rows[disputed & (best == kind)][:MOST_GUESSES]
+    for number, places in groups(best[chosen]):
+        corrected = rows[disputed & (best == number)][:MOST_GUESSES]
         chosen[places[_near(pictures, rows[chosen[places]], corrected)]] = -1
     chosen = chosen[chosen >= 0]
     return Feedback.of(rows[chosen], best[chosen], names=names)

@@ -89,7 +89,7 @@ class Grouping:
         column = candidates.within.metadata().coded(self.column)
         if column.has_lists:  # a filter on one list passes all that share an element with it, so it makes no group
             return NO_ROWS
-        return np.flatnonzero(column.counts > max(len(column.codes) // _MOST_HUGE_GROUPS, _DEEPER * self.k))
+        return np.flatnonzero(column.counts > max(len(column.codes) // _MOST_HUGE_GROUPS, _LONG_LIST))
 
     def _only(self, candidates: Candidates, code: int) -> Candidates:
         wanted = candidates.filter or Filter((), (), ())

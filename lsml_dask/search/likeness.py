@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from lsml_dask.arrays import Array, Table, spans
 from lsml_dask.features.projection import unit_rows
@@ -29,11 +28,11 @@ class _Rounded:
     steps: Array
 
     @classmethod
-    def of(cls, vectors: Array, dtype: DTypeLike) -> Self:
+    def of(cls, vectors: Array, dtype: type[np.signedinteger[Any]]) -> Self:
         low = vectors.min(axis=0)
         high = vectors.max(axis=0)
         middles = (low + high) / 2
-        steps = np.where(high > low, (high - low) / (2 * np.iinfo(np.dtype(dtype)).max), 1)
+        steps = np.where(high > low, (high - low) / (2 * np.iinfo(dtype).max), 1)
         return cls(np.rint((vectors - middles) / steps).astype(dtype), middles, steps)
 
     def products(self, vector: Array) -> Array:
@@ -48,8 +47,8 @@ class Likeness:
     def __init__(self, descriptors: Table, columns: slice, budget: int = BUDGET_BYTES // 2) -> None:
         count, total_width = descriptors.shape
         width = len(range(total_width)[columns])
-        dtype = np.dtype(np.int16 if 2 * count * width <= budget // 4 else np.int8)
-        block_bytes = min(count, _BLOCK_ROWS) * width * dtype.itemsize
+        dtype = np.int16 if 2 * count * width <= budget // 4 else np.int8
+        block_bytes = min(count, _BLOCK_ROWS) * width * np.dtype(dtype).itemsize
         self._blocks = spans(count, _BLOCK_ROWS)
         self._read = partial(_read_block, descriptors, columns, self._blocks, dtype)
         self._cached: Callable[[int], Any] = ChunkCache(self._read, block_bytes)
@@ -65,5 +64,5 @@ class Likeness:
         return scores
 
 
-def _read_block(descriptors: Table, columns: slice, blocks: list[slice], dtype: DTypeLike, number: int) -> Any:
+def _read_block(descriptors: Table, columns: slice, blocks: list[slice], dtype: type[np.signedinteger[Any]], number: int) -> Any:
     return _Rounded.of(unit_rows(descriptors[blocks[number]][:, columns].astype(np.float32)), dtype)
