@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet
@@ -144,14 +144,3 @@ def _tell_how_to_keep(catalogue: CatalogueListing, settings: Settings) -> None:
             ", ".join(unread)[:300],
             shlex.quote(catalogue.origin),
         )
-
-
-def read_metadata(run: Any, listing: Listing) -> list[str | Pending]:
-    matcher = Matcher.of(listing, forgotten=run.head.forgotten_keys)
-    return MetadataTables(run.store, run.head, run.request.repair).read(run.workspace, run.settings, listing, matcher)[
-        0
-    ]
-
-
-def keep_metadata(run: Any, tables: list[str | Pending]) -> list[str]:
-    return MetadataTables(run.store, run.head, run.request.repair).keep(tables)

@@ -51,10 +51,9 @@ def naming(ids: list[str], match: Match, matcher: Matcher) -> Naming:
 
     If ids are loosely written, such a row could be a forgotten item's, and is dropped as those are.
     """
-    keys = keys_of(ids)
+    keys = match.keys.copy()
     is_matched = match.rows >= 0
     is_respelt = is_matched & (matcher.lookup.exact(keys) != match.rows)
-    keys = keys.copy()
     keys[is_respelt] = matcher.keys_of_rows(match.rows[is_respelt])
     is_dropped = ~is_matched if match.is_loose else match.rows == FORGOTTEN
     waiting = [row for row in np.flatnonzero(~is_matched & ~is_dropped).tolist() if _MAY_BE_RESPELT.search(ids[row])]

@@ -29,7 +29,7 @@ _NO_VALUE = pa.array(
 _MOST_ODD = 0.25  # of a column's cells; with more it is text
 _SAMPLE = 100
 _LARGEST_WHOLE = 10**18  # a longer whole number fits no integer type
-_LARGEST_EXACT = 2**53  # in a float
+_LARGEST_EXACT = 10**15  # a float holds 15 digits
 _CODE = r"^(0\d[\d.]*|\+\d[\d ]{5,}|\d{19,}|\d+(\.\d+){2,}|\d[\d.]*[A-Za-rt-z])$"  # 007, +4930123, 1987.12.4, 14a
 _DECIMAL = r"^(?P<whole>-?\d+)[.,](?P<fraction>\d+)$"
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d*)(\.\d+)?$"
@@ -120,8 +120,6 @@ class Evidence:
         self.sample = self.sample or list(map(Cell, rows[:_SAMPLE].to_pylist(), cells[:_SAMPLE].to_pylist()))
         for kind, pattern in MAY_BE.items():
             chosen = pc.match_substring_regex(cells, pattern)
-            if kind == "date":
-                chosen = pc.and_not(chosen, pc.match_substring_regex(cells, _PLAIN_NUMBER))
             if chosen.true_count:
                 self._weigh(kind, rows.filter(chosen), cells.filter(chosen))
         if self.fits["decimal point"] or self.fits["decimal comma"] or not self.fits:
@@ -129,9 +127,9 @@ class Evidence:
 
     def _weigh(self, kind: str, rows: pa.Array, cells: pa.Array) -> None:
         """Try the readings of one kind. Whether a text is a number depends on its shape, so one of each is enough."""
-        shapes = pc.replace_substring_regex(cells, "[2-9]", "1") if kind == "number" else cells
+        shapes = cells
         if kind == "number":
-            shapes = pc.replace_substring_regex(shapes, r"\.\d{4,}$", ".1111")
+            shapes = pc.replace_substring_regex(pc.replace_substring_regex(cells, r"\.\d{4,}$", ".1111"), "[2-9]", "1")
         _, firsts, counts = np.unique(shapes.dictionary_encode().indices, return_index=True, return_counts=True)
         readings = {name: reading.read for name, reading in READINGS.items() if reading.kind == kind}
         examples = map(Cell, rows.take(firsts).to_pylist(), cells.take(firsts).to_pylist())
@@ -160,7 +158,7 @@ class Evidence:
 
 
 def _is_long_whole(value: Value, text: str) -> bool:
-    return isinstance(value, Decimal) and abs(value) > _LARGEST_EXACT and "e" not in text.lower()
+    return isinstance(value, Decimal) and abs(value) >= _LARGEST_EXACT and "e" not in text.lower()
 
 
 def _is_too_long(value: Value) -> bool:

@@ -26,6 +26,7 @@ _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:letters]: n for n, name in enumerate(_MONTH_NAMES.split(), 1) for letters in range(3, 10)}
+_MONTH_STARTS = "|".join(name[:3] for name in _MONTH_NAMES.split())
 _EITHER_WAY = (
     r"(?P<year>\d{4})[-/:](?P<month>\d\d?)[-/:](?P<day>\d\d?)",
     r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
@@ -118,7 +119,7 @@ MAY_BE = {
     "true/false": r"(?i)^(true|false)$",
     "number": r"^[^\pL]*\pN[^\pL]*([eE][^\pL]+)?$",
     "year": _YEAR,
-    "date": r"^.{0,30}\pN{4}.{0,40}$",
+    "date": rf"(?i)^\pN{{1,4}}([^\pL\pN]\pN\pN?){{2}}|^.{{0,16}}\b({_MONTH_STARTS}).{{1,14}}\pN{{4}}",
 }
 
 

@@ -35,7 +35,6 @@ log = logging.getLogger(__name__)
 Tables = dict[str, list[pa.Table]]  # by setting
 
 _IN_ORDER = {"pairs": list(pair_columns(Settings())), "triplets": list(TRIPLET_COLUMNS)}
-_NOBODY = Matcher(Lookup.of(np.empty(0, np.uint64)), "", str)
 
 
 @dataclass(frozen=True)
@@ -225,7 +224,7 @@ def _by_position(table: pa.Table, name: str, arrays: Arrays | None) -> pa.Table:
 
 @contextmanager
 def kept_in(
-    store: Store, tables: Tables, previous: Generation | None, matcher: Matcher = _NOBODY
+    store: Store, tables: Tables, previous: Generation | None, matcher: Matcher
 ) -> Iterator[dict[str, list[str]]]:
     """Write the tables into the store, without forgotten items, and yield their locations by setting.
 

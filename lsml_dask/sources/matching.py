@@ -36,6 +36,7 @@ Names = Callable[[], Iterable[tuple[int, list[str]]]]
 
 class Match(NamedTuple):
     rows: Array  # for each name: its item's row, or UNKNOWN, SEVERAL or FORGOTTEN
+    keys: Array = NO_KEYS  # of the names as they are written
     is_loose: bool = False  # some were matched in a way that depends on which items there are
     guess: str = ""  # the boldest way in which one was, for a warning
 
@@ -74,24 +75,29 @@ class Matcher:
 
         With `stems`, they may all be the names of files without their suffixes.
         """
-        rows = self.lookup.find(names)
+        keys = keys_of(names)
+        rows = self.lookup.meant(keys)
         is_current = rows >= 0
         rows = self._sparing_forgotten(rows)
         if is_current.all():
-            return Match(rows)
-        paths = [respelt(plain_id(name), self.root) for name in names]
+            return Match(rows, keys)
         others = np.flatnonzero(~is_current)
-        rows[others] = self.exact([names[at] for at in others.tolist()])
-        _fill(rows, paths, self.exact)
-        is_current[others] = self.lookup.find([paths[at] for at in others]) >= 0
+        rows[others] = self._by_key(keys[others])
+        paths = list(map(plain_id, names))
+        for at in others.tolist():
+            paths[at] = respelt(paths[at], self.root)
+        unknown = np.flatnonzero(rows == UNKNOWN)
+        respelt_keys = keys_of(paths[at] for at in unknown)
+        rows[unknown] = self._by_key(respelt_keys)
+        is_current[unknown] = self.lookup.meant(respelt_keys) >= 0
         guess = self._match_loosely(rows, names, paths, stems) if (rows == UNKNOWN).any() else ""
-        return Match(rows, bool(((rows >= 0) & ~is_current).any()), guess)
+        return Match(rows, keys, bool(((rows >= 0) & ~is_current).any()), guess)
 
     def exact(self, ids: Sequence[str]) -> Array:
         """Return the rows of ids that the store itself wrote down, which may be earlier ones."""
-        if not ids:
-            return np.empty(0, np.int32)
-        keys = keys_of(ids)
+        return self._by_key(keys_of(ids)) if ids else np.empty(0, np.int32)
+
+    def _by_key(self, keys: Array) -> Array:
         rows = self.lookup.meant(keys)
         missing = rows < 0
         if self.aliases is not None:

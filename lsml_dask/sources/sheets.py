@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from itertools import chain, islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -134,9 +135,12 @@ def _holds_ids(head: list[Row], item_of: ItemOf | None) -> bool:
 
 def _in_batches(rows: Iterable[Row], wanted: list[int]) -> Iterator[pa.Table]:
     """Turn the rows that hold anything into batches of the wanted columns."""
-    remaining = (row for row in rows if "".join(row.cells).strip())
-    while batch := [(row.number, *map(row.cell, wanted)) for row in islice(remaining, _BATCH_ROWS)]:
-        yield pa.table(list(map(pa.array, zip(*batch, strict=True))), [ROW, *map(str, wanted)])
+    padding = [""] * (max(wanted) + 1)
+    pick = itemgetter(0, *(at + 1 for at in wanted))
+    remaining = (pick([number, *cells, *padding]) for number, cells in rows if any(map(str.strip, cells)))
+    while batch := list(islice(remaining, _BATCH_ROWS)):
+        columns = (pa.array([row[at] for row in batch]) for at in range(len(wanted) + 1))
+        yield pa.table(list(columns), [ROW, *map(str, wanted)])
 
 
 @contextmanager
