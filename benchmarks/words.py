@@ -179,7 +179,9 @@ def mixtures(real):
 
 def scan_row(title, searcher, descriptors, columns, texts, tower_seconds):
     """Compare the scan, and the index that serves pictures, with exact search of the descriptors."""
-    exact = faiss.knn(texts, unit_rows(descriptors[:][:, columns].astype(np.float32)), 20, faiss.METRIC_INNER_PRODUCT)[1]
+    exact = faiss.knn(texts, unit_rows(descriptors[:][:, columns].astype(np.float32)), 20, faiss.METRIC_INNER_PRODUCT)[
+        1
+    ]
     likeness = Likeness(descriptors, columns)
     within = searcher.searchable(learned=True)
     first_seconds = cpu_timed(likeness.to, texts[0])[1]
@@ -219,7 +221,9 @@ def word_recall(arguments):
             build_index(mixtures(unit_rows(vectors)), store := Path(folder, "store"), method="none", workers=0)
             searcher = Searcher(Store.open(store).generation())
             descriptors = of_segments(searcher.generation, schema.DESCRIPTORS)
-            yield scan_row(f"{MIXTURES:,} mixtures", searcher, descriptors, slice(None), texts, tower_seconds / len(names))
+            yield scan_row(
+                f"{MIXTURES:,} mixtures", searcher, descriptors, slice(None), texts, tower_seconds / len(names)
+            )
 
 
 def add_arguments(parser):

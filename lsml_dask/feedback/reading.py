@@ -24,8 +24,6 @@ from lsml_dask.storage.clicks import Judged, count_batches
 from lsml_dask.storage.manifests import FeedbackRead
 from lsml_dask.storage.store import Store
 
-__all__ = ["FeedbackReader", "Matcher", "read_files", "read_so_far", "shortcoming"]
-
 log = logging.getLogger(__name__)
 
 MAX_WEIGHT = 5.0  # times the median, so that no pair outvotes the rest however often it was clicked
@@ -66,9 +64,6 @@ class FeedbackReader:
         by_folder = labels.labels_of_folders(set(paths))
         rows = self._add_known_labels(ids, [by_folder[path] for path in paths])
         _warn(labels.doubts_about_folders({by_folder[paths[at]] for at in np.flatnonzero(rows >= 0)}))
-
-    def add_labels(self, origin: str, ids: Sequence[str], paths: Sequence[str]) -> None:
-        self.add_folders(zip(ids, paths, strict=True))
 
     def add_label_file(self, location: str) -> None:
         names = set[str]()
@@ -257,7 +252,11 @@ def shortcoming(feedback: Feedback) -> str | None:
 
 def read_so_far(store: Store, settings: Settings, *, missing_ok: bool = False) -> FeedbackRead:
     """Record which feedback there is now, without parsing any."""
-    named_columns = [(settings.labels, settings.label_column), (settings.pairs, settings.similar_column)]
+    named_columns = [
+        (settings.labels, settings.label_column),
+        (settings.labels, settings.id_column),
+        (settings.pairs, settings.similar_column),
+    ]
     digests = {}
     for path in settings.feedback_files:
         read_as = [name for paths, name in named_columns if name and path in (paths or [])]

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+
 from lsml_dask.arrays import Table, spans
 from lsml_dask.ids import Lookup
 from lsml_dask.index.gathered import of_segments
@@ -13,11 +15,14 @@ from lsml_dask.storage.generations import Generation
 _BLOCK_ROWS = 1 << 16
 
 
-def matcher_of(generation: Generation, aliases: Lookup | None = None) -> Matcher:
+def matcher_of(generation: Generation) -> Matcher:
+    """Make a matcher that knows a generation's items by their ids, their files and their earlier ids."""
     lookup = Lookup.of(generation[schema.KEYS][:])
-    return Matcher(
-        lookup, generation.manifest.root, lambda: generation[schema.IDS][:1][0], partial(_names, generation), aliases
-    )
+    earlier = np.unique(generation.aliases.earlier)
+    rows = lookup.exact(generation.aliases.last_bearer(earlier))
+    aliases = Lookup(earlier[rows >= 0], rows[rows >= 0])
+    root = generation.manifest.root
+    return Matcher(lookup, root, lambda: generation[schema.IDS][:1][0], partial(_names, generation), aliases)
 
 
 def _names(generation: Generation) -> Iterator[tuple[int, list[str]]]:

@@ -64,5 +64,7 @@ class Likeness:
         return scores
 
 
-def _read_block(descriptors: Table, columns: slice, blocks: list[slice], dtype: type[np.signedinteger[Any]], number: int) -> Any:
+def _read_block(
+    descriptors: Table, columns: slice, blocks: list[slice], dtype: type[np.signedinteger[Any]], number: int
+) -> Any:
     return _Rounded.of(unit_rows(descriptors[blocks[number]][:, columns].astype(np.float32)), dtype)

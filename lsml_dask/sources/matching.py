@@ -78,7 +78,7 @@ class Matcher:
         keys = keys_of(names)
         rows = self.lookup.meant(keys)
         is_current = rows >= 0
-        rows = self._sparing_forgotten(rows)
+        rows = self._marking_forgotten(rows)
         if is_current.all():
             return Match(rows, keys)
         others = np.flatnonzero(~is_current)
@@ -103,7 +103,7 @@ class Matcher:
         if self.aliases is not None:
             rows[missing] = self.aliases.meant(keys[missing])
         rows[missing & (Lookup.of(self.forgotten).meant(keys) >= 0)] = FORGOTTEN
-        return self._sparing_forgotten(rows)
+        return self._marking_forgotten(rows)
 
     def item_of(self, cell: str) -> int | None:
         """Return the row that one cell names, to tell a column of ids from the others."""
@@ -119,14 +119,13 @@ class Matcher:
         keys[self.lookup.rows[:]] = self.lookup.keys[:]
         return keys
 
-    def _sparing_forgotten(self, rows: Array) -> Array:
-        """The source may still hold an item that the store must not."""
+    def _marking_forgotten(self, rows: Array) -> Array:
+        """Mark the rows of forgotten items, which the source may still hold."""
         return np.where((rows >= 0) & np.isin(rows, self._forgotten_rows), FORGOTTEN, rows).astype(np.int32)
 
     @cached_property
     def _forgotten_rows(self) -> Array:
-        lookups = [self.lookup] if self.aliases is None else [self.lookup, self.aliases]
-        return np.concatenate([lookup.exact(self.forgotten) for lookup in lookups])
+        return self.lookup.exact(self.forgotten)
 
     def _match_loosely(self, rows: Array, names: Sequence[str], paths: list[str], stems: bool) -> str:
         """Fill in the unknown rows as far as it is safe. A deleted `a/1.jpg` must not pass for `1.jpg`, or back."""
@@ -155,7 +154,7 @@ class Matcher:
         is_one = stop > first
         is_one[is_one] = rows[first[is_one]] == rows[stop[is_one] - 1]
         found[is_one] = rows[first[is_one]]
-        return self._sparing_forgotten(found)
+        return self._marking_forgotten(found)
 
     @cached_property
     def _endings(self) -> tuple[Array, Array]:

@@ -159,6 +159,13 @@ def test_a_forgotten_item_stays_out_however_it_is_spelt(photos, store, tmp_path,
         (photos / name_of(4)).unlink(missing_ok=True)
 
 
+def test_metadata_follows_a_renamed_file(photos, store, tmp_path):
+    index(photos, store, metadata=write_years(tmp_path / "years.csv", range(30)), method="none")
+    (photos / "b").rename(photos / "moved")
+    index(photos, store)
+    assert column(store, "year")["moved/004.png"] == 1904
+
+
 def test_a_base_name_applies_once_its_item_is_there(photos, store, tmp_path):
     index(
         photos,

@@ -124,6 +124,16 @@ def test_several_columns_of_vectors_lie_side_by_side(tmp_path, suffix):
         listed()
 
 
+def test_queries_give_a_stores_facets_in_any_order(tmp_path, store, lsml):
+    columns = {"shape": list(POINTS[:, :5].astype("f4")), "colour": list(POINTS[:, 5:].astype("f4"))}
+    pq.write_table(pa.table(columns), tmp_path / "x.parquet")
+    pq.write_table(pa.table(columns).select(["colour", "shape"])[7:8], tmp_path / "query.parquet")
+    index(tmp_path / "x.parquet", store, vector_column=["shape", "colour"], method="none")
+    assert lsml("info", store, "--json").json["shares"] == {"shape": 1, "colour": 0}
+    assert lsml("query", store, "--vectors", tmp_path / "query.parquet", "--json").json["results"][0]["id"] == "7"
+    assert not index(store.parent / "x.parquet", store).committed
+
+
 def with_nan(path):
     np.save(path, np.where(np.arange(50)[:, None] == 37, np.nan, POINTS))
 

@@ -42,7 +42,7 @@ def test_moving_a_catalogued_file_keeps_its_feedback(place, tmp_path):
     files.write("moved.png", files.read(paths[1]))
     paths[1] = "moved.png"
     outcome = run()
-    assert (outcome.changed, outcome.added, outcome.removed) == (1, 0, 0)
+    assert (outcome.changed, outcome.added, outcome.removed) == (0, 0, 0)
     np.testing.assert_array_equal(matrix(f"{place}/store"), before)
 
 
