@@ -104,9 +104,9 @@ def rows_in_fit(generation: Generation, keys: Array, stamps: Array) -> Array:
 
 
 def without_items(
-    workspace: Workspace, publication: Publication, generation: Generation, items: Numbering, reason: str, **facts: Any
+    workspace: Workspace, publication: Publication, generation: Generation, items: Numbering, **facts: Any
 ) -> Generation:
-    """Write a generation again without some of its items. It is the view's next one, unless `facts` say otherwise."""
+    """Write a generation again without some of its items. `facts` set fields of its manifest, such as its number."""
     manifest = generation.manifest
     staying = Numbering.counting(manifest.items).without(items).numbers()
     if not len(staying):
@@ -121,7 +121,7 @@ def without_items(
         "decoded": 0,
         "skipped": 0,
     }
-    account = Account(**counts, drift=manifest.drift + len(items), reason=reason, notes=manifest.notes)
+    account = Account(**counts, drift=manifest.drift + len(items), notes=manifest.notes)
     edition = replace(Edition.of(generation).only(staying), account=account)
     rows = rows_in_order(generation).take(staying)
     return place(workspace, publication, generation, edition, Lineage(rows, rows), **facts)

@@ -12,6 +12,7 @@ from lsml_dask.cli.arguments import (
     with_flags,
 )
 from lsml_dask.cli.terminal import print_json, progress_bars
+from lsml_dask.errors import plural
 from lsml_dask.settings import Request
 
 if TYPE_CHECKING:
@@ -48,5 +49,6 @@ def index(
 def summary(outcome: "Outcome") -> str:
     if not outcome.committed:
         return f"Nothing is new. Generation {outcome.generation} stays current, with {outcome.items:,} items."
-    counts = ", ".join(f"{getattr(outcome, n):,} {n}" for n in ("added", "changed", "removed", "decoded", "skipped"))
-    return f"Generation {outcome.generation}: {outcome.items:,} items ({counts}), method {outcome.method}."
+    counts = {name: getattr(outcome, name) for name in ("added", "changed", "renamed", "removed", "decoded", "skipped")}
+    happened = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    return f"Generation {outcome.generation}: {plural(outcome.items, 'item')}{f' ({happened})' if happened else ''}."

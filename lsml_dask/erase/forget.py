@@ -165,12 +165,12 @@ def _without_them(publication: Publication, scrubber: Scrubber, generation: Gene
     if manifest.model in scrubber.bent:
         log.warning("The view %r places new items less exactly until it is refitted. Run `lsml index`.", manifest.view)
         facts["drift"] = manifest.drift + generation.fitted.manifest.items
-    return without_items(Workspace(), publication, copy, items, manifest.reason, **facts)
+    return without_items(Workspace(), publication, copy, items, **facts)
 
 
 def _successor(publication: Publication, generation: Generation, removed: int) -> Generation:
     """The view also gets a new number, by which its readers see that it has changed."""
-    return without_items(Workspace(), publication, generation, Numbering.none(0), "", removed=removed)
+    return without_items(Workspace(), publication, generation, Numbering.none(0), removed=removed)
 
 
 def remember(store: Store, names: Sequence[str]) -> Commit:

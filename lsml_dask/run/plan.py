@@ -126,8 +126,8 @@ def plan(when: When, previous: Generation | None, edition: Edition, changes: Cha
         return Nothing()
     if when == "never":
         return Place("", drift, unlearned)
-    if not has_news and not len(changes.lineage.unchanged.missing()):
-        return Place("Did not refit: only the metadata changed.", drift)
+    if not edition.account.changes:
+        return Place("Did not refit: no picture and no feedback has changed.", drift)
     return Place(f"Did not refit: the feedback and settings are as they were, and {count}.", drift)
 
 

@@ -69,7 +69,7 @@ def rollback(
             target = _relearned(workspace, publication, target, current)
         elif len(excluded := excluded_items(workspace, target, globs)):
             reason = f"Rolled back to generation {number}, without the items that have been excluded since."
-            target = without_items(workspace, publication, target, excluded, reason)
+            target = without_items(workspace, publication, target, excluded, reason=reason)
         returned, left = _differences(workspace, current, target)
         commit = publication.commit([target], **with_exclusions(publication, globs))
     return RolledBack(target.manifest.generation, commit.number, returned, left)

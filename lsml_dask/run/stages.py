@@ -144,7 +144,7 @@ class Stages:
         current = [generation]
         for name, other in run.store.current_generations(run.head).items() if state else ():
             if name != run.store.view and len(items := excluded_items(run.workspace, other, globs)):
-                current.append(without_items(run.workspace, publication, other, items, "--exclude has changed."))
+                current.append(without_items(run.workspace, publication, other, items, reason="--exclude has changed."))
         publication.commit(current, **state)
         return generation, changed
 

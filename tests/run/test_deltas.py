@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from lsml_dask.stages import run
+from lsml_dask.run import context
 
 from lsml_dask import open_index
 from lsml_dask.compute import cluster
@@ -97,7 +97,7 @@ def test_a_small_change_writes_little_and_starts_no_worker(tmp_path, store, monk
 @pytest.mark.parametrize(("patience", "starts"), [(600, False), (0, True)])
 def test_a_night_of_many_tasks_starts_workers_once_it_has_taken_as_long(tmp_path, store, monkeypatch, patience, starts):
     index((shards := Shards(tmp_path, 3000)).save(), store, method="none")
-    monkeypatch.setattr(run, "_PATIENCE_SECONDS", patience)
+    monkeypatch.setattr(context, "_PATIENCE_SECONDS", patience)
     shards.items |= {n: n for n in range(3000, 3100)}
     outcome = index(shards.save(), store, refit="never", workers=1, chunk_size=10)
     assert (outcome.added, "startup" in outcome.seconds) == (100, starts)
