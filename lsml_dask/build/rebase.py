@@ -3,7 +3,7 @@
 from lsml_dask.build.copies import write_base_copies
 from lsml_dask.compute.tables import Taken
 from lsml_dask.compute.workspace import Workspace
-from lsml_dask.features.reduction import project
+from lsml_dask.features.passes import project
 from lsml_dask.index.bases import TableWriter, write_base
 from lsml_dask.index.chain import StoredChain
 from lsml_dask.index.editions import Edition, rows_in_order

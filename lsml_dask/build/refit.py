@@ -33,7 +33,7 @@ def write_fit(task: Assignment, draft: Draft, features: Features, embedded: Embe
     """Write the chain, and a base with a search index of every space that a query or a step searches."""
     edition = task.edition
     writer = TableWriter(task.workspace, draft)
-    features.reduction.save(_StepWriter(draft, schema.REDUCTION))
+    reduction = features.reduction.save(_StepWriter(draft, schema.REDUCTION))
     last = len(embedded.steps)
     steps = []
     searched = {0, last}
@@ -59,6 +59,10 @@ def write_fit(task: Assignment, draft: Draft, features: Features, embedded: Embe
         side_digest=feedback_digest(edition.feedback),
         taught=counted(edition.feedback),
         scores=embedded.scores,
+        reduction=reduction,
+        shares=dict(zip(edition.inputs.recipe.columns, features.mixture.shares.tolist(), strict=True)),
+        lesson=embedded.lesson.model_dump(mode="json"),
+        about=embedded.about,
         verdict=embedded.verdict,
     )
     return learning, layout

@@ -14,7 +14,8 @@ from lsml_dask.arrays import Array, Table, check_finite
 from lsml_dask.compute import dask_arrays
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import InputError
-from lsml_dask.features.reduction import fit_reduction, project
+from lsml_dask.features.passes import moments, project
+from lsml_dask.features.pca import recentring
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.methods.chains import Learner
 from lsml_dask.methods.method import Fit
@@ -33,8 +34,8 @@ def documented(estimator: type[E]) -> type[E]:
     """Put in place of `{parameters}` in the docstring those that are inherited, as their own classes describe them."""
     (options,) = (base for base in estimator.__bases__ if not issubclass(base, BaseEstimator))
     entries = [inspect.cleandoc(base.__doc__ or "") for base in reversed(options.__mro__[:-1])]
-    own = inspect.cleandoc(estimator.__doc__ or "")
-    estimator.__doc__ = own.replace("{parameters}", "\n".join([*entries, _RANDOM_STATE]))
+    text = inspect.cleandoc(estimator.__doc__ or "")
+    estimator.__doc__ = text.replace("{parameters}", "\n".join([*entries, _RANDOM_STATE]))
     return estimator
 
 
@@ -53,6 +54,7 @@ def feedback_of(
     dissimilar: ArrayLike | None,
     triplets: ArrayLike | None = None,
 ) -> Feedback:
+    """Check the feedback that an estimator's `fit` was given, and gather it."""
     labels = np.full(length, -1) if y is None else np.asarray(y)
     if labels.shape not in ((length,), (length, 1)):
         raise InputError(f"y has shape {labels.shape}, but X has {length} rows. Use -1 for a row with no label.")
@@ -62,7 +64,8 @@ def feedback_of(
     else:
         known = ~np.isin(labels.astype(str), ["-1", "None", "nan"])
         labels = labels.astype(str)
-    together, apart = _rows(similar, length, "similar", 2), _rows(dissimilar, length, "dissimilar", 2)
+    together = _rows(similar, length, "similar", 2)
+    apart = _rows(dissimilar, length, "dissimilar", 2)
     return Feedback.of(np.flatnonzero(known), labels[known], together, apart, _rows(triplets, length, "triplets", 3))
 
 
@@ -78,7 +81,7 @@ def _rows(given: ArrayLike | None, length: int, name: str, ends: int) -> Array:
 
 
 def checked_array(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
-    """A NumPy array of floats, or the dask array that was given."""
+    """Check X, and return it as a NumPy array of floats, or as the dask array that it is."""
     if dask_arrays.is_dask(X):
         validate_data(estimator, np.zeros((1, *X.shape[1:])), reset=reset)
         return dask_arrays.by_rows(X)
@@ -150,22 +153,24 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         names = [field.name for field in fields(METHODS[self._method].options)]
         learner = Learner.of(self._method, {name: getattr(self, name) for name in names})
         X = checked_array(self, X, reset=True)
-        feedback, grid = feedback_of(X.shape[0], y, similar, dissimilar, triplets), self._grid(X.shape[1])
+        feedback = feedback_of(X.shape[0], y, similar, dissimilar, triplets)
+        grid = self._grid(X.shape[1])
         learner.check(X.shape[0], X.shape[1], feedback)
         table: Table
         workspace, table = dask_arrays.spill(X) if dask_arrays.is_dask(X) else (Workspace(), X)
         workspace.seed = self.random_state or 0
-        self._centring = fit_reduction(workspace, table, 0)
+        self._centring = recentring(moments(workspace, table, full=False))
         # A local method refers to the rows, and needs a copy that the caller cannot change.
         if self._centring.mean.any() or table.dtype != self._precision() or learner.method.is_local:
             table = project(workspace, table, self._centring, self._precision())
         return Prepared(learner, Space(workspace, table, grid), feedback)
 
     def _keep(self, fit: Fit, *, same_axes: bool) -> Self:
-        """With `same_axes`, the outputs are moved inputs, and are given back about the inputs' own origin."""
+        """Keep a fit. With `same_axes`, its outputs are moved inputs, and are given back about their origin."""
         for note in fit.notes:
             warnings.warn(note, stacklevel=3)
-        self._fit, self._n_features_out = fit, fit.step.width
+        self._fit = fit
+        self._n_features_out = fit.step.width
         self._origin = self._centring.mean if same_axes else np.zeros(fit.step.width)
         for name, value in fit.attributes.items():
             setattr(self, name, value)

@@ -70,16 +70,18 @@ class DistBoost(DistBoostOptions, BaseEstimator):
         self
         """
         values = {field.name: getattr(self, field.name) for field in fields(DistBoostOptions)}
-        options, data = checked_options(DistBoostOptions, values, "DistBoost"), checked_array(self, X, reset=True)
+        options = checked_options(DistBoostOptions, values, "DistBoost")
+        data = checked_array(self, X, reset=True)
         check_limit(data.shape[0], MAX_ITEMS, "items for DistBoost", "Use LSML, which scales.")
         points = np.asarray(data, np.float64)
-        self.mean_, self.scale_ = points.mean(axis=0), float(np.sqrt(points.var(axis=0).mean())) or 1.0
+        self.mean_ = points.mean(axis=0)
+        self.scale_ = float(np.sqrt(points.var(axis=0).mean())) or 1.0
         feedback = feedback_of(len(points), y, similar, dissimilar)
         self.ensemble_ = fit_distboost(self._standard(points), feedback, options, self.random_state or 0)
         return self
 
     def pairwise_distances(self, X: ArrayLike, Y: ArrayLike | None = None) -> Array:
-        """The learned distances, from 0 to 1.
+        """Return the learned distances, from 0 to 1.
 
         Parameters
         ----------

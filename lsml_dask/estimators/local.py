@@ -82,7 +82,8 @@ class _Smooth(_Local):
 
 def _given_targets(targets: Targets, length: int) -> tuple[Array, Array]:
     if isinstance(targets, Mapping):
-        rows, positions = np.array(list(targets), int), np.array([np.ravel(p) for p in targets.values()], float)
+        rows = np.array(list(targets), int)
+        positions = np.array([np.ravel(position) for position in targets.values()], float)
     else:
         positions = np.asarray(targets, float)
         if positions.shape[:1] != (length,) or positions.ndim > 2:
@@ -125,7 +126,7 @@ class LSML(LsmlOptions, _Smooth):
     _affine_maps = None
 
     def affine_maps(self, rows: ArrayLike) -> tuple[Array, Array]:
-        """The map of each chosen row: A_i x_i + b_i is its position before smoothing.
+        """Return the map of each chosen row: A_i x_i + b_i is its position before smoothing.
 
         Parameters
         ----------

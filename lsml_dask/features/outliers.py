@@ -21,18 +21,20 @@ class Outliers(NamedTuple):
 
 
 def find_outliers(workspace: Workspace, table: Table, variance: float) -> Outliers | None:
-    """Only a sample is read, unless it shows that a few rows hold most of the table's `variance`."""
+    """Find the rows that hold most of the table's `variance`, if a few do. Otherwise only a sample is read."""
     centre, usual = workspace.call("outliers", _usual, table)
     if not 0 < _SWAMPED * usual < np.sqrt(variance):
         return None
     found = workspace.run("outliers", _outliers, workspace.parts(table), table, centre, usual)
-    far = sum(own.far for own in found)
-    return max(found, key=lambda own: own.times)._replace(far=far) if far else None
+    far = sum(part.far for part in found)
+    return max(found, key=lambda part: part.times)._replace(far=far) if far else None
 
 
 def _usual(table: Table) -> tuple[Array, float]:
+    """Return the centre of a sample, and the distance from it within which nine rows in ten lie."""
     sample = table[sample_rows(table.shape[0], _SAMPLE, 0)].astype(np.float64)
-    distances = np.linalg.norm(sample - (centre := np.median(sample, axis=0)), axis=1)
+    centre = np.median(sample, axis=0)
+    distances = np.linalg.norm(sample - centre, axis=1)
     return centre, float(np.quantile(distances, 0.9, method="higher"))
 
 

@@ -31,7 +31,8 @@ class Moments:
         return cls(len(block), block[0] + shift, scatter)
 
     def __add__(self, other: "Moments") -> "Moments":
-        count, shift = self.count + other.count, other.mean - self.mean
+        count = self.count + other.count
+        shift = other.mean - self.mean
         between = np.outer(shift, shift) if self.scatter.ndim == 2 else shift**2
         scatter = self.scatter + other.scatter + between * (self.count * other.count / count)
         return Moments(count, self.mean + shift * (other.count / count), scatter)
@@ -46,20 +47,20 @@ class Moments:
 
 
 def principal_axes(covariance: Array, count: int) -> tuple[Array, Array]:
-    """Variances and axes, largest first: no more than the rank, at least one, and each with a fixed sign."""
+    """Return variances and axes, largest first: no more than the rank, at least one, and each with a fixed sign."""
     varying = np.flatnonzero(covariance.diagonal() > 0)
     if not len(varying):
         return np.zeros(1), np.eye(len(covariance), 1)
     top = (max(0, len(varying) - count), len(varying) - 1)
     variances, vectors = scipy.linalg.eigh(covariance[np.ix_(varying, varying)], subset_by_index=top)
-    kept = np.flatnonzero(variances > _RANK_TOLERANCE * variances[-1])[::-1]
-    axes = np.zeros((len(covariance), len(kept)))
-    axes[varying] = vectors[:, kept]
-    return variances[kept], axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(kept))])
+    real = np.flatnonzero(variances > _RANK_TOLERANCE * variances[-1])[::-1]
+    axes = np.zeros((len(covariance), len(real)))
+    axes[varying] = vectors[:, real]
+    return variances[real], axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(real))])
 
 
 def leading_axes(centred: Array, count: int, seed: int) -> Array:
-    """Nearly the first principal axes of a wide sample, as columns, with no square matrix formed."""
+    """Estimate the first principal axes of a wide sample, as columns, without forming a square matrix."""
     from sklearn.utils.extmath import randomized_svd
 
     return randomized_svd(centred.astype(np.float32), count, n_iter=2, random_state=seed)[2].T
@@ -70,10 +71,11 @@ def check_pca(width: int) -> None:
 
 
 def pca(moments: Moments, dim: int) -> Projection:
+    """Return the map onto the first `dim` principal axes."""
     return Projection(moments.mean, principal_axes(moments.covariance, dim)[1])
 
 
 def recentring(moments: Moments) -> Projection:
-    """The identity, unless the data lie so far from the origin that float32 would lose their differences."""
+    """Return the identity, or subtract the mean if it lies so far out that float32 would lose the differences."""
     far = moments.mean @ moments.mean > 1e4 * moments.variance
     return Projection(moments.mean if far else np.zeros_like(moments.mean))

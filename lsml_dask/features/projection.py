@@ -10,6 +10,7 @@ from lsml_dask.features.steps import StepFacts, StepReader, StepWriter
 from lsml_dask.storage import schema
 
 _RADIUS = 5  # a new row may be much longer than those that a metric was fitted to, and still be one of their kind
+_UNIT_TOLERANCE = 0.005
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,12 @@ class Projection:
         return len(self.mean) if self.matrix is None else self.matrix.shape[1]
 
     def apply(self, block: Array) -> Array:
-        """In float64. Rounded to float32 only once, equal rows then come out equal in any batch."""
+        """Map rows, in float64. They are rounded to float32 only once, so equal rows come out equal in any batch."""
         out = block - self.mean if self.matrix is None else (block - self.mean) @ self.matrix
         return unit_rows(out, self.radius) if self.normalize else out
 
     def normalized(self, sample: Array) -> "Projection":
-        """With `normalize`, and a radius that nearly no row like those of the sample reaches."""
+        """Return this map with `normalize`, and a radius that nearly no row like those of the sample reaches."""
         typical = float(np.quantile(np.linalg.norm(self.apply(sample), axis=1), 0.99))
         return replace(self, normalize=True, radius=_RADIUS * typical or None)
 
@@ -52,14 +53,23 @@ class Projection:
 
 
 def unit_rows(rows: Array, most: float | None = None) -> Array:
-    """Each row divided by its length, or by `most` if it is longer. A zero row stays zero."""
+    """Divide each row by its length, or by `most` if it is longer. A zero row stays zero."""
     return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(np.finfo(rows.dtype).tiny, most)
 
 
+def has_unit_rows(rows: Array) -> bool:
+    """Tell whether every row has unit length, as nearly as half precision can hold one."""
+    for block in (rows[:1], rows):  # the first row settles it for most other data
+        if not (np.abs(np.linalg.norm(block.astype(np.float32), axis=1) - 1) < _UNIT_TOLERANCE).all():
+            return False
+    return True
+
+
 def squared_distances(a: Array, b: Array) -> Array:
-    """Between all rows of `a` and of `b`, in float64."""
+    """Return the squared distance from each row of `a` to each row of `b`, in float64."""
     origin = b.mean(axis=0, dtype=np.float64)
-    a, b = a - origin, b - origin
+    a = a - origin
+    b = b - origin
     out = (-2 * a) @ b.T
     out += np.einsum("ij,ij->i", a, a)[:, None]
     out += np.einsum("ij,ij->i", b, b)

@@ -1,20 +1,14 @@
 """The step from descriptors to features: each facet's principal axes, side by side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
 from typing import Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from lsml_dask.arrays import Array, Table, WritableTable, spans, spans_of
-from lsml_dask.compute.tables import blocks
-from lsml_dask.compute.workspace import Workspace
-from lsml_dask.features.pca import Moments, check_pca, pca, recentring
+from lsml_dask.arrays import Array, spans_of
 from lsml_dask.features.projection import Projection, unit_rows
-from lsml_dask.features.steps import Step, StepFacts, StepReader, StepWriter
+from lsml_dask.features.steps import StepFacts, StepReader, StepWriter
 from lsml_dask.storage import schema
 
 # Features are what search compares before any feedback. A facet that only feedback gives a share is carried in them at
@@ -50,10 +44,6 @@ class Reduction:
     @property
     def input_width(self) -> int:
         return self.parts[-1].columns.stop
-
-    @property
-    def mean(self) -> Array:
-        return np.concatenate([part.projection.mean for part in self.parts])
 
     @property
     def width(self) -> int:
@@ -118,35 +108,3 @@ class Reduction:
 def _specs(number: int) -> list[schema.Spec]:
     """Name a facet's mean and matrix. Each facet after the first has a group of its own."""
     return [spec.under(str(number)) if number else spec for spec in (schema.MEAN, schema.MATRIX)]
-
-
-def moments(workspace: Workspace, table: Table, *, full: bool = True) -> Moments:
-    # A task returns a d×d matrix, so it takes enough rows to be worth that.
-    parts = spans(table.shape[0], max(workspace.part_rows(table.shape), 16 * table.shape[1]))
-    return reduce(add, workspace.map("moments", _moments, parts, table, full))
-
-
-def fit_reduction(
-    workspace: Workspace, table: Table, dim: int, check: Callable[[float], None] | None = None
-) -> Projection:
-    """PCA to `dim` axes; with 0, only what float32 needs. `check` is first given the table's variance."""
-    if dim:
-        check_pca(table.shape[1])
-    spread = moments(workspace, table, full=bool(dim))
-    if check:
-        check(spread.variance)
-    return pca(spread, dim) if dim else recentring(spread)
-
-
-def project(workspace: Workspace, table: Table, step: Step, dtype: DTypeLike = np.float32) -> Table:
-    out = workspace.table((table.shape[0], step.width), dtype)
-    workspace.run("project", _project, workspace.parts(out), table, step.apply, out)
-    return out
-
-
-def _moments(part: slice, table: Table, full: bool) -> Moments:
-    return reduce(add, (Moments.of(block, full=full) for block in blocks(table, part)))
-
-
-def _project(part: slice, table: Table, function: Callable[[Array], Array], out: WritableTable) -> None:
-    out[part] = np.concatenate([function(block).astype(out.dtype) for block in blocks(table, part)])

@@ -16,11 +16,13 @@ from lsml_dask.errors import check_limit
 MAX_EXPANDED_PAIRS = 1_000_000
 
 
-NO_ROWS, NO_PAIRS, NO_TRIPLETS = (np.empty(shape, np.int32) for shape in (0, (0, 2), (0, 3)))
+NO_ROWS = np.empty(0, np.int32)
+NO_PAIRS = np.empty((0, 2), np.int32)
+NO_TRIPLETS = np.empty((0, 3), np.int32)
 
 
 class Kind(Flag):
-    """Of feedback. Not every method can learn from every kind."""
+    """A kind of feedback. Not every method can learn from every kind."""
 
     SIMILAR = auto()  # labels and similar pairs
     DISSIMILAR = auto()
@@ -29,7 +31,7 @@ class Kind(Flag):
 
 
 def tidy_pairs(pairs: Array, weights: Array | None = None) -> tuple[Array, Array]:
-    """Each pair once, lower row first, sorted; no item with itself, and no row of -1. Also their weights."""
+    """Return each pair once, sorted and with its lower row first, and its weight. Drop self-pairs and rows of -1."""
     low, high = np.sort(pairs.reshape(-1, 2).astype(np.int64), axis=1).T
     real = (low >= 0) & (low != high)
     codes, first = np.unique((low << 32 | high)[real], return_index=True)
@@ -45,6 +47,8 @@ def _tidy_triplets(triplets: Array) -> Array:
 
 @dataclass(frozen=True)
 class Feedback:
+    """Labels, pairs and triplets. Make one with `of`."""
+
     labelled: Array
     classes: Array
     similar: Array
@@ -67,7 +71,7 @@ class Feedback:
         *,
         names: Sequence[str] = (),
     ) -> Self:
-        """In a canonical form, so that the order in which it was given changes nothing. Rows of -1 are dropped."""
+        """Put feedback in one form, so that the order in which it came changes nothing. Rows of -1 are dropped."""
         order = np.argsort(labelled)[np.count_nonzero(labelled < 0) :]
         used, first, codes = np.unique(classes[order], return_index=True, return_inverse=True)
         return cls(
@@ -80,7 +84,7 @@ class Feedback:
         )
 
     def renumbered(self, new_rows: Callable[[Array], Array]) -> "Feedback":
-        """For another order or a subset of the items. `new_rows` gives -1 for an item that is gone."""
+        """Return it for another order or a subset of the items. `new_rows` gives -1 for an item that is gone."""
         labelled, similar, dissimilar, triplets = map(
             new_rows, (self.labelled, self.similar, self.dissimilar, self.triplets)
         )
@@ -88,18 +92,24 @@ class Feedback:
         return Feedback.of(labelled, self.classes, similar, dissimilar, triplets, *weights, names=self.names)
 
     def without(self, rows: Array) -> "Feedback":
-        """All that touches none of these items."""
-        return self.renumbered(lambda own: np.where(np.isin(own, rows), -1, own))
+        """Return the feedback that touches none of these items."""
+        return self.renumbered(lambda taught: np.where(np.isin(taught, rows), -1, taught))
 
-    def with_labels(self, kept: Array) -> "Feedback":
-        own = Feedback.of(self.labelled[kept], self.classes[kept], names=self.names)
-        return replace(self, labelled=own.labelled, classes=own.classes, names=own.names)
+    def with_labels(self, chosen: Array) -> "Feedback":
+        """Return it with only the chosen labels, and all its pairs and triplets."""
+        labels = Feedback.of(self.labelled[chosen], self.classes[chosen], names=self.names)
+        return replace(self, labelled=labels.labelled, classes=labels.classes, names=labels.names)
 
-    def with_similar(self, kept: Array) -> "Feedback":
-        return replace(self, similar=self.similar[kept], similar_weights=self.similar_weights[kept])
+    def with_similar(self, chosen: Array) -> "Feedback":
+        return replace(self, similar=self.similar[chosen], similar_weights=self.similar_weights[chosen])
 
-    def with_dissimilar(self, kept: Array | slice) -> "Feedback":
-        return replace(self, dissimilar=self.dissimilar[kept], dissimilar_weights=self.dissimilar_weights[kept])
+    def with_dissimilar(self, chosen: Array | slice) -> "Feedback":
+        return replace(self, dissimilar=self.dissimilar[chosen], dissimilar_weights=self.dissimilar_weights[chosen])
+
+    @property
+    def size(self) -> int:
+        """How many labels, pairs and triplets there are."""
+        return len(self.labelled) + len(self.similar) + len(self.dissimilar) + len(self.triplets)
 
     @property
     def kinds(self) -> Kind:
@@ -113,10 +123,12 @@ class Feedback:
 
     @property
     def anchors(self) -> Array:
+        """The rows that have a label or a similar pair."""
         return np.union1d(self.labelled, self.similar)
 
     @property
     def taught(self) -> Array:
+        """The rows that any feedback touches."""
         return np.union1d(np.union1d(self.anchors, self.dissimilar), self.triplets)
 
     @property
@@ -125,7 +137,7 @@ class Feedback:
         return len(self.similar) > 0 or len(self.classes) > len(np.unique(self.classes))
 
     def groups(self) -> Array:
-        """For each anchor, the number of its class or connected group of pairs."""
+        """Return for each anchor the number of its class or connected group of pairs."""
         anchors = self.anchors
         heads = np.searchsorted(anchors, np.concatenate([self.similar[:, 0], self.labelled]))
         tails = np.concatenate([np.searchsorted(anchors, self.similar[:, 1]), len(anchors) + self.classes])
@@ -133,11 +145,17 @@ class Feedback:
         graph = scipy.sparse.coo_array((np.ones(len(heads), bool), (heads, tails)), shape=(size, size))
         return scipy.sparse.csgraph.connected_components(graph, directed=False)[1][: len(anchors)]
 
-    def all_similar(self) -> tuple[Array, Array]:
-        """The similar pairs, with every pair that shares a label, and their weights."""
+    def count_all_similar(self) -> int:
+        """Count the pairs that `all_similar` would list, and refuse too many."""
         sizes = np.bincount(self.classes).astype(np.int64)
         count = int((sizes * (sizes - 1) // 2).sum()) + len(self.similar)
         check_limit(count, MAX_EXPANDED_PAIRS, "similar pairs, counting those within each label,", "Use lrml or rca.")
-        within = [self.labelled[m][np.column_stack(np.triu_indices(len(m), 1))] for _, m in groups(self.classes)]
+        return count
+
+    def all_similar(self) -> tuple[Array, Array]:
+        """Return the similar pairs, with every pair that shares a label, and their weights."""
+        count = self.count_all_similar()
+        classes = (self.labelled[members] for _, members in groups(self.classes))
+        within = [rows[np.column_stack(np.triu_indices(len(rows), 1))] for rows in classes]
         weights = np.append(self.similar_weights, np.ones(count - len(self.similar)))
         return tidy_pairs(np.concatenate([self.similar, *within]), weights)

@@ -10,6 +10,7 @@ import numpy as np
 from lsml_dask.arrays import Array, Table
 from lsml_dask.compute.tables import Mapped
 from lsml_dask.errors import InputError
+from lsml_dask.features.projection import Projection
 from lsml_dask.features.reduction import Reduction
 from lsml_dask.features.steps import FittedRows, Step
 from lsml_dask.index.gathered import of_segments
@@ -54,6 +55,7 @@ class StoredChain:
         return type(self), (self.generation,)
 
     def index(self, number: int) -> StoredIndex:
+        """Return the search index of the space that step `number` starts from, as the fit left it."""
         if number not in self._indexes:
             self._indexes[number] = StoredIndex(self.generation, number)
         return self._indexes[number]
@@ -70,16 +72,21 @@ class StoredChain:
 
     @cached_property
     def steps(self) -> list[Step]:
+        """The steps from features to embeddings: the learned shares, if there are any, and then each method's."""
         from lsml_dask.methods.registry import METHODS  # a query by id needs none of them
+        from lsml_dask.methods.shares import SHARES
 
-        manifest, steps = self.generation.manifest, []
+        kinds = {SHARES: Projection} | {name: method.step for name, method in METHODS.items()}
+        manifest = self.generation.manifest
+        steps = []
         for number, (name, facts) in enumerate(zip(manifest.method.split(","), manifest.steps, strict=False)):
-            if name not in METHODS:
+            if name not in kinds:
                 raise InputError(f"This index was learned with {name!r}, which this release does not have.")
-            steps.append(METHODS[name].step.load(self._reader(schema.step_group(number), number), facts))
+            steps.append(kinds[name].load(self._reader(schema.step_group(number), number), facts))
         return steps
 
     def embed(self, features: Array) -> Array:
+        """Place rows of features in the learned space."""
         for step in self.steps:
             features = as_points(step.apply(features))
         return features
@@ -89,7 +96,7 @@ class StoredChain:
 
 
 def stored_features(generation: Generation) -> Table:
-    """By row. They are stored only by cell, so these are computed from the segments' descriptors."""
+    """Return the features by row. They are stored only by cell, so these are computed from the descriptors."""
     descriptors = of_segments(generation, schema.DESCRIPTORS, cached=True)
     reduction = StoredChain(generation).reduction
     return Mapped(descriptors, reduction.apply, reduction.width, np.dtype(np.float32))

@@ -23,6 +23,7 @@ def scatter_of_rows(table: Table, pairs: Array, weights: Array) -> Array:
 
 
 def pair_scatter(workspace: Workspace, table: Table, pairs: Array, weights: Array) -> Array:
+    """Sum the outer products of the pairs' differences, by weight."""
     rows = 2 * block_rows(table.shape[1])
     jobs = spans(len(pairs), max(rows, 1 << 20) if table.shape[0] <= 2 * rows else rows)
     shared = workspace.share(pairs), workspace.share(weights)
@@ -34,10 +35,11 @@ def _pair_part(span: slice, table: Table, pairs: Table, weights: Table) -> Array
 
 
 def within_scatter(workspace: Workspace, table: Table, rows: Array, classes: Array, *, as_pairs: bool) -> Array:
-    """The scatter of each class about its mean, summed; or, `as_pairs`, that of all the pairs within each class."""
+    """Sum the scatter of each class about its mean or, with `as_pairs`, that of all the pairs within each class."""
     sizes = np.bincount(classes)
     weights = sizes.astype(np.float64) if as_pairs else np.ones(len(sizes))
-    second, sums = np.zeros((table.shape[1],) * 2), np.zeros((len(sizes), table.shape[1]))
+    second = np.zeros((table.shape[1],) * 2)
+    sums = np.zeros((len(sizes), table.shape[1]))
     # Each item is measured from the first of its class, so that a class of copies has no scatter at all.
     firsts = rows[np.unique(classes, return_index=True)[1]]
     shared = [workspace.share(array) for array in (rows, firsts[classes], classes, weights[classes])]
@@ -53,6 +55,6 @@ def _class_part(span: slice, table: Table, rows: Table, firsts: Table, classes: 
 
 
 def similar_scatter(workspace: Workspace, table: Table, feedback: Feedback) -> Array:
-    """Of the similar pairs, with labels counted as all their pairs."""
+    """Return the scatter of the similar pairs, with labels counted as all their pairs."""
     within = within_scatter(workspace, table, feedback.labelled, feedback.classes, as_pairs=True)
     return within + pair_scatter(workspace, table, feedback.similar, feedback.similar_weights)

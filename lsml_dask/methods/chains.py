@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lsml_dask.errors import InputError
-from lsml_dask.features.reduction import project
+from lsml_dask.features.passes import project
 from lsml_dask.features.steps import Step
 from lsml_dask.feedback.feedback import Feedback, Kind
 from lsml_dask.methods.method import Fit, Method
@@ -13,8 +13,8 @@ from lsml_dask.methods.registry import METHODS
 from lsml_dask.neighbors.space import Space
 from lsml_dask.settings import checked_options
 
-AUTO, NONE = "auto", "none"
-
+AUTO = "auto"
+NONE = "none"
 
 Overrides = Mapping[str, Mapping[str, Any]]  # by method, then by parameter
 
@@ -35,9 +35,10 @@ class Learner:
         return METHODS[self.name]
 
     def changed(self) -> dict[str, float]:
-        """The numbers among its options that differ from the defaults, by METHOD.KEY."""
-        defaults, own = vars(Learner.of(self.name, {}).options), vars(self.options)
-        return {f"{self.name}.{k}": v for k, v in own.items() if v != defaults[k] and isinstance(v, int | float)}
+        """Return the numbers among its options that differ from the defaults, by METHOD.KEY."""
+        defaults = vars(Learner.of(self.name, {}).options)
+        numbers = {key: value for key, value in vars(self.options).items() if isinstance(value, int | float)}
+        return {f"{self.name}.{key}": value for key, value in numbers.items() if value != defaults[key]}
 
     def check(self, length: int, width: int, feedback: Feedback) -> None:
         self.method.check(length, width, feedback, self.options)
@@ -48,7 +49,7 @@ class Learner:
 
 
 def parse_chain(text: str, overrides: Overrides) -> list[Learner] | None:
-    """The learners that `--method` names; None for `auto`."""
+    """Return the learners that `--method` names, or None for `auto`."""
     names = [name.strip().lower() for name in text.split(",")]
     if names == [AUTO]:
         return None
@@ -63,14 +64,14 @@ def parse_chain(text: str, overrides: Overrides) -> list[Learner] | None:
 
 
 def unused(feedback: Feedback, chain: Sequence[Learner]) -> str | None:
-    """A warning, if there is a kind of feedback that no method of the chain learns from."""
+    """Return a warning, if there is a kind of feedback that no method of the chain learns from."""
     words = {
         Kind.SIMILAR: "labels or similar pairs",
         Kind.DISSIMILAR: "dissimilar pairs",
         Kind.WEIGHTS: "weights",
         Kind.TRIPLETS: "triplets",
     }
-    left = [words[kind] for kind in feedback.kinds if not any(kind in own.method.uses for own in chain)]
+    left = [words[kind] for kind in feedback.kinds if not any(kind in learner.method.uses for learner in chain)]
     if not left:
         return None
     return (
@@ -91,10 +92,11 @@ class FittedChain:
     notes: list[str]
 
 
-def fit_chain(space: Space, feedback: Feedback, chain: Sequence[Learner]) -> FittedChain:
+def fit_chain(space: Space, feedback: Feedback, chain: Sequence[Learner], done: Sequence[Step] = ()) -> FittedChain:
+    """Fit each learner on the outputs of the one before. The first ones are not fitted if `done` has their steps."""
     fitted = FittedChain([], [space], [])
-    for learner in chain:
-        fit = learner.fit(space, feedback)
+    for number, learner in enumerate(chain):
+        fit = Fit(done[number]) if number < len(done) else learner.fit(space, feedback)
         outputs = project(space.workspace, space.table, fit.step) if fit.outputs is None else fit.outputs
         space = Space(space.workspace, outputs)
         fitted.steps.append(fit.step)

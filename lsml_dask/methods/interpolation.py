@@ -14,7 +14,7 @@ COPY_RATIO = 0.5  # an item this much nearer than the next is taken for the quer
 
 
 def count_originals(distances: Array) -> Array:
-    """How many of each query's nearest items are much nearer than all the others. Usually none."""
+    """Count each query's nearest items that are much nearer than all the others. Usually there are none."""
     gap = distances[:, :-1] < COPY_RATIO**2 * distances[:, 1:]
     gap = np.hstack([np.zeros((len(gap), 1), bool), gap])
     return np.where(gap.any(axis=1), gap.argmax(axis=1), (distances == 0).sum(axis=1))
@@ -33,7 +33,8 @@ class Interpolation:
 
     def apply(self, block: Array) -> Array:
         """Interpolate with weights ∝ 1/d⁶. An indexed item, or a near copy of one, lands exactly on it."""
-        fitted, near = self.fitted, self.fitted.inputs.nearest(block, NEIGHBORS)
+        fitted = self.fitted
+        near = fitted.inputs.nearest(block, NEIGHBORS)
         distances = near.distances.astype(np.float64) + np.finfo(float).tiny
         weights = (distances[:, :1] / distances) ** 3
         weights /= weights.sum(axis=1, keepdims=True)

@@ -16,6 +16,8 @@ from lsml_dask.neighbors.space import Space
 
 @dataclass(frozen=True)
 class Fit:
+    """What fitting one method gave."""
+
     step: Step
     outputs: Table | None = None  # where the rows went, if fitting has already found that
     notes: list[str] = field(default_factory=list)  # what the user should hear
@@ -37,6 +39,8 @@ def check_width(length: int, width: int, feedback: Feedback, options: object, mo
 
 @dataclass(frozen=True)
 class Method:
+    """An entry of the registry."""
+
     options: type  # a dataclass of its parameters
     fit: Callable[[Space, Feedback, Any], Fit]
     step: type[Step]  # loads what `fit` gave

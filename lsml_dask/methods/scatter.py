@@ -11,16 +11,17 @@ _PANEL = 256
 
 
 def edge_scatter(points: Array, heads: Array, tails: Array, weights: Array) -> Array:
-    """Σ w (x_h − x_t)(x_h − x_t)ᵀ over edges between rows of `points`, as Xᵀ(L X) in float64."""
+    """Return Σ w (x_h − x_t)(x_h − x_t)ᵀ over edges between rows of `points`, as Xᵀ(L X) in float64."""
     centred = points - points.mean(axis=0, dtype=np.float64)
-    ends, others = np.concatenate([heads, tails]), np.concatenate([tails, heads])
+    ends = np.concatenate([heads, tails])
+    others = np.concatenate([tails, heads])
     both = np.tile(weights.astype(np.float64), 2)
     entries = np.concatenate([both, -both]), (np.tile(ends, 2), np.concatenate([ends, others]))
     return _symmetric_product(centred, scipy.sparse.csr_array(entries, shape=(len(points),) * 2) @ centred)
 
 
 def _symmetric_product(left: Array, right: Array) -> Array:
-    """leftᵀ right, known to be symmetric: only the panels on and above the diagonal are multiplied."""
+    """Return leftᵀ right, which is known to be symmetric: only the panels on and above the diagonal are multiplied."""
     out = np.zeros((left.shape[1],) * 2)
     for panel in spans(len(out), _PANEL):
         out[panel, panel.start :] = left[:, panel].T @ right[:, panel.start :]
@@ -28,7 +29,7 @@ def _symmetric_product(left: Array, right: Array) -> Array:
 
 
 class ClassMoments(NamedTuple):
-    """Of one block. `class_scatter` finishes their sums over blocks."""
+    """The moments of one block's classes. `class_scatter` finishes their sums over blocks."""
 
     second: Array  # Σ w xxᵀ
     classes: Array  # those that are present
@@ -43,6 +44,6 @@ def class_moments(centred: Array, classes: Array, weights: Array) -> ClassMoment
 
 
 def class_scatter(second: Array, sums: Array, sizes: Array, weights: Array) -> Array:
-    """Σ_c w_c·(scatter of class c). With w_c = n_c this is X L Xᵀ for all the pairs within each class."""
+    """Return Σ_c w_c·(scatter of class c). With w_c = n_c this is X L Xᵀ for all the pairs within each class."""
     scaled = sums * np.sqrt(weights / sizes)[:, None]
     return second - scaled.T @ scaled

@@ -100,6 +100,7 @@ class Stages:
             settings=intake.lessons.settings,
             chain=run.resolved.chain,
             previous=run.trusted,
+            last_fit=run.previous.fitted.manifest if run.previous else None,
             lineage=intake.changes.lineage,
             changed_settings=found.changed_settings,
             steady=isinstance(decided, Refit) and decided.steady,
@@ -120,8 +121,8 @@ class Stages:
 
     def _refit(self, publication: Publication, task: Assignment, changes: Changes) -> tuple[Generation, float]:
         reduced = self._stage("features", features, task)
-        self._stage("graph", graph, task, reduced.space)
-        embedded = self._stage("learn", learn, task, reduced.space)
+        self._stage("graph", graph, task, reduced)
+        embedded = self._stage("learn", learn, task, reduced)
 
         def publish() -> tuple[Generation, float]:
             draft = publication.draft_generation(self._run.store.view)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from lsml_dask.arrays import Array
+from lsml_dask.build.mixture import Mixture
 from lsml_dask.errors import DamagedStore, InputError, check_limit
 from lsml_dask.features.extractor import Extractor
 from lsml_dask.features.pca import check_pca
@@ -53,6 +54,7 @@ def survey(run: Run) -> Survey:
     _check_size(run, len(listing), ())
     extractor = _extractor(run, listing.item_shape)
     recipe = recipe_of(extractor, listing.item_shape, listing.vector_facets)
+    Mixture.before_feedback(recipe, run.resolved.settings.overrides.get("shares", {}))  # refuses an unknown facet
     changed = changed_settings(run.resolved, recipe, run.previous)
     check_unchanged(changed, run.request, run.resolved.settings)
 
@@ -143,7 +145,7 @@ def check_limits(
     """Refuse what no refit could learn, as far as that is known before an image has been described."""
     dim = DEFAULT_DIM if run.resolved.dim is None else run.resolved.dim
     width = math.prod((extractor.grid if extractor else shape) or [dim or 1])
-    if dim:
+    if dim and len(run.resolved.settings.vector_column or []) < 2:  # each facet has a PCA of its own
         check_pca(width)
     for learner in run.resolved.chain or []:
         learner.check(length, min(width, dim or width), feedback)

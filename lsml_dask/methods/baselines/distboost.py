@@ -28,19 +28,20 @@ class Mixture:
         return -squared_distances(points @ self.whitening, self.means) / 2
 
     def beliefs(self, points: Array) -> tuple[Array, Array]:
-        """Each point's likeliest component, and how likely it is."""
+        """Return each point's likeliest component, and how likely it is."""
         posterior = softmax(self.log_likelihoods(points) + self.log_priors, axis=1)
         return posterior.argmax(axis=1), posterior.max(axis=1)
 
     def vote(self, a: Array, b: Array) -> Array:
-        """The weak hypothesis in [-1, 1]: the product of two confidences, negative if the components differ."""
+        """Return the weak hypothesis: the product of two confidences, negative if the components differ."""
         (component_a, sure_a), (component_b, sure_b) = self.beliefs(a), self.beliefs(b)
         return np.where(component_a[:, None] == component_b, 1, -1) * np.outer(sure_a, sure_b)
 
 
 def _constrained_em(points: Array, chunklets: Array, weights: Array, count: int, rng: np.random.Generator) -> Mixture:
-    """Weighted EM in which all the points of a chunklet come from one component."""
-    sizes, identity = np.bincount(chunklets), np.eye(points.shape[1])
+    """Fit a mixture by weighted EM, in which all the points of a chunklet come from one component."""
+    sizes = np.bincount(chunklets)
+    identity = np.eye(points.shape[1])
     seeds = points[rng.choice(len(points), count, p=weights)]
     shares = np.eye(count)[squared_distances(points, seeds).argmin(axis=1)]
     for _ in range(_EM_ROUNDS):
@@ -67,7 +68,9 @@ def fit_distboost(
     chunklets = np.arange(len(points)) + len(points)
     chunklets[feedback.anchors] = feedback.groups()
     chunklets = np.unique(chunklets, return_inverse=True)[1]
-    pair_weights, unlabelled_weight, ensemble = np.ones(len(pairs)), float(len(points)), []
+    pair_weights = np.ones(len(pairs))
+    unlabelled_weight = float(len(points))
+    ensemble = []
     for _ in range(options.n_rounds):
         weights = unlabelled_weight + np.bincount(pairs.ravel(), pair_weights.repeat(2), len(points))
         mixture = _constrained_em(points, chunklets, weights / weights.sum(), options.n_components, rng)

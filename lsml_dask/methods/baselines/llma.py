@@ -18,7 +18,9 @@ def adapted(points: Array, pairs: Array, options: LlmaOptions) -> Array:
     start of the round, and N a narrow Gaussian of d. Both Gaussians shrink from round to round.
     """
     laplacian = scipy.sparse.csgraph.laplacian
-    points, anchors, size = points.astype(np.float64), np.unique(pairs), len(points)
+    points = points.astype(np.float64)
+    size = len(points)
+    anchors = np.unique(pairs)
     linked = scipy.sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(size, size)).toarray()
     attraction = laplacian(linked + linked.T)
     for number in range(1, options.n_rounds + 1):

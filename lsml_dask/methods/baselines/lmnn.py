@@ -12,7 +12,7 @@ MAX_WIDTH = 1024
 
 
 def target_neighbors(points: Array, groups: Array, count: int) -> tuple[Array, Array]:
-    """Each point's nearest points of its own group, and which of those places are real."""
+    """Return each point's nearest points of its own group, and which of those places are real."""
     distances = np.where(groups[:, None] == groups, squared_distances(points, points), np.inf)
     np.fill_diagonal(distances, np.inf)
     targets = np.argsort(distances, axis=1, kind="stable")[:, :count]
@@ -22,15 +22,20 @@ def target_neighbors(points: Array, groups: Array, count: int) -> tuple[Array, A
 def loss_and_gradient(
     matrix: Array, points: Array, groups: Array, targets: Array, real: Array, push: float
 ) -> tuple[float, Array]:
-    """(1 − push) Σ d²(i, target) + push Σ [1 + d²(i, target) − d²(i, impostor)]₊, for the map x ↦ x @ matrix."""
+    """Return the loss of the map x ↦ x @ matrix, and its gradient.
+
+    The loss is (1 − push) Σ d²(i, target) + push Σ [1 + d²(i, target) − d²(i, impostor)]₊.
+    """
     mapped = points @ matrix
     distances = squared_distances(mapped, mapped)
-    foreign, own = groups[:, None] != groups, np.arange(len(points))
-    weights, violations = np.zeros_like(distances), 0
+    foreign = groups[:, None] != groups
+    rows = np.arange(len(points))
+    weights = np.zeros_like(distances)
+    violations = 0
     for target, is_real in zip(targets.T, real.T, strict=True):
-        active = foreign & (distances < np.where(is_real, 1 + distances[own, target], 0)[:, None])
+        active = foreign & (distances < np.where(is_real, 1 + distances[rows, target], 0)[:, None])
         weights -= push * active
-        weights[own, target] += is_real * (1 - push) + push * active.sum(axis=1)
+        weights[rows, target] += is_real * (1 - push) + push * active.sum(axis=1)
         violations += int(active.sum())
     loss = np.vdot(weights, distances) + push * violations
     weights += weights.T.copy()
@@ -38,7 +43,7 @@ def loss_and_gradient(
 
 
 def linear_map(points: Array, groups: Array, options: LmnnOptions) -> Array:
-    """The linear map, by L-BFGS from the identity. Stopping early is the only regulariser."""
+    """Fit the linear map by L-BFGS from the identity. Stopping early is the only regulariser."""
     points = points - points.mean(axis=0, dtype=np.float64)
     targets, real = target_neighbors(points, groups, options.n_neighbors)
     reach = ((points[:, None] - points[targets]) ** 2).sum(axis=2)[real].mean()

@@ -34,6 +34,7 @@ def _lmnn(table: Table, feedback: Feedback, options: LmnnOptions) -> tuple[Array
 
 def check_llma(length: int, width: int, feedback: Feedback, options: LlmaOptions) -> None:
     check_limit(length, llma.MAX_ITEMS, "items for LLMA", "Use lsml, which scales.")
+    feedback.count_all_similar()
 
 
 def fit_llma(space: Space, feedback: Feedback, options: LlmaOptions) -> Fit:

@@ -10,15 +10,19 @@ import numpy as np
 from lsml_dask.arrays import Array
 from lsml_dask.methods.contrastive.examples import Examples
 
-BATCH, NEGATIVES = 256, 128
-TRIPLET_WEIGHT, TRIPLET_TEMPERATURE = 2.0, 0.1
+BATCH = 256
+NEGATIVES = 128
+TRIPLET_WEIGHT = 2.0
+TRIPLET_TEMPERATURE = 0.1
 _RATE = 0.05  # it falls linearly to 0
 
 
 def descend(points: Array, examples: Examples, negatives: Array, temperature: float, stiffness: float) -> Array:
-    """W. `negatives` has a row for each step, and `examples` a batch."""
-    identity, steps = np.eye(points.shape[1], dtype=np.float32), len(negatives)
-    matrix, first, second = identity.copy(), np.zeros_like(identity), np.zeros_like(identity)
+    """Return W. `negatives` has a row for each step, and `examples` a batch."""
+    steps = len(negatives)
+    identity = np.eye(points.shape[1], dtype=np.float32)
+    matrix = identity.copy()
+    first, second = np.zeros((2, *identity.shape), np.float32)  # Adam's moments
     batches = map(Examples, np.split(examples.pairs, steps), np.split(examples.triplets, steps))
     for step, (batch, random) in enumerate(zip(batches, negatives, strict=True), 1):
         slope = gradient(points, matrix, batch, random, temperature) + 2 * stiffness * (matrix - identity)
@@ -30,17 +34,22 @@ def descend(points: Array, examples: Examples, negatives: Array, temperature: fl
 
 
 def gradient(points: Array, matrix: Array, batch: Examples, negatives: Array, temperature: float) -> Array:
-    """Of the first two terms, by W."""
+    """Return the gradient of the first two terms by W."""
     inputs = points[np.concatenate([*batch.pairs.T, *batch.triplets.T, negatives])]
     mapped = inputs @ matrix
     norms = np.sqrt(_dots(mapped, mapped))
     norms[norms == 0] = np.inf  # a row at the mean has no direction, and so no say
-    z, pairs, triplets = mapped / norms, len(batch.pairs), len(batch.triplets)
+    z = mapped / norms
+    pairs = len(batch.pairs)
+    triplets = len(batch.triplets)
     a, b, query, closer, farther, random = np.split(z, np.cumsum([pairs] * 2 + [triplets] * 3))
 
-    rivals, partner = np.exp(a @ (random.T / temperature)), np.exp(_dots(a, b) / temperature)
-    total, scale = partner + rivals.sum(axis=1, keepdims=True), temperature * max(pairs, 1)
-    share, pull = 1 / (total * scale), (partner / total - 1) / scale
+    rivals = np.exp(a @ (random.T / temperature))
+    partner = np.exp(_dots(a, b) / temperature)
+    total = partner + rivals.sum(axis=1, keepdims=True)
+    scale = temperature * max(pairs, 1)
+    share = 1 / (total * scale)
+    pull = (partner / total - 1) / scale
     push = 1 / (1 + np.exp(_dots(query, closer - farther) / TRIPLET_TEMPERATURE))
     push *= TRIPLET_WEIGHT / (TRIPLET_TEMPERATURE * max(triplets, 1))
 

@@ -21,7 +21,7 @@ class Examples(NamedTuple):
 
 
 def draw_examples(feedback: Feedback, count: int, rng: np.random.Generator) -> Examples:
-    """`count` of each, or none of a sort that the feedback cannot give."""
+    """Draw `count` pairs and `count` triplets, or none of a sort that the feedback cannot give."""
     draw = partial(_draw, count=count, rng=rng)
     ticks = _Partners.of(feedback.similar, feedback.similar_weights)
     crosses = _Partners.of(feedback.dissimilar, feedback.dissimilar_weights)
@@ -37,7 +37,8 @@ def draw_examples(feedback: Feedback, count: int, rng: np.random.Generator) -> E
         shares = [np.full(len(rows), total / max(len(rows), 1)) for rows, total in sources]
         return np.concatenate([rows for rows, _ in sources])[draw(np.concatenate(shares))]
 
-    labels, given = len(feedback.labelled), feedback.triplets
+    labels = len(feedback.labelled)
+    given = feedback.triplets
     return Examples(
         mixed((ticks.pairs[draw(ticks.weights)], ticks.weights.sum()), (classmates, 2 * labels)),
         mixed((judged, weights.sum()), (given, len(given)), (with_outsider, labels)),
@@ -45,7 +46,7 @@ def draw_examples(feedback: Feedback, count: int, rng: np.random.Generator) -> E
 
 
 def _draw(weights: Array, count: int, rng: np.random.Generator) -> Array:
-    """Systematic sampling: each row comes as often as its weight says, to within one."""
+    """Draw rows systematically: each comes as often as its weight says, to within one."""
     if not weights.sum():
         return NO_ROWS
     totals = np.cumsum(weights)
@@ -74,29 +75,31 @@ class _Partners:
         return np.searchsorted(self.heads, items, "right") - np.searchsorted(self.heads, items)
 
     def one_of(self, items: Array, rng: np.random.Generator) -> Array:
-        """For each item a partner drawn by weight, or -1 if it has none."""
-        start, totals = np.searchsorted(self.heads, items), np.append(0, np.cumsum(self.weights))
+        """Draw a partner for each item by weight, or -1 if it has none."""
+        totals = np.append(0, np.cumsum(self.weights))
+        start = np.searchsorted(self.heads, items)
         stop = start + self.count(items)
         chosen = np.searchsorted(totals, rng.uniform(totals[start], totals[stop]), "right") - 1
         return np.append(self.tails, -1)[np.where(stop > start, np.minimum(chosen, stop - 1), -1)]
 
 
 def _from_labels(feedback: Feedback, draw: Callable[[Array], Array], rng: np.random.Generator) -> Examples:
-    """Pairs of classmates, and those pairs with an item of another class."""
+    """Draw pairs of classmates, and make triplets of those pairs with an item of another class."""
     order = np.argsort(feedback.classes, kind="stable")
     labelled, classes = feedback.labelled[order], feedback.classes[order]
     start = np.searchsorted(classes, classes)
     size = np.searchsorted(classes, classes, "right") - start
-    if not len(own := draw((size > 1).astype(float))):
+    drawn = draw((size > 1).astype(float))
+    if not len(drawn):
         return Examples(NO_PAIRS, NO_TRIPLETS)
-    mate = start[own] + (own - start[own] + rng.integers(1, size[own])) % size[own]
-    other = rng.integers(len(labelled), size=len(own))
-    triplets = labelled[np.column_stack([own, mate, other])]
-    return Examples(triplets[:, :2], triplets[classes[other] != classes[own]])
+    mate = start[drawn] + (drawn - start[drawn] + rng.integers(1, size[drawn])) % size[drawn]
+    other = rng.integers(len(labelled), size=len(drawn))
+    triplets = labelled[np.column_stack([drawn, mate, other])]
+    return Examples(triplets[:, :2], triplets[classes[other] != classes[drawn]])
 
 
 def stand_ins(points: Array, triplets: Array, background: Array, rng: np.random.Generator) -> Array:
-    """A closer item for triplets that lack one: among the query's nearest `background` rows, and not crossed."""
+    """Draw a closer item for triplets that lack one: one of the query's nearest `background` rows with no cross."""
     queries, which = np.unique(triplets[:, 0], return_inverse=True)
     most = min(len(background), STAND_INS + 1 + min(int(np.bincount(which).max()), 100))
     near = background[exact_nearest(points[queries], points[background], most).rows]

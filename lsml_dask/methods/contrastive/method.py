@@ -26,18 +26,21 @@ def fit_contrastive(space: Space, feedback: Feedback, options: ContrastiveOption
 
 
 def _learn(table: Table, feedback: Feedback, options: ContrastiveOptions, seed: int) -> Projection:
-    (length, width), rng = table.shape, np.random.default_rng(seed)
+    length, width = table.shape
+    rng = np.random.default_rng(seed)
     background = sample_rows(length, _BACKGROUND, seed)
-    spread = Moments.of(sample := table[background], full=False)
+    sample = table[background]
+    spread = Moments.of(sample, full=False)
     pairs, triplets = draw_examples(feedback, options.n_steps * BATCH, rng)
     if not len(pairs) and not len(triplets):
         return Projection(spread.mean, np.eye(width)).normalized(sample)
 
     axes = leading_axes(sample - spread.mean, _MAX_WIDTH, seed) if width > _MAX_WIDTH else np.eye(width)
     standard = Projection(spread.mean, axes / np.float64(math.sqrt(spread.variance) or 1))
-    rows, lacking = np.unique(np.concatenate([background, pairs.ravel(), triplets[triplets >= 0]])), triplets[:, 1] < 0
+    lacking = triplets[:, 1] < 0
+    rows = np.unique(np.concatenate([background, pairs.ravel(), triplets[triplets >= 0]]))
     points = as_points(Mapped(table, standard.apply, standard.width)[rows])
-    background, pairs, triplets = (np.searchsorted(rows, own) for own in (background, pairs, triplets))
+    background, pairs, triplets = (np.searchsorted(rows, items) for items in (background, pairs, triplets))
     if lacking.any():
         triplets[lacking, 1] = stand_ins(points, triplets[lacking], background, rng)
     negatives = rng.choice(background, (options.n_steps, NEGATIVES))
@@ -47,8 +50,7 @@ def _learn(table: Table, feedback: Feedback, options: ContrastiveOptions, seed: 
 
 
 def _stiffness(feedback: Feedback, options: ContrastiveOptions) -> float:
-    count = sum(map(len, (feedback.labelled, feedback.similar, feedback.dissimilar, feedback.triplets)))
-    return min(max(60 / count, 0.02), 0.1) if options.stiffness is None else options.stiffness
+    return min(max(60 / feedback.size, 0.02), 0.1) if options.stiffness is None else options.stiffness
 
 
 CONTRASTIVE = Method(ContrastiveOptions, fit_contrastive, Projection, uses=~Kind(0))

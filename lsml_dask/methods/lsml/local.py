@@ -22,7 +22,7 @@ _BLOCK = (reads("float32", 2), reads("float32", 2), reads("int32", 2), reads("fl
 
 
 def support_weights(to_anchors: Array, to_earlier: Array, sigma2: float, lam: float, *, paper: bool) -> Array:
-    """ω over the anchors, then the earlier items, from squared distances. An infinite distance gets no weight."""
+    """Return ω over the anchors and then the earlier items, from squared distances. An infinite one gets none."""
     with np.errstate(divide="ignore"):
         closeness = (1.0 if paper else sigma2) / to_anchors.astype(np.float64)
     theta = closeness if paper else closeness * closeness * closeness
@@ -35,7 +35,8 @@ def support_weights(to_anchors: Array, to_earlier: Array, sigma2: float, lam: fl
 @kernel()
 def _gather(point: Array, pool: Array, support: Array, weights: Array, out: Array, used: Array, offset: Array) -> int:
     """Fill `out` with √ω_j (x_j − x̄) for the members that have weight, and `offset` with x_i − x̄. Returns the count."""
-    width, count = len(point), 0
+    width = len(point)
+    count = 0
     offset[:] = 0
     for j in range(len(support)):
         if weights[j] > 1e-12:
@@ -100,11 +101,12 @@ def _solve(factor: Array, count: int, ridge: np.float32, right: Array, work: Arr
 
 @kernel(_BLOCK)
 def ridge_coefficients(points: Array, pool: Array, support: Array, weights: Array) -> Array:
-    """s_ij in the default mode. Row i of `support` numbers the rows of `pool` that support `points[i]`."""
+    """Return s_ij in the default mode. Row i of `support` numbers the rows of `pool` that support `points[i]`."""
     dim = points.shape[1]
     width = (dim + 31) // 32 * 32  # zero padding leaves the vectorised loops no remainder
     factor = np.zeros((support.shape[1] + 3, width), np.float32)
-    offset, work = np.zeros(width, np.float32), np.zeros((4, width), np.float32)
+    offset = np.zeros(width, np.float32)
+    work = np.zeros((4, width), np.float32)
     used = np.empty(support.shape[1], np.int64)
     coefficients = np.zeros(support.shape, np.float32)
     for i in range(len(points)):
@@ -123,7 +125,7 @@ def ridge_coefficients(points: Array, pool: Array, support: Array, weights: Arra
 
 @kernel((*_BLOCK, FLOAT))
 def kernel_coefficients(points: Array, pool: Array, support: Array, weights: Array, bandwidth: float) -> Array:
-    """s_ij from the centred local Gram matrix G: s = ω + √ω (G + ρI)⁻¹ g, where g is the item's own column.
+    """Return s_ij from the centred local Gram matrix G: s = ω + √ω (G + ρI)⁻¹ g, where g is the item's column.
 
     The kernel is exp(−d² / h), with h = `bandwidth` times the weighted mean of d² from the item to its support. At
     infinite bandwidth it is linear, and this equals `ridge_coefficients`.
@@ -144,27 +146,29 @@ def kernel_coefficients(points: Array, pool: Array, support: Array, weights: Arr
         gram = members @ members.T
         to_item = np.diag(gram).copy()
         reach = bandwidth * (omega @ to_item) if to_item.max() > 0 else np.inf
-        own = np.empty(count)
+        column = np.empty(count)
         for u in range(count):  # both kernels as k(x, y) − k(x, x), which centring cannot tell from k
-            own[u] = -to_item[u] if np.isinf(reach) else np.expm1(-to_item[u] / reach)
+            column[u] = -to_item[u] if np.isinf(reach) else np.expm1(-to_item[u] / reach)
             for v in range(u + 1):
                 apart = to_item[u] + to_item[v] - 2 * gram[u, v]
                 gram[u, v] = gram[v, u] = -apart if np.isinf(reach) else np.expm1(-apart / reach)
         means = gram @ omega
-        total, own_mean, root = omega @ means, omega @ own, np.sqrt(omega)
+        total = omega @ means
+        column_mean = omega @ column
+        root = np.sqrt(omega)
         for u in range(count):
             for v in range(count):
                 gram[u, v] = root[u] * root[v] * (gram[u, v] - means[u] - means[v] + total)
-        ridge = max(np.trace(gram), RIDGE_FLOOR * (total - 2 * own_mean)) / dim
+        ridge = max(np.trace(gram), RIDGE_FLOOR * (total - 2 * column_mean)) / dim
         if ridge > 0:
-            omega += root * np.linalg.solve(gram + ridge * np.eye(count), root * (own - means - own_mean + total))
+            omega += root * np.linalg.solve(gram + ridge * np.eye(count), root * (column - means - column_mean + total))
         for u in range(count):
             coefficients[i, used[u]] = omega[u]
     return coefficients
 
 
 def paper_weights(points: Array, anchors: Array, earlier: Array, linked: Array, sigma2: float, lam: float) -> Array:
-    """ω in the paper's mode, from float64 distances. `earlier` is (items, k, d), and `linked` says which count."""
+    """Return ω in the paper's mode. `earlier` has the shape (items, k, d), and `linked` says which of them count."""
     to_earlier = np.where(linked, ((earlier - points[:, None]) ** 2).sum(axis=2), np.inf)
     return support_weights(
         scipy.spatial.distance.cdist(points, anchors, "sqeuclidean"), to_earlier, sigma2, lam, paper=True
@@ -172,8 +176,9 @@ def paper_weights(points: Array, anchors: Array, earlier: Array, linked: Array, 
 
 
 def paper_coefficients(points: Array, anchors: Array, earlier: Array, weights: Array) -> Array:
-    """s_ij with the pseudo-inverse, over all the anchors and then each item's earlier items."""
-    origin, dim = anchors.mean(axis=0), anchors.shape[1]
+    """Return s_ij with the pseudo-inverse, over all the anchors and then each item's earlier items."""
+    origin = anchors.mean(axis=0)
+    dim = anchors.shape[1]
     points, anchors, earlier = points - origin, anchors - origin, earlier - origin
     theta, w = weights[:, : len(anchors)], weights[:, len(anchors) :]
     mean = theta @ anchors + np.einsum("ik,ikd->id", w, earlier)
@@ -190,7 +195,7 @@ def paper_coefficients(points: Array, anchors: Array, earlier: Array, weights: A
 
 
 def affine_map(point: Array, members: Array, values: Array, weights: Array, *, paper: bool) -> tuple[Array, Array]:
-    """A and b of equation 4 for one item: the map from its support's `members` to their `values`."""
+    """Return A and b of equation 4 for one item: the map from its support's `members` to their `values`."""
     mean, mean_value = weights @ members, weights @ values
     weighted = (members - mean) * weights[:, None]
     covariance = weighted.T @ (members - mean)

@@ -22,8 +22,10 @@ from lsml_dask.neighbors.edges import row_hashes
 from lsml_dask.neighbors.space import Space
 
 PULL = 0.99  # what is left of each anchor's own offset keeps the items of one label in an order
+SMOOTHING = 0.8
 MAX_ANCHOR_VALUES = 32_000_000  # anchors × dimensions: their targets are computed in one place
-MAX_PAPER_ANCHORS, MAX_PAPER_WIDTH = 10_000, 256
+MAX_PAPER_ANCHORS = 10_000
+MAX_PAPER_WIDTH = 256
 MAX_ITEMS_ALL_NEIGHBORS = 2_500
 
 
@@ -53,19 +55,25 @@ def check_lsml(length: int, width: int, feedback: Feedback, options: LocalOption
 
 
 def fit_lsml(space: Space, feedback: Feedback, options: LocalOptions) -> Fit:
-    paper, anchors, moved = is_paper(options), feedback.anchors, None
+    """Move the anchors to their targets and the other items after them, smooth, and part dissimilar pairs."""
+    paper = is_paper(options)
+    anchors = feedback.anchors
+    moved = None
     attributes: dict[str, Any] = {"n_frontiers_": 0, "_affine_maps": None}
-    notes = ["The paper's mode takes no account of weights."] * (paper and Kind.WEIGHTS in feedback.kinds)
+    notes = []
+    if paper and Kind.WEIGHTS in feedback.kinds:
+        notes.append("The paper's mode takes no account of weights.")
     if (count := len(feedback.dissimilar)) > separation.MAX_PAIRS:
         notes.append(f"It learned from a random {separation.MAX_PAIRS:,} of the {count:,} dissimilar pairs.")
         feedback = feedback.with_dissimilar(sample_rows(count, separation.MAX_PAIRS, space.workspace.seed))
     if len(anchors):
         points = space.table[anchors]
         targets = (group_targets if paper else averaged_targets)(points, feedback)
-        if (pull := (1.0 if paper else PULL) if options.pull is None else options.pull) < 1:
+        pull = _given_or(options.pull, 1.0 if paper else PULL)
+        if pull < 1:
             targets = points + pull * (targets - points)
         moved, attributes = _propagate(space, anchors, targets, feedback.dissimilar, options, displacement=not paper)
-    if strength := (0.0 if paper else 0.8) if options.smoothing is None else options.smoothing:
+    if strength := _given_or(options.smoothing, 0.0 if paper else SMOOTHING):
         outputs = smoothed(space, moved, feedback.dissimilar, strength).by_row()
     else:
         outputs = (space if moved is None else space.moved(moved)).by_row()
@@ -82,14 +90,19 @@ def embed(space: Space, anchors: Array, targets: Array, dissimilar: Array, optio
     return Fit.local(space, space.moved(moved).by_row(), residual=0, **attributes)
 
 
+def _given_or(value: float | None, default: float) -> float:
+    return default if value is None else value
+
+
 def _propagate(
     space: Space, anchors: Array, targets: Array, dissimilar: Array, options: LocalOptions, *, displacement: bool
 ) -> tuple[Table, dict[str, Any]]:
-    """Where each item goes, by position, and the estimator's attributes."""
-    paper, bandwidth = is_paper(options), None
+    """Return where each item goes, by position, and the estimator's attributes."""
+    paper = is_paper(options)
+    bandwidth = None
     if isinstance(options, KernelLsmlOptions):
         bandwidth = options.bandwidth if options.kernel == "rbf" else np.inf
-    rule = Rule((0.5 if paper else 1.0) if options.lam is None else options.lam, paper, displacement, bandwidth)
+    rule = Rule(_given_or(options.lam, 0.5 if paper else 1.0), paper, displacement, bandwidth)
     k = options.n_neighbors or space.length
     problem = pose(space, anchors, targets, dissimilar, rule, k, options.n_anchors)
     table, frontiers = swept(space, problem)
@@ -103,7 +116,10 @@ def _is_spherical(space: Space) -> bool:
 
 
 def _keep_lengths(space: Space, table: Table) -> Table:
-    """Averaging draws points inside their sphere, where those between two groups would be near to everything."""
+    """Give each row its input's length again.
+
+    Averaging draws points inside their sphere, where those between two groups would be near to everything.
+    """
     out = space.new_table(table.dtype, space.width)
     space.workspace.run("lengths", _rescale, space.parts, space.table, table, out)
     return out
@@ -114,6 +130,7 @@ def _rescale(part: slice, inputs: Table, table: Table, out: WritableTable) -> No
 
 
 def _separate(space: Space, table: Table, dissimilar: Array) -> Table:
+    """Return the table with the ends of dissimilar pairs pushed apart."""
     rows, pairs = np.unique(dissimilar.ravel(), return_inverse=True)
     inputs = space.table[rows]
     hashes = row_hashes(inputs)
@@ -121,17 +138,20 @@ def _separate(space: Space, table: Table, dissimilar: Array) -> Table:
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]  # identical items keep one position, whatever is said of them
     if not len(pairs):
         return table
-    workspace, ends = space.workspace, np.unique(pairs)
+    workspace = space.workspace
+    ends = np.unique(pairs)
     searches = space.nearest_rows, Space(workspace, table).nearest_rows
     points = separation.separate(rows[ends], np.searchsorted(ends, pairs), inputs[ends], table[rows[ends]], *searches)
-    out, shared = space.new_table(table.dtype, table.shape[1]), map(workspace.share, (hashes[ends], points))
+    out = space.new_table(table.dtype, table.shape[1])
+    shared = map(workspace.share, (hashes[ends], points))
     workspace.run("parting", _patch, space.parts, space.table, table, *shared, out)
     return out
 
 
 def _patch(part: slice, inputs: Table, table: Table, hashes: Table, points: Table, out: WritableTable) -> None:
     """Copy a part, putting one of `points` in place of each row whose input has that point's hash."""
-    block, slot = np.array(table[part]), Lookup.of(hashes[:]).exact(row_hashes(inputs[part]))
+    block = np.array(table[part])
+    slot = Lookup.of(hashes[:]).exact(row_hashes(inputs[part]))
     block[slot >= 0] = points[slot[slot >= 0]]
     out[part] = block
 

@@ -15,8 +15,10 @@ SMOOTHING_PASSES = (5, 5)  # the rounds of each. Regions see each other's progre
 
 
 def swept(space: Space, problem: Problem) -> tuple[Table, int]:
-    """Where each item goes, by position, and the most frontiers that a region has."""
-    workspace, dtype, width = space.workspace, space.table.dtype, problem.targets.shape[1]
+    """Return where each item goes, by position, and the most frontiers that a region has."""
+    workspace = space.workspace
+    dtype = space.table.dtype
+    width = problem.targets.shape[1]
     solved = space.new_table(np.int32, problem.k), space.new_table(dtype, problem.k), space.new_table(dtype, width)
     workspace.run("local solves", solve_part, space.parts, problem, *solved)
     out = workspace.table((space.length, width), dtype, space.regions)
@@ -31,13 +33,14 @@ def _sweep(region: slice, turns: Table, links: Table, shares: Table, base: Table
 
 
 def smoothed(space: Space, moved: Table | None, dissimilar: Array, strength: float) -> Space:
-    """Smooth the items where they have `moved` to, by position, if they have.
+    """Smooth the items over their neighbour graph. `moved` holds where LSML put them, by position, if it did.
 
     That goes over the graph of the moved items, since the input's graph would pull back what LSML has just parted. In
     a large collection an item's neighbours move much as it does, and ranking them anew does as well as a new search.
     """
     if moved is not None and not space.is_large:
-        space, moved = space.moved(moved), None
+        space = space.moved(moved)
+        moved = None
     adjacency = space.adjacency(SMOOTHING_NEIGHBORS, dissimilar, moved)
     values = start = space.cells.index.vectors if moved is None else moved
     for rounds in SMOOTHING_PASSES:
@@ -50,9 +53,11 @@ def smoothed(space: Space, moved: Table | None, dissimilar: Array, strength: flo
 def _smooth(
     region: slice, adjacency: Adjacency, start: Table, values: Table, strength: float, rounds: int, out: WritableTable
 ) -> None:
-    (bounds, others), own = adjacency.edges(region), as_points(start[region])
-    is_outside, local = (others < region.start) | (others >= region.stop), others - np.int32(region.start)
+    points = as_points(start[region])
+    bounds, others = adjacency.edges(region)
+    is_outside = (others < region.start) | (others >= region.stop)
+    local = others - np.int32(region.start)
     outside, places = compact(others[is_outside])
-    local[is_outside] = len(own) + places
-    pool = as_points(np.concatenate([own if values is start else values[region], values[outside]]))
-    out[region] = sweep.smooth(own, pool, bounds, local, strength, rounds)
+    local[is_outside] = len(points) + places
+    pool = as_points(np.concatenate([points if values is start else values[region], values[outside]]))
+    out[region] = sweep.smooth(points, pool, bounds, local, strength, rounds)

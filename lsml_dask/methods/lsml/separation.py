@@ -17,42 +17,42 @@ Search = Callable[[Array, int], Neighbors]  # queries and k, to the rows of the 
 
 
 def separate(ends: Array, pairs: Array, inputs: Array, outputs: Array, before: Search, after: Search) -> Array:
-    """New positions for the rows `ends`, which were at `inputs` and are at `outputs`. `pairs` number the ends."""
-    own, other = np.concatenate([pairs, pairs[:, ::-1]]).T
+    """Return new places for the rows `ends`, which were at `inputs` and are at `outputs`. `pairs` number the ends."""
+    item, other = np.concatenate([pairs, pairs[:, ::-1]]).T
     points = outputs.astype(np.float64)
 
     def rivals(near: Neighbors, which: Array) -> Array:
-        """Sorted squared distances to the items that are in neither end of the pair."""
-        in_pair = (near.rows == ends[own[which], None]) | (near.rows == ends[other[which], None])
+        """Return the sorted squared distances to the items that are in neither end of the pair."""
+        in_pair = (near.rows == ends[item[which], None]) | (near.rows == ends[other[which], None])
         return np.sort(np.where(in_pair, np.inf, near.distances), axis=1)[:, :HORIZON]
 
     def apart(positions: Array, which: Array) -> Array:
-        return ((positions[own[which]] - positions[other[which]]) ** 2).sum(axis=1)
+        return ((positions[item[which]] - positions[other[which]]) ** 2).sum(axis=1)
 
     def required(which: Array) -> Array:
-        """How far the partner must be to have its old rank again. The index holds stale positions of the ends."""
-        fixed = after(points[own[which]], HORIZON + 2)
-        fixed.distances[np.isin(fixed.rows, ends)] = np.inf
-        moving = exact_nearest(points[own[which]], points, min(HORIZON + 2, len(ends)))
+        """Return how far each partner must go to have its old rank again, or -1 if it has that rank."""
+        fixed = after(points[item[which]], HORIZON + 2)
+        fixed.distances[np.isin(fixed.rows, ends)] = np.inf  # the index holds stale positions of the ends
+        moving = exact_nearest(points[item[which]], points, min(HORIZON + 2, len(ends)))
         near = fixed.merged(Neighbors(ends[moving.rows], moving.distances))
         radius = rivals(near, which)[np.arange(len(which)), ranks[which] - 1]
         too_near = (ranks[which] > 0) & np.isfinite(radius) & (apart(points, which) <= radius)
         return np.where(too_near, _OVERSHOOT * np.sqrt(radius), -1)
 
     def old_ranks(which: Array) -> Array:
-        return (rivals(before(inputs[own[which]], HORIZON + 2), which) < apart(inputs, which)[:, None]).sum(axis=1)
+        return (rivals(before(inputs[item[which]], HORIZON + 2), which) < apart(inputs, which)[:, None]).sum(axis=1)
 
-    active = np.arange(len(own))
+    active = np.arange(len(item))
     ranks = np.concatenate([old_ranks(active[batch]) for batch in spans(len(active), _BATCH)])
     for _ in range(_ROUNDS):
         distances = np.concatenate([required(active[batch]) for batch in spans(len(active), _BATCH)])
         if not (pushed := distances >= 0).any():
             break
         for pair, distance in zip(active[pushed], distances[pushed], strict=True):
-            _push(points, inputs, own[pair], other[pair], distance)
-        if len(own) > _BATCH:  # with many pairs, look again only where an end has moved
-            moved = np.concatenate([own[active[pushed]], other[active[pushed]]])
-            active = np.flatnonzero(np.isin(own, moved) | np.isin(other, moved))
+            _push(points, inputs, item[pair], other[pair], distance)
+        if len(item) > _BATCH:  # with many pairs, look again only where an end has moved
+            moved = np.concatenate([item[active[pushed]], other[active[pushed]]])
+            active = np.flatnonzero(np.isin(item, moved) | np.isin(other, moved))
     return points
 
 

@@ -40,7 +40,7 @@ class Support:
 
 @dataclass(frozen=True)
 class NearAnchors:
-    """By position."""
+    """Each item's nearest anchors, by position."""
 
     rows: WritableTable
     distances: WritableTable
@@ -63,16 +63,20 @@ class Problem:
     region_rows: int  # an item follows earlier items in its own region alone, so that regions are swept apart
 
     def support(self, rows: Rows) -> Support:
-        own, points = row_numbers(rows, self.vectors.shape[0]), self.vectors[rows]
+        """Gather the anchors and the earlier neighbours that these items follow, with their weights."""
+        positions = row_numbers(rows, self.vectors.shape[0])
+        points = self.vectors[rows]
         neighbors = self.graph.neighbors[rows][:, : self.k]
-        is_inside = neighbors // self.region_rows == (own // self.region_rows)[:, None]
-        outside, local_rows = edges.compact(np.where(is_inside, neighbors, own.astype(np.int32)[:, None]))
+        is_inside = neighbors // self.region_rows == (positions // self.region_rows)[:, None]
+        outside, local_rows = edges.compact(np.where(is_inside, neighbors, positions.astype(np.int32)[:, None]))
         turns = self.near_anchors.turns
-        linked = (turns[outside][local_rows] < turns[rows][:, None]) & ~edges.among(own, neighbors, self.cuts[:])
-        earlier, lam = self.vectors[outside], self.rule.lam
+        linked = (turns[outside][local_rows] < turns[rows][:, None]) & ~edges.among(positions, neighbors, self.cuts[:])
+        earlier = self.vectors[outside]
+        lam = self.rule.lam
         chosen: Rows
         if self.rule.paper:
-            chosen, near = slice(None), np.tile(np.arange(self.anchors.shape[0], dtype=np.int32), (len(own), 1))
+            chosen = slice(None)
+            near = np.tile(np.arange(self.anchors.shape[0], dtype=np.int32), (len(positions), 1))
             weights = local.paper_weights(points, self.anchors[:], earlier[local_rows], linked, self.sigma2, lam)
         else:
             chosen, near = edges.compact(self.near_anchors.rows[rows])
@@ -86,8 +90,9 @@ class Problem:
         return Support(points, np.concatenate([anchors, earlier]), members, weights, self.targets[chosen], links)
 
     def affine_maps(self, positions: Array, swept: Table) -> tuple[Array, Array]:
-        """A_i and b_i. `swept` holds, by position, where the sweep put each item."""
-        support, matrices, offsets = self.support(positions), [], []
+        """Return A_i and b_i of these items. `swept` holds, by position, where the sweep put each item."""
+        support = self.support(positions)
+        matrices, offsets = [], []
         for point, members, weights, links in zip(
             support.points.astype(np.float64), support.members, support.weights, support.links, strict=True
         ):
@@ -120,13 +125,17 @@ def pose(
     space: Space, anchor_rows: Array, targets: Array, dissimilar: Array, rule: Rule, k: int, n_anchors: int
 ) -> Problem:
     """Find each item's anchors, and its turn."""
-    workspace, graph, cuts = space.workspace, space.graph(k), space.cuts(dissimilar)
+    workspace = space.workspace
+    graph = space.graph(k)
+    cuts = space.cuts(dissimilar)
     anchors = Space(workspace, workspace.share(space.table[anchor_rows])).cells
-    count, order = 1 if rule.paper else min(n_anchors, len(anchor_rows)), anchors.order[:]
+    order = anchors.order[:]
+    count = 1 if rule.paper else min(n_anchors, len(anchor_rows))
     rows = space.new_table(np.min_scalar_type(len(anchor_rows)), count)
     near = NearAnchors(rows, space.new_table(np.float32, count), space.new_table(np.int64))
     shared = anchors.index, workspace.share(anchor_rows[order]), workspace.share(edges.pair_codes(dissimilar))
-    vectors, k = space.cells.index.vectors, min(k, space.length - 1)
+    vectors = space.cells.index.vectors
+    k = min(k, space.length - 1)
     found = workspace.run("anchors", _find_anchors, space.parts, vectors, space.cells.order, graph, *shared, near)
     to_anchor, total, measured = map(sum, zip(*found, strict=True))
     sigma2 = total / measured if measured else to_anchor / space.length or 1.0
@@ -146,24 +155,29 @@ def _find_anchors(
     cut_rows: Table,
     out: NearAnchors,
 ) -> _Gaps:
-    near, own = anchors.nearest(vectors[part], out.rows.shape[1]), order[part]
-    cut = edges.among(own, anchor_rows[:][near.rows], cut_rows[:]) & (near.distances > 0)
-    out.rows[part], out.distances[part] = near.rows, np.where(cut, np.inf, near.distances)
-    out.turns[part] = near.distances.view(np.int32)[:, 0].astype(np.int64) << 32 | own  # the bits sort as floats do
+    rows = order[part]
+    near = anchors.nearest(vectors[part], out.rows.shape[1])
+    cut = edges.among(rows, anchor_rows[:][near.rows], cut_rows[:]) & (near.distances > 0)
+    out.rows[part] = near.rows
+    out.distances[part] = np.where(cut, np.inf, near.distances)
+    out.turns[part] = near.distances.view(np.int32)[:, 0].astype(np.int64) << 32 | rows  # the bits sort as floats do
     gaps = graph.gaps[part]
     gaps = gaps[np.isfinite(gaps)]
     return _Gaps(float(near.distances[:, 0].sum(dtype=np.float64)), float(gaps.sum(dtype=np.float64)), len(gaps))
 
 
 def solve_part(part: slice, problem: Problem, links: WritableTable, shares: WritableTable, base: WritableTable) -> None:
-    problem, width = replace(problem, vectors=Held(problem.vectors, part)), problem.vectors.shape[1]
+    """Solve for the items of one part, and write the terms of `_Solved`."""
+    problem = replace(problem, vectors=Held(problem.vectors, part))
+    width = problem.vectors.shape[1]
     rows = block_rows(max(problem.k, width) * width + problem.anchors.shape[0]) if problem.rule.paper else 16384
     pieces = [_solve(problem.support(span), problem.rule) for span in spans(part.stop, rows, part.start)]
     links[part], shares[part], base[part] = (np.concatenate(piece) for piece in zip(*pieces, strict=True))
 
 
 def _solve(support: Support, rule: Rule) -> _Solved:
-    points, pool, members = np.ascontiguousarray(support.points), support.pool, support.members
+    points = np.ascontiguousarray(support.points)
+    pool, members = support.pool, support.members
     count = members.shape[1] - support.links.shape[1]
     if rule.paper:
         shares = local.paper_coefficients(points, pool[:count], pool[members[:, count:]], support.weights)

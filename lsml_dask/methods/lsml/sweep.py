@@ -18,31 +18,31 @@ def sweep(turns: Array, links: Array, shares: Array, values: Array) -> int:
 
 @kernel((_ROWS, _LINKS))
 def _frontiers(in_turn: Array, links: Array) -> Array:
-    """An item's frontier is one past the last of those that it waits for."""
+    """Number each item's frontier, which is one past the last of those that it waits for."""
     frontier = np.zeros(len(links), np.int32)
-    for own in in_turn:
-        for earlier in links[own]:
+    for item in in_turn:
+        for earlier in links[item]:
             if earlier >= 0:
-                frontier[own] = max(frontier[own], frontier[earlier] + 1)
+                frontier[item] = max(frontier[item], frontier[earlier] + 1)
     return frontier
 
 
 @kernel(*((_ROWS, _LINKS, reads(real, 2), writes(real, 2)) for real in ("float32", "float64")))
 def _add_earlier(rows: Array, links: Array, shares: Array, values: Array) -> None:
     total = np.empty(values.shape[1], values.dtype)
-    for own in rows.astype(np.uint32):
+    for item in rows.astype(np.uint32):
         total[:] = 0
         for j in range(links.shape[1]):
-            if links[own, j] >= 0:
-                other, share = np.uint32(links[own, j]), shares[own, j]
+            if links[item, j] >= 0:
+                other, share = np.uint32(links[item, j]), shares[item, j]
                 for c in range(len(total)):
                     total[c] += share * values[other, c]
         for c in range(len(total)):
-            values[own, c] += total[c]
+            values[item, c] += total[c]
 
 
 def smooth(start: Array, values: Array, bounds: Array, others: Array, strength: float, rounds: int) -> Array:
-    """Rounds of Y ← (1 − strength)·start + strength·(mean of the neighbours' Y), from `values`, which are overwritten.
+    """Repeat Y ← (1 − strength)·start + strength·(mean of the neighbours' Y), from `values`, which are overwritten.
 
     `others` numbers rows of `values`. Those past the rows of `start` lie outside the region, and stand still.
     """
@@ -63,6 +63,7 @@ def _smooth_once(start: Array, values: Array, bounds: Array, others: Array, stre
             for c in range(len(total)):
                 total[c] += values[other, c]
         degree = bounds[i + 1] - bounds[i]  # an item with no edge stays where it is
-        kept, share = np.float32(1 - strength if degree else 1), np.float32(strength / max(degree, 1))
+        stay = np.float32(1 - strength if degree else 1)
+        share = np.float32(strength / max(degree, 1))
         for c in range(len(total)):
-            out[i, c] = kept * start[i, c] + share * total[c]
+            out[i, c] = stay * start[i, c] + share * total[c]

@@ -11,13 +11,13 @@ AVERAGING_ROUNDS = 10
 
 
 def group_targets(points: Array, feedback: Feedback) -> Array:
-    """The paper's: the mean of each class or connected group. `points` are the rows of `feedback.anchors`."""
+    """Return the paper's targets, the means of the classes and connected groups. `points` are the anchors' rows."""
     groups = feedback.groups()
     return group_means(points, groups, groups.max() + 1)[groups]
 
 
 def averaged_targets(points: Array, feedback: Feedback) -> Array:
-    """Class means for labelled anchors; for the rest, rounds of averaging with their partners, by weight.
+    """Send labelled anchors to their class's mean, and average the others with their partners, in rounds.
 
     One wrong pair would merge two connected groups. Here it is outvoted.
     """
@@ -25,13 +25,13 @@ def averaged_targets(points: Array, feedback: Feedback) -> Array:
     labelled = np.searchsorted(anchors, feedback.labelled)
     targets = points.copy()
     if len(labelled):
-        targets[labelled] = group_means(points[labelled], feedback.classes, feedback.classes.max() + 1)[
-            feedback.classes
-        ]
+        means = group_means(points[labelled], feedback.classes, feedback.classes.max() + 1)
+        targets[labelled] = means[feedback.classes]
     if len(feedback.similar):
         a, b = np.searchsorted(anchors, feedback.similar).T
         heads, tails = np.concatenate([a, b]), np.concatenate([b, a])
-        free, itself = ~np.isin(heads, labelled), np.arange(len(anchors))
+        free = ~np.isin(heads, labelled)
+        itself = np.arange(len(anchors))
         heads, tails = np.concatenate([heads[free], itself]), np.concatenate([tails[free], itself])
         weights = np.append(np.tile(feedback.similar_weights, 2)[free], np.ones(len(anchors)))
         shares = (weights / np.bincount(heads, weights)[heads]).astype(points.dtype)

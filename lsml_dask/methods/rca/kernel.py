@@ -35,7 +35,8 @@ class KernelMap:
 
     def _apply(self, block: Array) -> Array:
         distances = squared_distances(block, self.landmarks)
-        excess, nearest = np.sqrt(distances.min(axis=1)) - self.reach, distances.argmin(axis=1)
+        nearest = distances.argmin(axis=1)
+        excess = np.sqrt(distances.min(axis=1)) - self.reach
         out = self.projection.apply(np.exp(-self.gamma * distances, out=distances))
         if self.stretch and (far := excess > 0).any():
             outwards = self.projection.apply(rbf(self.landmarks[nearest[far]], self.landmarks, self.gamma))
@@ -48,8 +49,9 @@ class KernelMap:
 
     @classmethod
     def load(cls, reader: StepReader, facts: StepFacts) -> Self:
-        landmarks, projection = reader.array(schema.LANDMARKS), Projection.load(reader, facts)
+        landmarks = reader.array(schema.LANDMARKS)
         assert landmarks is not None
+        projection = Projection.load(reader, facts)
         return cls(landmarks, facts["gamma"], projection, facts.get("reach", 0.0), facts.get("stretch", 0.0))
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from lsml_dask.arrays import Array, Table, block_rows, sample_rows
 from lsml_dask.compute.tables import Mapped
 from lsml_dask.compute.workspace import Inline, Workspace
+from lsml_dask.features.passes import moments
 from lsml_dask.features.pca import Moments
 from lsml_dask.features.projection import Projection
-from lsml_dask.features.reduction import moments
 from lsml_dask.feedback.feedback import Feedback, Kind
 from lsml_dask.methods.accumulation import similar_scatter, within_scatter
 from lsml_dask.methods.method import Fit, Method
@@ -38,7 +38,8 @@ def fit_rca(space: Space, feedback: Feedback, options: RcaOptions) -> Fit:
 
 
 def fit_weighted_rca(space: Space, feedback: Feedback, options: RcaOptions) -> Fit:
-    spread, within = moments(space.workspace, space.table), similar_scatter(space.workspace, space.table, feedback)
+    spread = moments(space.workspace, space.table)
+    within = similar_scatter(space.workspace, space.table, feedback)
     return Fit.linear(spread.mean, weighted_whitening(within, spread.covariance, options.shrinkage, space.width))
 
 
@@ -56,6 +57,7 @@ def fit_kernel_rca(space: Space, feedback: Feedback, options: KernelRcaOptions) 
 
 
 def _nystrom(table: Table, options: KernelRcaOptions, seed: int) -> _Nystrom:
+    """Choose landmarks on a sample of the rows, and derive the kernel's features from them."""
     length, width = table.shape
     sample = table[sample_rows(length, min(_KERNEL_SAMPLE, 16 * block_rows(width)), seed)]
     landmarks = kmeans(sample, max(1, min(options.n_landmarks, length // 2)), seed).astype(np.float64)

@@ -8,7 +8,7 @@ from lsml_dask.methods.rca.kernel import rbf
 
 
 def whitening(within: Array, shrinkage: float) -> Array:
-    """The symmetric map that whitens the within-group scatter, plus `shrinkage` times its mean diagonal."""
+    """Return the symmetric map that whitens the within-group scatter, plus `shrinkage` times its mean diagonal."""
     scale = within.diagonal().mean()
     if scale <= 0:
         return np.eye(len(within))
@@ -24,6 +24,6 @@ def weighted_whitening(within: Array, covariance: Array, shrinkage: float, count
 
 
 def nystrom_basis(landmarks: Array, gamma: float) -> Array:
-    """K⁻¹ᐟ² of the landmarks: it turns similarities to them into features whose products approximate the kernel."""
+    """Return the landmarks' K⁻¹ᐟ², which turns similarities to them into features whose products near the kernel."""
     variances, axes = np.linalg.eigh(rbf(landmarks, landmarks, gamma))
     return axes / np.sqrt(np.maximum(variances, 1e-9 * variances[-1]))

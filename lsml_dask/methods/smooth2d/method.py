@@ -28,8 +28,18 @@ def check_metric(length: int, width: int, feedback: Feedback, options: FamilyOpt
     check_width(length, width, feedback, options, MAX_SPARSE_WIDTH if getattr(options, "sparsity", 0) else MAX_WIDTH)
 
 
+def check_propagated(length: int, width: int, feedback: Feedback, options: FamilyOptions) -> None:
+    """Refuse what `check_metric` does, and more pairs than can be spread over the graph."""
+    check_metric(length, width, feedback, options)
+    feedback.count_all_similar()
+
+
+def check_2dsml(length: int, width: int, feedback: Feedback, options: TwoDsmlOptions) -> None:
+    (check_propagated if options.graph == "propagated" else check_metric)(length, width, feedback, options)
+
+
 def fit_family(space: Space, feedback: Feedback, options: FamilyOptions, graph: str) -> Fit:
-    """The members that have no smoothness term. With `graph="none"`, this is Mahalanobis distance."""
+    """Fit a member that has no smoothness term. With `graph="none"`, this is Mahalanobis distance."""
     return _fit(space, feedback, TwoDsmlOptions(**asdict(options), zeta=0.0), graph, None)
 
 
@@ -70,8 +80,8 @@ def _fit(space: Space, feedback: Feedback, options: TwoDsmlOptions, graph: str, 
 
 _member = partial(Method, step=Projection, check=check_metric, uses=Kind.SIMILAR | Kind.DISSIMILAR | Kind.WEIGHTS)
 
-TWO_DSML = _member(TwoDsmlOptions, fit_2dsml, needs_grid=True)
+TWO_DSML = _member(TwoDsmlOptions, fit_2dsml, check=check_2dsml, needs_grid=True)
 LRML = _member(LrmlOptions, partial(fit_family, graph="neighbors"))
 SDML = _member(SparseOptions, partial(fit_family, graph="pairs"))
-S3ML = _member(SparseOptions, partial(fit_family, graph="propagated"))
+S3ML = _member(SparseOptions, partial(fit_family, graph="propagated"), check=check_propagated)
 MAHALANOBIS = _member(MahalanobisOptions, partial(fit_family, graph="none"), uses=Kind(0))

@@ -40,6 +40,7 @@ class Metric:
 
 
 def weight(options: TwoDsmlOptions, name: str) -> float:
+    """Return the weight that was given under this name, or else the mode's default."""
     given = getattr(options, name)
     return given if isinstance(given, int | float) else _DEFAULT_WEIGHTS[options.mode][name]
 
@@ -54,7 +55,7 @@ def resolve_grid(shape: Grid, width: int) -> Grid:
 
 
 def roughness(grid: Grid) -> Array:
-    """ΔᵀΔ for equation 20, with pixels in row-major order and each channel by itself."""
+    """Return ΔᵀΔ for equation 20, with pixels in row-major order and each channel by itself."""
 
     def second_difference(n: int) -> "scipy.sparse.sparray":
         steps = scipy.sparse.eye_array(n, format="csr")
@@ -72,7 +73,7 @@ def _unit(matrix: Array) -> Array:
 
 
 def unridged(terms: Terms, rough: Array | None, options: TwoDsmlOptions, dissimilar_scale: float = 1.0) -> Array:
-    """B less σ·I. The default mode gives every term unit trace, so that the weights mean the same for any data."""
+    """Return B less σ·I. The default mode gives each term unit trace, so that weights mean the same for any data."""
     scaled = _unit if options.mode == "default" else np.asarray
     graph = scaled(terms.neighbors) + weight(options, "gamma_s") * scaled(terms.similar)
     graph -= dissimilar_scale * weight(options, "gamma_d") * scaled(terms.dissimilar)
@@ -94,7 +95,7 @@ def _cholesky(matrix: Array) -> Array | None:
 
 
 def solve_metric(terms: Terms, rough: Array | None, options: TwoDsmlOptions) -> Metric:
-    """Equation 22, or 23 if `options.sparsity` is positive."""
+    """Solve equation 22, or 23 if `options.sparsity` is positive."""
     scale = 1.0
     while terms.dissimilar.any() and scale and _cholesky(assemble(terms, rough, options, _MARGIN * scale)) is None:
         scale = scale / 2 if scale > 1e-9 else 0.0

@@ -17,31 +17,31 @@ THRESHOLD = 0.01
 
 
 class Entries(NamedTuple):
-    """Of a sparse matrix over positions. Those at one place add up."""
+    """Entries of a sparse matrix over positions. Those at one place add up."""
 
     rows: Array
     columns: Array
     weights: Array
 
     def where(self, chosen: Array | slice) -> "Entries":
-        return Entries(*(own[chosen] for own in self))
+        return Entries(*(values[chosen] for values in self))
 
     def summed(self) -> "Entries":
-        """Each place once, by column."""
+        """Add up the entries at each place, and sort them by column."""
         codes, places = np.unique(self.columns.astype(np.int64) << 32 | self.rows, return_inverse=True)
         return Entries(codes & 0xFFFFFFFF, codes >> 32, np.bincount(places, self.weights, len(codes)))
 
 
 def given_entries(pairs: Array, weights: Array) -> Entries:
-    """W^S + W^D. `weights` are negative for dissimilar pairs."""
+    """Return W^S + W^D. `weights` are negative for dissimilar pairs."""
     rows, columns = np.concatenate([pairs, pairs[:, ::-1]]).T
     return Entries(rows, columns, np.tile(weights, 2)).summed()
 
 
 def propagate(given: Entries, adjacency: Adjacency, threshold: float = THRESHOLD) -> Entries:
-    """Those columns of W*. The series Σ (αW̄)ᵗ is summed with small entries pruned, so it stays near the pairs."""
-    columns, own = compact(given.columns)
-    terms = [Entries(given.rows, own, (1 - ALPHA) * given.weights)]
+    """Return the given columns of W*. Small entries of the series Σ (αW̄)ᵗ are pruned, so it stays near the pairs."""
+    columns, numbers = compact(given.columns)
+    terms = [Entries(given.rows, numbers, (1 - ALPHA) * given.weights)]
     while len((term := terms[-1]).rows):
         active, local = compact(term.rows)
         bounds, others = adjacency.edges(active)
@@ -56,7 +56,7 @@ def propagate(given: Entries, adjacency: Adjacency, threshold: float = THRESHOLD
 
 
 def symmetric(entries: Entries, threshold: float = THRESHOLD) -> Entries:
-    """(W* + W*ᵀ) / 2 above the diagonal, without its small entries."""
+    """Return (W* + W*ᵀ) / 2 above the diagonal, without its small entries."""
     rows, columns, weights = entries.where(entries.rows != entries.columns)
     halves = Entries(np.minimum(rows, columns), np.maximum(rows, columns), weights / 2).summed()
     return halves.where(np.abs(halves.weights) >= threshold)

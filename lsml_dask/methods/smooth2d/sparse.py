@@ -12,18 +12,22 @@ from lsml_dask.compute.kernels import FLOAT, kernel, reads, writes
 
 MAX_SWEEPS = 300
 _MAX_PASSES = 500
-_MIN_TRIED, _NEARLY = 32, 0.9
+_MIN_TRIED = 32
+_NEARLY = 0.9
 
 
 @kernel()
 def _lasso(gram: Array, target: Array, beta: Array, penalty: float, tolerance: float) -> None:
-    """Coordinate descent on ½βᵀGβ − targetᵀβ + λ‖β‖₁.
+    """Minimise ½βᵀGβ − targetᵀβ + λ‖β‖₁ in place, by coordinate descent.
 
     Each pass takes another order. In a fixed one it needs many times the passes where all features are correlated, as
     pixels are.
     """
-    size, state = len(beta), 1
-    order, slope, diagonal = np.arange(size), target.copy(), np.diag(gram)
+    size = len(beta)
+    state = 1  # of a linear congruential generator
+    order = np.arange(size)
+    slope = target.copy()
+    diagonal = np.diag(gram)
     for i in range(size):
         for c in range(size):
             slope[c] -= beta[i] * gram[i, c]
@@ -48,9 +52,11 @@ def _lasso(gram: Array, target: Array, beta: Array, penalty: float, tolerance: f
 @kernel((reads("float64", 2), writes("float64", 2), writes("float64", 2), FLOAT, FLOAT))
 def _sweep(matrix: Array, inverse: Array, betas: Array, penalty: float, tolerance: float) -> float:
     """Solve for every column of `inverse`, from the last solutions. Returns the largest change."""
-    size, largest = len(matrix), 0.0
+    size = len(matrix)
+    largest = 0.0
     for j in range(size):
-        beta, fitted = betas[j], inverse[j].copy()
+        beta = betas[j]
+        fitted = inverse[j].copy()
         for turn in range(_MAX_PASSES):
             # An entry at 0 is right if its slope is within λ. Those that are farthest out, or nearly out, are tried.
             slopes = np.where(beta == 0, np.abs(matrix[j] - fitted), 0.0)
@@ -60,12 +66,14 @@ def _sweep(matrix: Array, inverse: Array, betas: Array, penalty: float, toleranc
             tried = np.flatnonzero(slopes > _NEARLY * penalty)
             tried = tried[np.argsort(-slopes[tried])[: _MIN_TRIED + np.count_nonzero(beta)]]
             active = np.sort(np.concatenate((np.flatnonzero(beta), tried)))
-            gram, own = np.empty((len(active), len(active))), beta[active]
+            gram = np.empty((len(active), len(active)))
             for u in range(len(active)):
                 for v in range(len(active)):
                     gram[u, v] = inverse[active[u], active[v]]
-            _lasso(gram, matrix[j][active], own, penalty, tolerance / 2)
-            beta[active], fitted[:] = own, 0
+            solution = beta[active]
+            _lasso(gram, matrix[j][active], solution, penalty, tolerance / 2)
+            beta[active] = solution
+            fitted[:] = 0
             for i in np.flatnonzero(beta):
                 for c in range(size):
                     fitted[c] += beta[i] * inverse[i, c]
@@ -77,18 +85,20 @@ def _sweep(matrix: Array, inverse: Array, betas: Array, penalty: float, toleranc
 
 
 def _log_det(matrix: Array) -> float:
-    """Minus infinity if the matrix is not positive definite."""
+    """Return the log determinant, or minus infinity if the matrix is not positive definite."""
     lower, failed = scipy.linalg.lapack.dpotrf(matrix, lower=True)
     return -np.inf if failed else 2 * np.log(lower.diagonal()).sum()
 
 
 def sparse_precision(matrix: Array, penalty: float) -> tuple[Array, bool]:
-    """M, and whether the duality gap closed. If it did not, M is B⁻¹."""
-    size, off_diagonal = len(matrix), matrix - np.diag(matrix.diagonal())
+    """Return M, and whether the duality gap closed. If it did not, M is B⁻¹."""
+    size = len(matrix)
+    off_diagonal = matrix - np.diag(matrix.diagonal())
     goal = size * (1e-11 if size <= 128 else 1e-4)  # a large matrix pays dearly for more digits
     # The start is within λ of B and positive definite, and accurate sweeps keep it so.
     inverse = np.ascontiguousarray(matrix - off_diagonal * (penalty / max(np.abs(off_diagonal).max(), penalty)))
-    betas, change = np.zeros((size, size)), penalty
+    betas = np.zeros((size, size))
+    change = penalty
     for _ in range(MAX_SWEEPS):
         tolerance = max(min(change, penalty) / 100, penalty * 1e-12)
         change = _sweep(np.ascontiguousarray(matrix), inverse, betas, penalty, tolerance)

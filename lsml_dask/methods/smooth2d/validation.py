@@ -25,14 +25,17 @@ ZETA_FACTORS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)  # times the mode's default
 SIGMAS = (LEAST_SIGMA, 1e-4, 0.01, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0)
 
 _MOST_AXES = 64
-_FEWEST_HIDDEN, _ENOUGH_HIDDEN, _RIVALS = 8, 300, 600
+_FEWEST_HIDDEN = 8
+_ENOUGH_HIDDEN = 300
+_RIVALS = 600
 _WIDE = 1024  # past this, one fold's eigenvectors cost more than the rest of the fit
 
 
 def choose_zeta(space: Space, feedback: Feedback, terms: Terms, rough: Array, options: TwoDsmlOptions) -> float | None:
-    """None if there are no pairs to hide."""
+    """Return the ζ that ranks hidden partners best, or None if there are no pairs to hide."""
     rows, among = holdout.sample_around(feedback, space.length, space.workspace.seed)
-    points, dense = space.table[rows], replace(options, sparsity=0.0)
+    points = space.table[rows]
+    dense = replace(options, sparsity=0.0)
     ranks: dict[float, list[Array]] = {}
     for shown, hidden in _folds(points, holdout.partner_folds(among, space.workspace.seed), terms):
         for zeta in (factor * weight(options, "zeta") for factor in ZETA_FACTORS):
@@ -42,7 +45,7 @@ def choose_zeta(space: Space, feedback: Feedback, terms: Terms, rough: Array, op
 
 
 def choose_sigma(space: Space, feedback: Feedback, terms: Terms, options: TwoDsmlOptions) -> float:
-    """Of the ridges that rank hidden partners within two standard errors of the best, the nearest to the rule's."""
+    """Return the ridge nearest to the rule's that ranks hidden partners within two standard errors of the best."""
     terms = replace(terms, dissimilar=np.zeros_like(terms.dissimilar))  # without it, B is definite for every ridge
     sigmas = [_by_rule(_relative(terms, options), space.length), *SIGMAS]
     ranks = _hidden_ranks(space, feedback, terms, options, sigmas)
@@ -54,14 +57,15 @@ def choose_sigma(space: Space, feedback: Feedback, terms: Terms, options: TwoDsm
 
 
 def _relative(terms: Terms, options: TwoDsmlOptions) -> Array:
-    """B with no ridge, in the units of σ."""
+    """Return B with no ridge, in the units of σ."""
     matrix = unridged(terms, None, options)
     return matrix / (matrix.diagonal().mean() or 1.0)
 
 
 def _by_rule(matrix: Array, length: int) -> float:
-    """The √n-th largest eigenvalue. So many axes are whitened; the fainter ones, mostly noise, keep their proportions.
+    """Return the √n-th largest eigenvalue, as the ridge.
 
+    So many axes are whitened, and the fainter ones, which are mostly noise, keep their proportions.
     A fixed share of the mean diagonal would instead drown every feature that has small units.
     """
     axes = min(math.isqrt(length), _MOST_AXES)
@@ -71,19 +75,22 @@ def _by_rule(matrix: Array, length: int) -> float:
 def _hidden_ranks(
     space: Space, feedback: Feedback, terms: Terms, options: TwoDsmlOptions, sigmas: list[float]
 ) -> Array:
-    """A row for each σ, and a column for each hidden pair. All the ridges share a fold's eigenvectors."""
-    ranks, seed = np.empty((len(sigmas), 0)), space.workspace.seed
+    """Return log ranks, with a row for each σ and a column for each hidden pair."""
+    seed = space.workspace.seed
+    ranks = np.empty((len(sigmas), 0))
     if not feedback.has_similar:
         return ranks
     rows, among = holdout.sample_around(_cliques_as_labels(feedback), space.length, seed)
-    points, rng = space.table[rows], np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
+    points = space.table[rows]
     points = points - points.mean(axis=0, dtype=np.float64)
     picked = nearness(CellIndex.exact(as_points(points)), holdout.query_first(among))[1][: len(among.similar)]
     for shown, hidden in _folds(points, holdout.partner_folds(among, seed, picked), terms):
-        variances, axes = np.linalg.eigh(_relative(shown, options))
+        variances, axes = np.linalg.eigh(_relative(shown, options))  # all the ridges share these
         hidden = hidden[:_ENOUGH_HIDDEN]
         ranked = np.union1d(hidden, rng.permutation(len(points))[:_RIVALS])
-        turned, hidden = points[ranked] @ axes, np.searchsorted(ranked, hidden)
+        turned = points[ranked] @ axes
+        hidden = np.searchsorted(ranked, hidden)
         scales = np.sqrt(np.add.outer(sigmas, np.maximum(variances, 0)))
         ranks = np.hstack([ranks, [holdout.log_ranks(turned / scale, hidden) for scale in scales]])
         if ranks.shape[1] >= _ENOUGH_HIDDEN or space.width > _WIDE:
@@ -92,17 +99,21 @@ def _hidden_ranks(
 
 
 def _cliques_as_labels(feedback: Feedback) -> Feedback:
-    """One form for labels and for all their pairs, so that both choose one ridge.
+    """Give labels and all their pairs one form, so that both choose one ridge.
 
     A group of three or more that has all its pairs is hidden by items, since the other pairs would give one away.
     A class of two is hidden as its pair.
     """
-    anchors, groups, labelled, classes = feedback.anchors, feedback.groups(), feedback.labelled, feedback.classes
-    of_pairs, of_labels = (groups[np.searchsorted(anchors, own)] for own in (feedback.similar[:, 0], labelled))
+    anchors = feedback.anchors
+    groups = feedback.groups()
+    labelled, classes = feedback.labelled, feedback.classes
+    of_pairs, of_labels = (groups[np.searchsorted(anchors, rows)] for rows in (feedback.similar[:, 0], labelled))
     sizes = np.bincount(groups)
     is_clique = (sizes > 2) & (np.bincount(of_pairs, minlength=len(sizes)) == sizes * (sizes - 1) // 2)
     is_clique[of_labels] = False
-    in_clique, in_couple, left = is_clique[groups], np.bincount(classes)[classes] == 2, ~is_clique[of_pairs]
+    in_clique = is_clique[groups]
+    in_couple = np.bincount(classes)[classes] == 2
+    left = ~is_clique[of_pairs]
     couples = labelled[in_couple][np.argsort(classes[in_couple])].reshape(-1, 2)
     return Feedback.of(
         np.append(labelled[~in_couple], anchors[in_clique]),
@@ -114,6 +125,6 @@ def _cliques_as_labels(feedback: Feedback) -> Feedback:
 
 
 def _folds(points: Array, folds: Iterable[holdout.Fold], terms: Terms) -> Iterator[tuple[Terms, Array]]:
-    """Each fold's terms, and its hidden pairs."""
+    """Yield each fold's terms, and its hidden pairs."""
     for fold in folds:
         yield replace(terms, similar=similar_scatter(Workspace(Inline()), points, fold.shown)), fold.hidden
