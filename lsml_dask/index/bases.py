@@ -13,6 +13,7 @@ from lsml_dask.compute.tables import Derived
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.index.editions import Inventory
 from lsml_dask.index.gathered import as_stored
+from lsml_dask.neighbors.index import CellIndex
 from lsml_dask.neighbors.space import Space
 from lsml_dask.storage import schema
 from lsml_dask.storage.drafts import Draft
@@ -38,6 +39,15 @@ class TableWriter:
     def add(self, spec: schema.Spec, table: Table) -> None:
         parts = self.workspace.text_parts(table) if spec.dtype == "str" else self.workspace.light_parts(table)
         self._parts.extend(_Part(spec, table, part, parts[0].stop) for part in parts)
+
+    def add_cells(self, group: str, index: CellIndex) -> None:
+        """Write where the cells of a search index start, and their centres."""
+        self.draft.write(schema.STARTS.under(group), index.starts)
+        if centroids := index.centroids:
+            self.draft.write(schema.CENTROIDS.under(group), centroids.vectors[:])
+            if districts := centroids.centroids:
+                self.draft.write(schema.DISTRICTS.under(group), districts.vectors[:])
+                self.draft.write(schema.DISTRICT_STARTS.under(group), centroids.starts)
 
     def flush(self) -> None:
         """Write all that was added."""
@@ -102,10 +112,5 @@ def _add_search_index(writer: TableWriter, number: int, space: Space, ids: Table
     writer.add(schema.vectors_of(number), index.vectors)
     writer.add(schema.ROWS.under(group), space.cells.order)
     writer.add(schema.NAMES.under(group), scatter(writer.workspace, ids, space.positions) if index.centroids else ids)
-    arrays = {schema.STARTS: index.starts, schema.PROBE_RANKS: space.cells.probe_ranks}
-    if centroids := index.centroids:
-        arrays[schema.CENTROIDS] = centroids.vectors[:]
-        if centroids.centroids:
-            arrays |= {schema.DISTRICTS: centroids.centroids.vectors[:], schema.DISTRICT_STARTS: centroids.starts}
-    for spec, data in arrays.items():
-        writer.draft.write(spec.under(group), data)
+    writer.add_cells(group, index)
+    writer.draft.write(schema.PROBE_RANKS.under(group), space.cells.probe_ranks)

@@ -15,8 +15,13 @@ from lsml_dask.storage.generations import Generation
 
 def stored_centroids(base: Generation, number: int) -> CellIndex | None:
     """Those of one space, if it is large enough to have cells."""
+    return centroids_in(base, schema.space_group(number))
+
+
+def centroids_in(base: Generation, group: str) -> CellIndex | None:
+    """Return the centres of the search index in a group, if it is large enough to have cells."""
     specs = (schema.CENTROIDS, schema.DISTRICTS, schema.DISTRICT_STARTS)
-    in_space = (spec.under(schema.space_group(number)) for spec in specs)
+    in_space = (spec.under(group) for spec in specs)
     centres, districts, starts = (base[spec][:] if spec in base else None for spec in in_space)
     if centres is None or districts is None or starts is None:
         return None if centres is None else CellIndex.exact(centres)
