@@ -186,7 +186,7 @@ def _carried_feedback(run: Run, intake: Intake) -> tuple[Feedback, FeedbackRead,
         return None
     manifest, settings = previous.manifest, intake.lessons.settings
     read = manifest.published
-    may_match_more = read.unmatched and changes.counts["added"]
+    may_match_more = (read.unmatched or read.folders) and changes.counts["added"]
     if intake.lessons.sources.since(read) or may_match_more or settings.id_column != manifest.settings.get("id_column"):
         return None
     published = published_feedback(previous)

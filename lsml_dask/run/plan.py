@@ -7,6 +7,7 @@ import numpy as np
 
 from lsml_dask.arrays import spans
 from lsml_dask.build.place import rows_in_fit
+from lsml_dask.build.unfamiliar import are_unfamiliar
 from lsml_dask.errors import InputError, plural
 from lsml_dask.features.registry import SCOPES
 from lsml_dask.index.editions import Edition, rows_in_order
@@ -120,6 +121,8 @@ def plan(when: When, previous: Generation | None, edition: Edition, changes: Cha
     has_drifted = drift - edition.account.removed > _MOST_DRIFT * fitted_items
     if when == "auto" and has_drifted and (has_news or unlearned or drift >= fitted_items):
         return Refit(f"Refitted, since {count}, which is more than a tenth.", drift)
+    if when == "auto" and _has_strangers(previous, edition, changes):
+        return Refit("Refitted, since some of the new items are unlike any that were learned from.", drift)
     if when == "auto" and unlearned:
         return Refit(f"Refitted for the feedback: {unlearned}.", drift, steady=True)
     if _is_current(previous, edition, changes):
@@ -133,6 +136,11 @@ def plan(when: When, previous: Generation | None, edition: Edition, changes: Cha
 
 def _bearing(settings: dict[str, object]) -> dict[str, object]:
     return Settings.model_validate(settings).model_dump(exclude=_NO_BEARING_ON_A_FIT)
+
+
+def _has_strangers(previous: Generation, edition: Edition, changes: Changes) -> bool:
+    unseen = changes.lineage.recognised.missing()
+    return bool(len(unseen)) and are_unfamiliar(edition.inventory.column(schema.DESCRIPTORS, unseen), previous)
 
 
 def _known_to_the_fit(previous: Generation, edition: Edition, changes: Changes) -> tuple[int, int]:

@@ -9,11 +9,11 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from lsml_dask.run import context
 
 from lsml_dask import open_index
 from lsml_dask.compute import cluster
 from lsml_dask.errors import InputError
+from lsml_dask.run import context
 from lsml_dask.storage import drafts
 from lsml_dask.storage.collect import collect
 from lsml_dask.storage.store import Store
