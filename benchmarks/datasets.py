@@ -74,11 +74,12 @@ def mixed_fashion(path, count):
     vectors, labels = fashion()
     near = Space(Workspace(), vectors).cells.nearest_rows(vectors, 11).rows
     rng = np.random.default_rng(0)
-    origins, out = rng.integers(len(vectors), size=count), np.lib.format.open_memmap(path, "w+", "f4", (count, 60))
+    origins = rng.integers(len(vectors), size=count)
+    out = np.lib.format.open_memmap(path, "w+", "f4", (count, 60))
     for span in spans(count, 100_000):
-        own = origins[span]
-        rows = np.column_stack([own, near[own[:, None], rng.integers(1, 11, (len(own), 2))]])
-        out[span] = np.einsum("ik,ikd->id", rng.dirichlet([1, 1, 1], len(own)), vectors[rows])
+        drawn = origins[span]
+        rows = np.column_stack([drawn, near[drawn[:, None], rng.integers(1, 11, (len(drawn), 2))]])
+        out[span] = np.einsum("ik,ikd->id", rng.dirichlet([1, 1, 1], len(drawn)), vectors[rows])
     out.flush()
     return labels[origins]
 
@@ -86,12 +87,14 @@ def mixed_fashion(path, count):
 def noisy_cifar(folder, path, count):
     """Write `count` DINOv2 vectors, each with its own noise, as long as the way to its row's nearest neighbour."""
     vectors, labels = stack(folder, "cifar10-dino")
-    vectors, rng = vectors.astype(np.float32), np.random.default_rng(0)
+    vectors = vectors.astype(np.float32)
+    rng = np.random.default_rng(0)
     deviations = np.sqrt(exact_nearest(vectors, vectors, 2).distances[:, 1:] / vectors.shape[1])
-    origins, out = rng.integers(len(vectors), size=count), np.lib.format.open_memmap(path, "w+", "f4", (count, 384))
+    origins = rng.integers(len(vectors), size=count)
+    out = np.lib.format.open_memmap(path, "w+", "f4", (count, 384))
     for span in spans(count, 20_000):
-        own = origins[span]
-        out[span] = vectors[own] + deviations[own] * rng.standard_normal((len(own), 384), np.float32)
+        drawn = origins[span]
+        out[span] = vectors[drawn] + deviations[drawn] * rng.standard_normal((len(drawn), 384), np.float32)
     out.flush()
     return labels[origins]
 

@@ -61,7 +61,7 @@ def measure(folder, data, rows):
                 embedding = in_single_precision(fit.step).apply(single) if fit else single
                 results[name, count].append([100 * (1 - knn_accuracy(embedding, labels, train, 1)), seconds])
                 print(data, seed, name, count, *np.round(results[name, count][-1], 2), file=sys.stderr)
-    return {cell: np.mean(own, axis=0) for cell, own in results.items()}
+    return {cell: np.mean(draws, axis=0) for cell, draws in results.items()}
 
 
 def in_single_precision(step):

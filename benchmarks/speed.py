@@ -115,7 +115,7 @@ def _teaching(folder, labels, taught):
     """The flags that give this feedback."""
     if len(taught.labelled):
         return "--labels", write_rows(folder / "labels.csv", "id,label", ((n, labels[n]) for n in taught.labelled))
-    rows = [*((*own, 1) for own in taught.similar), *((*own, 0) for own in taught.dissimilar)]
+    rows = [*((*pair, 1) for pair in taught.similar), *((*pair, 0) for pair in taught.dissimilar)]
     return "--pairs", write_rows(folder / "pairs.csv", "a,b,similar", rows)
 
 
@@ -142,7 +142,7 @@ def auto(arguments):
             flags = _teaching(folder, labels, teach(vectors, labels))
             runs = [learned(flags, code) for code in 2 * [old, None]]
             before, now = min(runs[::2]), min(runs[1::2])
-            yield title, *("{:.1f} s, {}".format(*own) for own in (before, now)), f"{now[0] / before[0]:.2f}"
+            yield title, *("{:.1f} s, {}".format(*timed) for timed in (before, now)), f"{now[0] / before[0]:.2f}"
 
 
 if __name__ == "__main__":

@@ -136,4 +136,4 @@ def refined_order(points, liked, unliked):
     spread = sum(np.linalg.matrix_power(step, n) for n in range(21)) @ verdicts / np.sqrt(degrees)
     kernel = np.exp(-distances[:, :given])
     fitted = kernel @ np.linalg.inv(kernel[:given] + 0.02 * np.eye(given)) @ ([1] * liked + [-0.3] * unliked)
-    return np.argsort(sum(np.argsort(np.argsort(-own[given:])) for own in (spread, fitted)), kind="stable")
+    return np.argsort(sum(np.argsort(np.argsort(-scores[given:])) for scores in (spread, fitted)), kind="stable")

@@ -60,7 +60,7 @@ def understanding(recipe: Recipe, mixture: Mixture, taught: Taught, *, is_blind:
         return f"With the shares that you set, similar is about {topics}."
     if mixture.is_understood:
         return f"{yours} are mostly about {topics}."
-    return f"Until marks show otherwise, similar is about {meaning(recipe.facets[leading[0]])}."
+    return f"So far, similar is about {meaning(recipe.facets[leading[0]])}."
 
 
 def _to_try(recipe: Recipe) -> str:

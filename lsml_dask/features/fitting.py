@@ -92,7 +92,7 @@ def _reduced(facet: Wanted, seen: _Seen, *, to_unit: bool) -> ReducedFacet:
         return ReducedFacet(facet.name, facet.columns, recentring(moments), to_unit, _root(moments.variance), dim)
     projection = pca(moments, dim or facet.most)
     if dim is None:
-        dim = choose_width(np.concatenate(seen.sample), projection) if seen.sample else WIDTHS[0]
+        dim = min(choose_width(np.concatenate(seen.sample), projection), facet.most) if seen.sample else WIDTHS[0]
     axes = projection.matrix
     assert axes is not None
     axes = np.ascontiguousarray(axes[:, :dim])

@@ -11,6 +11,8 @@ import lsml_dask
 from lsml_dask import DistBoost, InputError, open_index
 from lsml_dask.evaluate.samplers import sample_labels
 from lsml_dask.evaluate.scores import purity_curve
+from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.methods.chains import Learner
 from lsml_dask.methods.method import Fit, Method
 from lsml_dask.methods.registry import METHODS
 from lsml_dask.storage.schema import Spec
@@ -100,3 +102,10 @@ def test_a_query_from_far_outside_the_data_gets_distances_that_show_it(tmp_path,
     index(tmp_path / "x.npy", store, labels=tmp_path / "labels.csv", method=method, set="lrml.normalize=true")
     opened, centre = open_index(store), POINTS.mean(axis=0)
     assert opened.query(centre + 50 * (POINTS[0] - centre))[0].distance > 2 * pdist(matrix(store)).max()
+
+
+@pytest.mark.parametrize(("name", "options"), [("s3ml", {}), ("2dsml", {"graph": "propagated"}), ("llma", {})])
+def test_labels_that_make_too_many_pairs_are_refused_before_any_work(name, options):
+    labels = Feedback.of(np.arange(4000), np.arange(4000) % 4)
+    with pytest.raises(InputError, match="1,998,000 similar pairs"):
+        Learner.of(name, options).check(4000, 60, labels)
