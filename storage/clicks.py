@@ -7,9 +7,9 @@ ever changed by a later one: what stands is worked out from the whole history.
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import KW_ONLY, MISSING, dataclass, field, fields
-from typing import ClassVar, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, MISSING, dataclass, field, fields, replace
+from typing import Any, ClassVar, Self, TypeVar
 
 from lsml_dask.storage.commits import DEFAULT_VIEW, FEEDBACK, highest_number, numbered, raise_format
 from lsml_dask.storage.overlap import overlapped
@@ -31,6 +31,7 @@ class Entry:
 
     section: ClassVar[str]  # the list of a batch that holds entries of this class
     id_fields: ClassVar[tuple[str, ...]]  # its fields that name items
+    value_field: ClassVar[str]  # the one that holds what was said, or None to take that back
 
     _: KW_ONLY
     token: str = ""  # the sender's name for it, so that one which is sent twice counts once
@@ -47,6 +48,20 @@ class Entry:
     def subject(self) -> tuple[str, ...]:
         return tuple(sorted(self.ids))
 
+    @property
+    def value(self) -> bool | str | None:
+        return getattr(self, self.value_field)
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """Copy the entry, with each id that is a key of `names` replaced by its value."""
+        ids: dict[str, Any] = {name: names.get(old, old) for name, old in zip(self.id_fields, self.ids, strict=True)}
+        return replace(self, **ids)
+
+    def undo(self, token: str) -> Self:
+        """Make the entry that cancels this one."""
+        blank: dict[str, Any] = {self.value_field: None}
+        return replace(self, token=token, undoes=self.token, **blank)
+
 
 @dataclass(frozen=True)
 class Judgement(Entry):
@@ -54,6 +69,7 @@ class Judgement(Entry):
 
     section = "judgements"
     id_fields = ("a", "b")
+    value_field = "similar"
 
     a: str
     b: str
@@ -69,9 +85,12 @@ class Label(Entry):
 
     section = "labels"
     id_fields = ("id",)
+    value_field = "label"
 
     id: str
     label: str | None  # None takes the page's label back. One from a label file then holds again
+    _: KW_ONLY
+    checked: bool = False  # given by someone who was told that the item's label is in doubt
 
 
 E = TypeVar("E", bound=Entry)

@@ -5,17 +5,20 @@ from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Query, Request
 
+from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError
-from lsml_dask.web.state import ServedStore, ServedView, Snapshot
+from lsml_dask.web.snapshot import Snapshot
+from lsml_dask.web.state import ServedStore, ServedView
 
 Json = dict[str, Any]
 Count = Annotated[int, Query(ge=1, le=200)]
+Natural = Annotated[int, Query(ge=0)]
 Seed = Annotated[int | None, Query(ge=0)]
 Texts = Annotated[tuple[str, ...], Query()]
 
 
 def _served(request: Request, store: str | None = None) -> ServedStore:
-    """A page that was left open names its store, so that its marks never reach the next one on that port."""
+    """Check the store that a page names, so that one left open never sends its marks to the next on that port."""
     served: ServedStore = request.app.state.served
     if store not in (None, served.identity):
         raise HTTPException(409, "Another store is served here now. Reload the page.")
@@ -39,15 +42,16 @@ def _snapshot(view: View) -> Snapshot:
 Current = Annotated[Snapshot, Depends(_snapshot)]
 
 
-def row_of(snapshot: Snapshot, name: str) -> int:
+def rows_of(snapshot: Snapshot, names: Sequence[str]) -> Array:
+    """Find the items' rows. An unknown id makes the answer 404."""
     try:
-        return snapshot.searcher.row(name)
+        return snapshot.searcher.rows(names)
     except InputError as error:
         raise HTTPException(404, str(error)) from None
 
 
 def described(snapshot: Snapshot, ids: Sequence[str], columns: Sequence[str]) -> dict[str, Json]:
-    """The chosen columns of each item, by id; nothing if none is chosen."""
+    """Give the chosen columns of each item, by id. With no column chosen, the answer is empty."""
     if not columns:
         return {}
     searcher = snapshot.searcher

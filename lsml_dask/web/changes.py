@@ -4,13 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lsml_dask.arrays import sample_rows
+from lsml_dask.arrays import Array, sample_rows
 from lsml_dask.errors import plural
+from lsml_dask.search.blind import opponent
 from lsml_dask.search.query import Query
 from lsml_dask.search.searcher import Searcher
 from lsml_dask.storage import schema
+from lsml_dask.web.snapshot import Snapshot
+from lsml_dask.web.state import ServedView
 
-SAMPLE, RESULTS = 100, 8
+SAMPLE = 100
+RESULTS = 8
 
 
 @dataclass(frozen=True)
@@ -18,7 +22,7 @@ class Changed:
     query: str
     before: list[str]
     after: list[str]
-    new: int  # of the results after
+    new: int  # how many of the results after were not among those before
 
 
 @dataclass(frozen=True)
@@ -27,32 +31,38 @@ class Changes:
     queries: list[Changed]  # those that changed most
 
 
+def other_fit(view: ServedView, snapshot: Snapshot) -> int | None:
+    """Find the generation to check against or to roll back to: the latest that had learned something else."""
+    other = opponent(view.store, snapshot.searcher.generation)
+    return other.manifest.generation if other else None
+
+
+def _lists(searcher: Searcher, rows: Array) -> list[list[str]]:
+    found = searcher.by_rows(rows, Query(k=RESULTS)) if len(rows) else []
+    return [[result.id for result in results] for results in found]
+
+
 def compare(earlier: Searcher, now: Searcher, count: int) -> Changes:
-    """Over a fixed sample of the items that both hold."""
+    """Compare the first results of a fixed sample of the items that both generations hold."""
     rows = sample_rows(len(now), SAMPLE, 0)
-    old_rows = earlier.generation.rows_of(now.generation[schema.KEYS][rows])
-    rows, old_rows = rows[old_rows >= 0], old_rows[old_rows >= 0]
-    before, after = (
-        [[result.id for result in results] for results in searcher.by_rows(own, Query(k=RESULTS))] if len(own) else []
-        for searcher, own in ((earlier, old_rows), (now, rows))
-    )
-    queries = [
-        Changed(name, old, new, len(set(new) - set(old)))
-        for name, old, new in zip(now.ids(rows), before, after, strict=True)
-    ]
+    earlier_rows = earlier.generation.rows_of(now.generation[schema.KEYS][rows])
+    in_both = earlier_rows >= 0
+    rows = rows[in_both]
+    lists = zip(now.ids(rows), _lists(earlier, earlier_rows[in_both]), _lists(now, rows), strict=True)
+    queries = [Changed(name, before, after, len(set(after) - set(before))) for name, before, after in lists]
     changed = sorted((query for query in queries if query.new), key=lambda query: -query.new)
-    return Changes(_summary(queries, len(changed), len(now) - len(earlier)), changed[:count])
+    summary = _summary(queries, len(changed))
+    if growth := len(now) - len(earlier):
+        summary = f"The index has {plural(abs(growth), 'item')} {'more' if growth > 0 else 'fewer'}. {summary}"
+    return Changes(summary, changed[:count])
 
 
-def _summary(queries: list[Changed], changed: int, growth: int) -> str:
-    size = f"The index has {plural(abs(growth), 'item')} {'more' if growth > 0 else 'fewer'}. "
+def _summary(queries: list[Changed], changed: int) -> str:
     if not queries:
-        results = "None of the items that were tried is in both generations."
-    elif not changed:
-        results = f"The first {RESULTS} results are the same for all {len(queries)} items that were tried."
-    else:
-        results = (
-            f"The results changed for {changed} of {len(queries)} items that were tried, and on average "
-            f"{np.mean([query.new for query in queries]):.1f} of the first {RESULTS} are new."
-        )
-    return size * bool(growth) + results
+        return "None of the items that were tried is in both generations."
+    if not changed:
+        return f"The first {RESULTS} results are the same for all {len(queries)} items that were tried."
+    return (
+        f"The results changed for {changed} of {len(queries)} items that were tried, and on average "
+        f"{np.mean([query.new for query in queries]):.1f} of the first {RESULTS} are new."
+    )

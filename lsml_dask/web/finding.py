@@ -1,42 +1,28 @@
-"""The routes that list, search for and show items."""
+"""The routes that list items, give their columns, and search."""
 
-import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, TypeVar
-from urllib.parse import quote
+from typing import Annotated
 
-import fastapi
 import numpy as np
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, Request
+from pydantic import BaseModel, Field
 
-from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError
-from lsml_dask.search.pictures import DECODE_SECONDS, Unreadable, as_jpeg
+from lsml_dask.metadata.kinds import column_named
 from lsml_dask.search.query import Query, Result
 from lsml_dask.search.searcher import MAX_EXAMPLES
-from lsml_dask.sources.images.isolated import Failure, decode_all
-from lsml_dask.web.api import Count, Current, Json, Seed, Texts, described, row_of
-from lsml_dask.web.state import TILE_SIDE, Snapshot
-
-T = TypeVar("T")
-Side = Annotated[int, fastapi.Query(ge=16, le=1024)]
+from lsml_dask.web.api import Count, Current, Json, Natural, Seed, Texts, described, rows_of
+from lsml_dask.web.images import decoding, pixels_of
+from lsml_dask.web.snapshot import Snapshot
 
 routes = APIRouter()
-_decoders = ThreadPoolExecutor(3)  # each of these threads keeps a decoder process
 
 
-async def _decoding(work: Callable[[], T]) -> T:
-    return await asyncio.wrap_future(_decoders.submit(work))
-
-
-def _pixels(upload: bytes, short_side: int) -> Array:
-    (pixels,) = decode_all([upload], short_side, DECODE_SECONDS)
-    if isinstance(pixels, Failure):
-        raise InputError(f"The upload cannot be read: {pixels.reason}.")
-    return pixels
+class Captions(BaseModel):
+    ids: Annotated[list[str], Field(max_length=1000)]
+    columns: list[str]
 
 
 def _query(
@@ -57,7 +43,7 @@ Asked = Annotated[Query, Depends(_query)]
 @routes.get("/items")
 def items(
     snapshot: Current,
-    offset: Annotated[int, fastapi.Query(ge=0)] = 0,
+    offset: Natural = 0,
     limit: Count = 48,
     seed: Seed = None,
     q: str = "",
@@ -67,18 +53,58 @@ def items(
 ) -> Json:
     rows = snapshot.browser.rows(q, where, group_by)
     total = rows.shape[0]
-    places = np.arange(min(offset, total), min(offset + limit, total))
-    if seed is not None:
+    if seed is None:
+        places = np.arange(min(offset, total), min(offset + limit, total))
+    else:
         places = np.random.default_rng(seed).choice(total, min(limit, total), replace=False)
     ids = snapshot.searcher.ids(rows[places])
-    metadata = described(snapshot, ids, column)
-    return {"generation": snapshot.generation, "total": total, "items": ids, "metadata": metadata}
+    return {
+        "generation": snapshot.generation,
+        "total": total,
+        "items": ids,
+        "metadata": described(snapshot, ids, column),
+        "hints": snapshot.searcher.metadata.hints(where),
+    }
 
 
 @routes.get("/item")
 def item(snapshot: Current, id: str) -> Json:
-    (name,) = snapshot.searcher.ids([row_of(snapshot, id)])
+    (name,) = snapshot.searcher.ids(rows_of(snapshot, [id]))
     return {"id": name, "metadata": described(snapshot, [name], snapshot.searcher.metadata.schema.names)[name]}
+
+
+def _as_caption(value: object) -> str | None:
+    """Write a value out here, since a browser would round a number of more than fifteen digits."""
+    match value:
+        case None:
+            return None
+        case list():
+            return ", ".join(filter(None, map(_as_caption, value)))
+        case dict():
+            return ", ".join(f"{key}: {_as_caption(part) or '–'}" for key, part in value.items())
+        case bool():
+            return str(value).lower()
+        case float():
+            return f"{value:.15g}"
+    return str(value)
+
+
+@routes.post("/captions")
+def captions(snapshot: Current, wanted: Captions) -> Json:
+    """Give some columns of some items as text. Items that have left are passed over, and columns are named."""
+    metadata = snapshot.searcher.metadata
+    ids, rows = snapshot.known(wanted.ids)
+    columns = {}
+    gone = []
+    for asked in wanted.columns:
+        try:
+            name = column_named(asked, metadata.schema)
+        except InputError:
+            gone.append(asked)
+            continue
+        texts = [_as_caption(values[name]) for values in metadata.as_json(rows, [name])]
+        columns[asked] = dict(zip(ids, texts, strict=True))
+    return {"columns": columns, "gone": gone}
 
 
 @routes.get("/values")
@@ -87,74 +113,77 @@ def values(snapshot: Current, column: str, q: str = "", limit: Count = 48) -> Js
 
 
 def _answer(
-    snapshot: Snapshot, name: str | None, before: list[Result], after: list[Result], columns: tuple[str, ...]
+    snapshot: Snapshot, find: Callable[[Query], list[Result]], query: Query, columns: Texts, name: str | None = None
 ) -> Json:
+    """List the results before and after learning. `name` is the item that is searched for, if it is one."""
+    before = find(replace(query, learned=False))
+    after = find(query)
     metadata = described(snapshot, list({result.id for result in before + after}), columns)
 
     def entry(result: Result) -> Json:
-        similar = None if name is None else snapshot.ledger.verdict(name, result.id)
         return {
             "id": result.id,
             "distance": result.distance,
-            "similar": similar,
+            "similar": None if name is None else snapshot.ledger.verdict(name, result.id),
             "metadata": metadata.get(result.id, {}),
         }
 
-    lists = {"before": list(map(entry, before)), "after": list(map(entry, after))}
-    return {"generation": snapshot.generation, "query": name, **lists}
+    return {
+        "generation": snapshot.generation,
+        "query": name,
+        "before": list(map(entry, before)),
+        "after": list(map(entry, after)),
+        "hints": snapshot.searcher.metadata.hints(query.where),
+    }
 
 
-def _refined(snapshot: Snapshot, name: str, query: Query) -> Query:
-    """With the item's judgements as examples, but for those of partners that have left the index."""
-    latest = list(snapshot.ledger.on(name).items())[-MAX_EXAMPLES:]
-    judged = {partner: verdict for partner, verdict in latest if partner in snapshot.searcher}
-    like, unlike = ([partner for partner, verdict in judged.items() if verdict is kind] for kind in (True, False))
-    return replace(query, like=(*query.like, *like), unlike=(*query.unlike, *unlike))
+def _with_later_marks(snapshot: Snapshot, name: str, query: Query, refine: bool) -> Query:
+    """Add the item's marks that no run has published yet, so that with none the list is that of `lsml query`."""
+    later = snapshot.ledger.later_marks(name, snapshot.published_batches)
+    if not refine:
+        return replace(query, later=later)
+    partners, _ = snapshot.known(list(later)[-MAX_EXAMPLES:])
+    like = [partner for partner in partners if later[partner] is True]
+    unlike = [partner for partner in partners if later[partner] is False]
+    return replace(query, later=later, like=(*query.like, *like), unlike=(*query.unlike, *unlike))
 
 
 @routes.get("/search")
-def search(snapshot: Current, query: Asked, id: str | None = None, refine: bool = False, column: Texts = ()) -> Json:
-    searcher, unlearned = snapshot.searcher, replace(query, learned=False)
+def search(
+    snapshot: Current,
+    query: Asked,
+    id: str | None = None,
+    text: str | None = None,
+    refine: bool = False,
+    column: Texts = (),
+) -> Json:
+    searcher = snapshot.searcher
+    if id is not None and text is not None:
+        raise InputError("Give an id or words, not both. To add an item to words, give it as `like`.")
+    if text is not None:
+        words = searcher.words(text)
+        answer = _answer(snapshot, partial(searcher.by_words, words), query, column)
+        if words.warning:
+            answer["hints"] = [words.warning, *answer["hints"]]
+        return answer
     if id is None:
-        return _answer(snapshot, None, searcher.by_examples(unlearned), searcher.by_examples(query), column)
-    rows = np.array([row_of(snapshot, id)])
+        return _answer(snapshot, searcher.by_examples, query, column)
+    rows = rows_of(snapshot, [id])
     (name,) = searcher.ids(rows)
-    marked = replace(_refined(snapshot, name, query) if refine else query, later=snapshot.later(name))
-    return _answer(snapshot, name, searcher.by_rows(rows, unlearned)[0], searcher.by_rows(rows, marked)[0], column)
+
+    def find(asked: Query) -> list[Result]:
+        return searcher.by_rows(rows, _with_later_marks(snapshot, name, asked, refine) if asked.learned else asked)[0]
+
+    return _answer(snapshot, find, query, column, name)
 
 
 @routes.post("/search")
 async def search_upload(snapshot: Current, query: Asked, request: Request, column: Texts = ()) -> Json:
-    def answer(upload: bytes) -> Json:
-        searcher = snapshot.searcher
-        features = searcher.features([_pixels(upload, searcher.extractor.short_side)])
-        before, after = (searcher.by_features(features, replace(query, learned=flag))[0] for flag in (False, True))
-        return _answer(snapshot, None, before, after, column)
-
-    return await _decoding(partial(answer, await request.body()))
-
-
-@routes.get("/image")
-async def image(snapshot: Current, id: str, side: Side = TILE_SIDE, stamp: str | None = None) -> Response:
-    """A browser may keep only an original, and only under an address that names this very generation."""
-    if not snapshot.pictures.exist:
-        raise HTTPException(404, "This index was built from vectors, and has no pictures.")
-
-    def answer() -> Response:
-        row = row_of(snapshot, id)
-        try:
-            content = snapshot.tile(row) if side == TILE_SIDE else snapshot.pictures.original(row, side)
-            headers = {"Cache-Control": "private, max-age=600"} if stamp == snapshot.stamp else {}
-        except Unreadable as error:
-            content = snapshot.pictures.copy(row, side)
-            headers = {"Lsml-Unreadable": quote(str(error), errors="backslashreplace")}
-        return Response(content, media_type="image/jpeg", headers=headers)
-
-    return await _decoding(answer)
-
-
-@routes.post("/image")
-async def preview(request: Request, side: Side = TILE_SIDE) -> Response:
-    """Browsers cannot show every format that can be searched for."""
+    searcher = snapshot.searcher
     upload = await request.body()
-    return Response(await _decoding(lambda: as_jpeg(_pixels(upload, side), side)), media_type="image/jpeg")
+
+    def answer() -> Json:
+        descriptors = searcher.descriptors([pixels_of(upload, searcher.extractor.short_side)])
+        return _answer(snapshot, lambda asked: searcher.by_descriptors(descriptors, asked)[0], query, column)
+
+    return await decoding(answer)

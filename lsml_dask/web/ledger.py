@@ -1,85 +1,184 @@
-"""The judgements of one view, kept in step with the store."""
+"""The marks and labels of one view, kept in step with the store."""
 
 import threading
+import uuid
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 from lsml_dask.storage import clicks
-from lsml_dask.storage.clicks import Judgement, Pair, pair_of
+from lsml_dask.storage.clicks import Entry, Judged, Judgement, Label, in_force, pair_of
 from lsml_dask.storage.store import Store
 
+E = TypeVar("E", bound=Entry)
+Subject = tuple[str, ...]  # the two ids of a pair in order, or the id of a labelled item
+Rename = Callable[[list[Entry]], list[Entry]]  # gives entries the ids that their items have today
 
-def verdict_of(history: Sequence[Judgement]) -> bool | None:
-    counted = clicks.in_force(history)
-    return counted[-1].similar if counted else None
+
+class Standing(NamedTuple, Generic[E]):
+    """Where one pair or item stands."""
+
+    entry: E  # the last word in force; with the value None if there is none
+    voices: list[E]  # the last word of each curator who has one that says something
+
+
+class Counts(NamedTuple):
+    marks: int  # pairs that have a verdict
+    labels: int  # items that have a label
+
+
+def _last_word(history: Sequence[E]) -> E | None:
+    counted = in_force(history)
+    return counted[-1] if counted else None
+
+
+def _value_of(history: Sequence[Entry]) -> bool | str | None:
+    entry = _last_word(history)
+    return entry.value if entry else None
+
+
+def _standing(history: Sequence[E]) -> Standing[E]:
+    counted = in_force(history)
+    if not counted:
+        return Standing(history[-1].undo(""), [])
+    by_curator = {entry.by: entry for entry in counted}
+    return Standing(counted[-1], [entry for entry in by_curator.values() if entry.value is not None])
 
 
 class Ledger:
-    """Safe to share between threads. It holds only what it has read back from the store."""
+    """Holds what it has read back from the store, under the names that the items have today.
+
+    It is safe to share between threads.
+    """
 
     def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, threading.RLock()
-        self._log: list[Judgement] = []
-        self._by_item: defaultdict[str, dict[str, list[Judgement]]] = defaultdict(dict)  # and then by partner
-        self._verdicts: clicks.Judged = {}
+        self._store = store
+        self._lock = threading.RLock()
+        self._as_stored: list[Entry] = []
         self.batches = 0
+        self.start_over(list, reread=False)
 
-    def __len__(self) -> int:
-        return len(self._verdicts)
-
-    def verdict(self, a: str, b: str) -> bool | None:
-        return self._verdicts.get(pair_of(a, b))
-
-    def has_seen(self, a: str, b: str) -> bool:
-        """Whether the pair was ever judged."""
-        return b in self._by_item.get(a, {})
-
-    def save(self, judgements: Sequence[Judgement]) -> None:
-        self.read_up_to(clicks.save_batch(self._store, judgements))
+    def start_over(self, rename: Rename, *, reread: bool) -> None:
+        """Take the names of another generation. `reread` is for when the stored batches may have been replaced."""
+        with self._lock:
+            batches = clicks.count_batches(self._store) if reread else self.batches
+            as_stored = list(clicks.read_batches(self._store, 1, batches)) if reread else self._as_stored
+            renamed = rename(as_stored)
+            self._rename = rename
+            self._as_stored = as_stored
+            self._log: list[Entry] = []
+            self._histories: defaultdict[Subject, list[Entry]] = defaultdict(list)
+            self._partners: defaultdict[str, list[str]] = defaultdict(list)
+            self._marks: Judged = {}
+            self._labels: dict[str, Label] = {}
+            self._add(renamed)
+            self.batches = batches
+            self.edition = uuid.uuid4().hex  # a client that holds another must read everything again
 
     def read_up_to(self, last: int) -> None:
         with self._lock:
-            for judgement in clicks.read_batches(self._store, self.batches + 1, last):
-                if not isinstance(judgement, Judgement):
-                    continue
-                a, b = pair = pair_of(judgement.a, judgement.b)
-                history = self._by_item[b][a] = self._by_item[a].setdefault(b, [])
-                history.append(judgement)
-                self._log.append(judgement)
-                if (verdict := verdict_of(history)) is None:
-                    self._verdicts.pop(pair, None)
-                else:
-                    self._verdicts[pair] = verdict
+            entries = list(clicks.read_batches(self._store, self.batches + 1, last))
+            self._add(self._rename(entries))
+            self._as_stored += entries
             self.batches = max(self.batches, last)
 
-    def since(self, batch: int) -> list[Judgement]:
-        """The last judgement of each pair that later batches touched, oldest first, with the verdict that stands."""
+    def _add(self, entries: list[Entry]) -> None:
+        touched = {}
+        for entry in entries:
+            if len(set(entry.ids)) < len(entry.ids):  # both names now mean one item
+                continue
+            if isinstance(entry, Judgement) and entry.subject not in self._histories:
+                self._partners[entry.a].append(entry.b)
+                self._partners[entry.b].append(entry.a)
+            self._log.append(entry)
+            self._histories[entry.subject].append(entry)
+            touched[entry.subject] = self._histories[entry.subject]
+        for history in touched.values():
+            self._note(_standing(history).entry)
+
+    def _note(self, last_word: Entry) -> None:
+        match last_word:
+            case Judgement(a, b, None):
+                self._marks.pop(pair_of(a, b), None)
+            case Judgement(a, b, bool(similar)):
+                self._marks[pair_of(a, b)] = similar
+            case Label(name, None):
+                self._labels.pop(name, None)
+            case Label(name):
+                self._labels[name] = last_word
+
+    def save(self, entries: Sequence[Entry]) -> None:
+        """Store entries as one batch, and read up to it."""
+        self.read_up_to(clicks.save_batch(self._store, entries))
+
+    def has_seen(self, entry: Entry) -> bool:
+        """Tell whether anything was ever said about this entry's pair or item."""
         with self._lock:
-            last: dict[Pair, Judgement] = {}
-            for judgement in self._after(batch):
-                last.pop(pair := pair_of(judgement.a, judgement.b), None)
-                last[pair] = judgement
-            return [replace(judgement, similar=self._verdicts.get(pair)) for pair, judgement in last.items()]
+            return entry.subject in self._histories
 
-    def has_news(self, batch: int) -> bool:
-        """Whether later batches changed any verdict."""
+    def verdict(self, a: str, b: str) -> bool | None:
         with self._lock:
-            return any(self._is_new(own.a, own.b, batch) for own in self._after(batch))
+            return self._marks.get(pair_of(a, b))
 
-    def on(self, item: str) -> dict[str, bool | None]:
-        """The verdict on each partner that an item was ever judged against."""
+    def is_marked(self, item: str) -> bool:
+        """Tell whether any pair with this item has a verdict."""
         with self._lock:
-            return {partner: self.verdict(item, partner) for partner in self._by_item.get(item, {})}
+            return any(pair_of(item, partner) in self._marks for partner in self._partners.get(item, []))
 
-    def later(self, item: str, batch: int) -> dict[str, bool | None]:
-        """The part of that which a generation built from these batches does not know."""
+    def counts(self) -> Counts:
         with self._lock:
-            return {partner: own for partner, own in self.on(item).items() if self._is_new(item, partner, batch)}
+            return Counts(len(self._marks), len(self._labels))
 
-    def _after(self, batch: int) -> list[Judgement]:
-        return self._log[bisect_right(self._log, batch, key=lambda own: own.batch) :]
+    def marks(self) -> Judged:
+        with self._lock:
+            return dict(self._marks)
 
-    def _is_new(self, a: str, b: str, batch: int) -> bool:
-        return self.verdict(a, b) != verdict_of([own for own in self._by_item[a][b] if own.batch <= batch])
+    def labels(self) -> dict[str, Label]:
+        with self._lock:
+            return dict(self._labels)
+
+    def log(self, kind: type[E], since: int = 0) -> list[E]:
+        """List the entries of one class that came after batch `since`, oldest first."""
+        with self._lock:
+            start = bisect_right(self._log, since, key=lambda entry: entry.batch)
+            return [entry for entry in self._log[start:] if isinstance(entry, kind)]
+
+    def touched(self, kind: type[E], since: int = 0) -> list[Standing[E]]:
+        """Say where each pair or item stands that was mentioned after batch `since`, ending with the latest."""
+        with self._lock:
+            latest_first = {entry.subject: entry for entry in reversed(self.log(kind, since))}
+            return [_standing(self._history_of(entry)) for entry in reversed(latest_first.values())]
+
+    def _history_of(self, entry: E) -> list[E]:
+        return [other for other in self._histories[entry.subject] if isinstance(other, type(entry))]
+
+    def changed(self, since: int) -> set[Subject]:
+        """Find the pairs and items that stand otherwise now than they did after batch `since`."""
+        with self._lock:
+            subjects = {entry.subject for entry in self.log(Entry, since)}
+            return {subject for subject in subjects if _differs(self._histories[subject], since)}
+
+    def later_marks(self, item: str, since: int) -> dict[str, bool | None]:
+        """Give the verdicts on an item's partners that have changed after batch `since`, by partner.
+
+        The answers of a blind check are left out: they become feedback only at the next run.
+        """
+        later: dict[str, bool | None] = {}
+        with self._lock:
+            for partner in self._partners.get(item, []):
+                history = self._history_of(Judgement(item, partner, None))
+                history = [mark for mark in history if mark.batch <= since or not mark.shown_by]
+                if _differs(history, since):
+                    last_word = _last_word(history)
+                    later[partner] = last_word.similar if last_word else None
+        return later
+
+    def work_of(self, curator: str) -> list[Entry]:
+        """List all that a curator has said and that is in force, even where someone else has spoken since."""
+        with self._lock:
+            return [entry for history in self._histories.values() for entry in in_force(history) if entry.by == curator]
+
+
+def _differs(history: Sequence[Entry], since: int) -> bool:
+    return _value_of(history) != _value_of([entry for entry in history if entry.batch <= since])

@@ -14,8 +14,9 @@ from fastapi.staticfiles import StaticFiles
 from lsml_dask import settings
 from lsml_dask.errors import InputError, LsmlError
 from lsml_dask.storage.store import Store
-from lsml_dask.web import finding, judging, learning
+from lsml_dask.web import finding, images, judging, learning, naming, teaching
 from lsml_dask.web.access import LOOPBACK, Access, is_addressed_locally
+from lsml_dask.web.reindexing import AlreadyRunning
 from lsml_dask.web.state import ServedStore
 
 MAX_UPLOAD_BYTES = 32 << 20
@@ -71,6 +72,10 @@ def create_app(store: Store, cluster: settings.Request, access: Access | None = 
     def explain(request: Request, error: LsmlError) -> Response:
         return _problem(400 if isinstance(error, InputError) else 500, str(error))
 
+    @app.exception_handler(AlreadyRunning)
+    def explain_conflict(request: Request, error: AlreadyRunning) -> Response:
+        return _problem(409, str(error))
+
     @app.exception_handler(OSError)
     def explain_storage(request: Request, error: OSError) -> Response:
         return _problem(500, f"The store cannot be read or written: {error}")
@@ -81,7 +86,7 @@ def create_app(store: Store, cluster: settings.Request, access: Access | None = 
         return _problem(400, f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")
 
     app.state.served = ServedStore(store, cluster)
-    for module in (finding, judging, learning):
+    for module in (finding, images, judging, learning, naming, teaching):
         app.include_router(module.routes, prefix="/api")
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("assets"), html=True))
     return app

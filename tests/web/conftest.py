@@ -27,8 +27,10 @@ def server():
 @pytest.fixture
 def page(browser, server):
     context, faults = browser.new_context(viewport={"width": 1280, "height": 640}, reduced_motion="reduce"), []
-    context.on("request", lambda own: own.url.startswith((server.url, "blob:", "data:")) or faults.append(own.url))
-    context.on("weberror", lambda own: faults.append(own.error))
+    context.on(
+        "request", lambda event: event.url.startswith((server.url, "blob:", "data:")) or faults.append(event.url)
+    )
+    context.on("weberror", lambda event: faults.append(event.error))
     context.on("dialog", lambda dialog: faults.append(dialog.message) or dialog.accept())
     context.add_init_script("{ let n = 1; Math.random = () => (n = (n * 48271) % 2147483647) / 2147483647; }")
     yield context.new_page()

@@ -60,6 +60,17 @@ def judge(api, a, b, similar, **more):
     return api.post("/api/feedback", json={"judgements": [{"a": a, "b": b, "similar": similar, **more}]})
 
 
+def label(api, labels, **more):
+    entries = [{"id": name, "label": kind, **more} for name, kind in labels.items()]
+    return api.post("/api/labels", json={"labels": entries})
+
+
+def got(api, path, **parameters):
+    response = api.get(f"/api/{path}", params=parameters)
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
 def ids_of(response):
     assert response.status_code == 200, response.text
     return [result["id"] for result in response.json()["after"]]
@@ -67,6 +78,11 @@ def ids_of(response):
 
 def reindexed(api, **parameters):
     assert api.post("/api/reindex", params=parameters).status_code == 202
+    return after_run(api, **parameters)
+
+
+def after_run(api, **parameters):
+    """Wait for the run to end, and give the status."""
 
     def ended():
         status = api.get("/api/status", params=parameters).json()
@@ -75,6 +91,14 @@ def reindexed(api, **parameters):
     return wait_until(ended, pause=0.05)
 
 
-def saved(store, view=None):
+def entries_of(store, view=None):
     opened = Store.open(store, view)
-    return clicks.standing(clicks.read_batches(opened, 1, clicks.count_batches(opened)))
+    return list(clicks.read_batches(opened, 1, clicks.count_batches(opened)))
+
+
+def saved(store, view=None):
+    return clicks.standing(entries_of(store, view))
+
+
+def saved_labels(store):
+    return clicks.standing_labels(entries_of(store))

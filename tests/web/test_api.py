@@ -135,7 +135,7 @@ def test_a_mark_is_obeyed_at_once_by_every_server_and_can_be_taken_back(api, tau
     judge(api, ranked[-1], name_of(25), True)
     assert results(api) == results(serve(taught)) == [*ranked[1:5], ranked[-1]]
     assert [result.id for result in open_index(taught).query(id=name_of(25), k=5)] == ranked[:5]
-    assert "Learned from 13 similar pairs and 1 dissimilar pair" in reindexed(api)["verdict"]
+    assert reindexed(api)["taught"] == {"labels": 0, "similar": 13, "dissimilar": 1, "triplets": 0}
     assert ranked[0] not in results(api, 29) and ranked[-1] in results(api, 1)
     judge(api, name_of(25), ranked[0], None)
     assert ranked[0] in results(api, 29) and ranked[0] in results(serve(taught), 29)
@@ -171,7 +171,7 @@ def test_an_undo_takes_back_only_its_own_mark_and_a_repeat_counts_once(api, taug
     judge(api, *pair, None, undoes="two")
     assert saved(taught) == {} and not api.get("/api/status").json()["unlearned"]
     assert api.get("/api/judgements").json() == {"batches": 7, "judgements": []}
-    assert [own["similar"] for own in api.get("/api/judgements?since=6").json()["judgements"]] == [None]
+    assert [entry["similar"] for entry in api.get("/api/judgements?since=6").json()["judgements"]] == [None]
 
 
 def test_undoing_a_mark_brings_back_the_verdict_of_a_pair_file(api):
@@ -209,7 +209,9 @@ def test_changes_name_the_queries_that_changed_most_and_a_rollback_undoes_them(p
     new = sorted((len(set(lists[1][name]) - set(lists[0][name])) for name in names), reverse=True)
     changes = api.get("/api/changes").json()
     assert [query["new"] for query in changes["queries"]] == new[:4]
-    assert all([own["before"], own["after"]] == [side[own["query"]] for side in lists] for own in changes["queries"])
+    assert all(
+        [entry["before"], entry["after"]] == [side[entry["query"]] for side in lists] for entry in changes["queries"]
+    )
     assert f"1 item more. The results changed for {30 - new.count(0)} of 30" in changes["summary"]
     assert f"{sum(new) / 30:.1f} of the first 8" in changes["summary"]
 

@@ -75,6 +75,7 @@ def test_a_store_of_arrays_that_were_in_memory(store):
     teach_and_reindex(api, list(map(str, range(40))))
 
 
+@pytest.mark.external
 def test_a_reindex_runs_on_the_given_scheduler(tmp_path, store, client):
     def tasks_run():
         return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
@@ -86,7 +87,7 @@ def test_a_reindex_runs_on_the_given_scheduler(tmp_path, store, client):
 
 
 def workers():
-    return {own.pid for own in psutil.Process().children() if "--multiprocessing-fork" in own.cmdline()}
+    return {child.pid for child in psutil.Process().children() if "--multiprocessing-fork" in child.cmdline()}
 
 
 @pytest.mark.external

@@ -1,13 +1,15 @@
 """Finding items by words and metadata, and searches that take the whole Query."""
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lsml_dask import open_index
 from lsml_dask.search import browsing
-from tests.support import add_photos, encoded, name_of, picture, write_pairs
-from tests.web.serving import MAKERS, index_with_metadata, serve
+from tests.support import add_photos, encoded, index, name_of, picture, write_pairs
+from tests.web.serving import MAKERS, got, index_with_metadata, serve
 
 ORDER = sorted(range(30), key=name_of)
 
@@ -50,10 +52,58 @@ def test_items_are_grouped_sampled_and_captioned(api):
     sample = api.get("/api/items?q=chen&seed=1&limit=4").json()["items"]
     assert len(set(sample)) == 4 and set(sample) < set(api.get("/api/items?q=chen").json()["items"])
     assert api.get("/api/values?column=maker&q=ZOE").json() == {"values": [MAKERS[0]]}
-    assert api.get("/api/item", params={"id": f"./{name_of(4)}"}).json() == {
-        "id": name_of(4),
-        "metadata": {"maker": None, "year": 1904, "folder": "b", "duplicate": name_of(4)},
+    item = got(api, "item", id=f"./{name_of(4)}")
+    assert item["metadata"].pop("outlier") > 0
+    assert item == {"id": name_of(4), "metadata": {"maker": None, "year": 1904, "folder": "b", "duplicate": name_of(4)}}
+
+
+@pytest.fixture(scope="module")
+def catalogue(tmp_path_factory):
+    folder = add_photos(tmp_path_factory.mktemp("catalogue"), range(4))
+    columns = {
+        "id": ["inv 1", "inv 2", "inv 3", "inv 4"],
+        "path": [name_of(number) for number in range(4)],
+        "maker": ["Rosa Bonheur", "Søren Krøyer", "Georgia O'Keeffe", "Jeanne d\u2019Arc"],
+        "tags": [["horse", "fair"], ["beach"], None, ["horse"]],
+        "barcode": [123456789012345678 + number for number in range(4)],
     }
+    pq.write_table(pa.table(columns), folder / "catalogue.parquet")
+    index(folder / "catalogue.parquet", folder / "store", keep_column=["maker", "tags", "barcode"], method="none")
+    return serve(folder / "store")
+
+
+@pytest.mark.parametrize(
+    ("typed", "numbers"),
+    [
+        ("Bonheur, Rosa", [1]),
+        ('"rosa bonheur"', [1]),
+        ("„Rosa“ (Bonheur).", [1]),
+        ("soren kroyer", [2]),
+        ("O\u2019Keeffe", [3]),
+        ("d'arc", [4]),
+        ("003.png", [4]),
+        ("Horse", [1, 4]),
+        ("Bonheur, Søren", []),
+    ],
+)
+def test_words_are_found_as_people_type_them(catalogue, typed, numbers):
+    assert got(catalogue, "items", q=typed)["items"] == [f"inv {number}" for number in numbers]
+
+
+def test_lists_are_filtered_and_offered_by_element_and_captions_keep_every_digit(catalogue):
+    assert got(catalogue, "values", column="tags", limit=1) == {"values": ["horse"]}
+    assert got(catalogue, "items", where=["tags=horse", "maker~ROSA"])["items"] == ["inv 1"]
+    assert "maker~" in got(catalogue, "items", where="maker=rosa bonheur")["hints"][0]
+    asked = {"ids": ["inv 1", "left the index"], "columns": ["tags", "barcode", "price"]}
+    assert catalogue.post("/api/captions", json=asked).json() == {
+        "columns": {"tags": {"inv 1": "horse, fair"}, "barcode": {"inv 1": "123456789012345678"}},
+        "gone": ["price"],
+    }
+
+
+def test_a_store_without_words_says_what_to_run(api):
+    refused = api.get("/api/search?text=jug")
+    assert refused.status_code == 400 and "siglip" in refused.json()["detail"] and not got(api, "status")["words"]
 
 
 @pytest.mark.parametrize(
@@ -72,5 +122,5 @@ def test_the_api_answers_as_python_does(api, store, asked):
     found = api.request("POST" if upload else "GET", "/api/search", params=parameters, content=b"".join(upload)).json()
     for when, learned in (("before", False), ("after", True)):
         expected = open_index(store).query(*upload, k=5, learned=learned, **asked)
-        assert expected and [(own["id"], own["distance"]) for own in found[when]] == expected
-        assert all(own["metadata"] == {"year": 1900 + int(own["id"][2:5])} for own in found[when])
+        assert expected and [(result["id"], result["distance"]) for result in found[when]] == expected
+        assert all(result["metadata"] == {"year": 1900 + int(result["id"][2:5])} for result in found[when])

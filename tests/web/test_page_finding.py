@@ -1,5 +1,6 @@
 """Finding, looking and coming back, in headless Chromium."""
 
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -54,7 +55,9 @@ def test_words_filters_groups_and_captions_are_in_the_address(page, served, serv
     expect(tile(shared, found[0].id).locator(".caption")).to_contain_text(f"year: 19{found[0].id[3:5]}")
     shared.get_by_label("Remove the filter year>=1910").click()
     shows(
-        shared, "#after", [own.id for own in open_index(served).query(id=QUERY, different="folder", group_by="maker")]
+        shared,
+        "#after",
+        [result.id for result in open_index(served).query(id=QUERY, different="folder", group_by="maker")],
     )
     shared.go_back()
     shows(shared, "#after", [result.id for result in found])
@@ -80,8 +83,7 @@ def test_pages_views_and_back_to_the_place_that_was_left(page, photos, store, se
 
     page.go_forward()
     expect(page.locator("#after .card")).to_have_count(20)
-    with page.expect_event("load"):
-        page.locator("#view").select_option("grey")
+    page.locator("#view").select_option("grey")
     shows(page, "#after", [result.id for result in open_index(store, view="grey").query(id=names[90])])
     press(page, "ArrowRight", "y")
     all_saved(page)
@@ -109,6 +111,7 @@ def test_each_upload_keeps_its_results_and_has_a_preview(page, served, server):
     def upload(name, content):
         page.locator("#file").set_input_files({"name": name, "mimeType": "image/x", "buffer": content})
 
+    pillow_heif.register_heif_opener()
     page.goto(server.url)
     idle(page)
     for name, kind, number in (("one.tif", "TIFF", 4), ("two.heic", "HEIF", 5)):
@@ -179,8 +182,9 @@ def test_the_tab_key_reaches_a_result_and_leaves_the_grid_in_a_few_steps(page, s
     while "More results" not in stops:
         press(page, "Tab")
         stops.append(page.evaluate("document.activeElement.ariaLabel ?? document.activeElement.textContent"))
-        assert len(stops) < 20
-    assert stops[-5:-1] == [first[0], *(f"{action}: {first[0]}" for action in ("Similar", "Not similar", "Large view"))]
+        assert len(stops) < 24
+    actions = "Similar", "Not similar", "Label", "Large view"
+    assert stops[-6:-1] == [first[0], *(f"{action}: {first[0]}" for action in actions)]
     press(page, "Enter")
     expect(page.locator("#after .card")).to_have_count(29)
     press(page, "ArrowRight")
@@ -199,10 +203,9 @@ def test_every_state_passes_axe_and_fits_the_width(page, photos, store, server, 
     def check(visible):
         expect(page.locator(visible).first).to_be_visible()
         idle(page)
-        found = page.evaluate("axe.run({resultTypes: ['violations'], rules: {'target-size': {enabled: true}}})")[
-            "violations"
-        ]
-        assert not [(own["id"], node["target"], node["failureSummary"]) for own in found for node in own["nodes"][:2]]
+        audit = page.evaluate("axe.run({resultTypes: ['violations'], rules: {'target-size': {enabled: true}}})")
+        faults = [(rule["id"], node) for rule in audit["violations"] for node in rule["nodes"][:2]]
+        assert not [(rule, node["target"], node["failureSummary"]) for rule, node in faults], visible
         assert page.evaluate("document.documentElement.scrollWidth") <= width, visible
 
     search(page, server, QUERY, "&k=4&column=maker&where=year>1901")
@@ -212,6 +215,9 @@ def test_every_state_passes_axe_and_fits_the_width(page, photos, store, server, 
     check(".notice")
     press(page, "l")
     check("#large-facts td")
+    press(page, "k")
+    check("#labelling")
+    page.keyboard.type("jug\n")
     press(page, "Escape")
     page.locator("#filter-menu summary").click()
     check("#filter")
@@ -220,8 +226,11 @@ def test_every_state_passes_axe_and_fits_the_width(page, photos, store, server, 
         ("q=b/00", "#items .card"),
         ("q=nothing", "#browse-empty"),
         ("teach", "#questions .card"),
+        ("kinds", ".group"),
+        ("kinds=doubts", "#kind-items .card"),
         ("judgements", "#judged .card"),
         ("changes", "#changed .card"),
+        ("check", "#end-check"),
         ("id=nothing", "#failure"),
     ]:
         page.goto(f"{server.url}#{address}")

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from lsml_dask import open_index
 from lsml_dask.storage.clicks import pair_of
+from lsml_dask.storage.store import Store
 from lsml_dask.web.reindexing import Reindexer
 from tests.support import add_photos, index, kill_tree, name_of, start, wait_until
 from tests.web.driving import all_saved, expect, focused, idle, notice, press, search, shown, tile
@@ -35,17 +35,16 @@ def test_the_command_serves_a_first_run_from_marks_to_what_changed_and_back(page
         press(page, "y", "ArrowRight", "n")
         page.go_back()
         page.get_by_role("button", name="Re-index").click()
-        expect(notice(page, "Learned from 10 similar pairs and 7 dissimilar pairs")).to_contain_text(
-            "results changed for"
-        )
+        expect(notice(page, "Generation 2 is ready")).to_contain_text("results changed for")
         assert list(saved(store).items())[:9] == list(marks(*((name, True) for name in first[:9])).items())
         expect(page.locator("#before-side")).to_be_visible()
 
         page.get_by_role("link", name="See what changed").click()
         expect(page.locator("#changed .row")).to_have_count(4)
-        page.get_by_role("button", name="Roll back to generation 1").click()
-        expect(page.get_by_role("button", name="Return to generation 2")).to_be_visible()
-        assert open_index(store).generation == 1 and len(saved(store)) == 17
+        page.get_by_role("button", name="Roll back to what generation 1 had learned").click()
+        expect(notice(page, "Generation 3 has today's items")).to_be_visible()
+        expect(page.get_by_role("button", name="Roll back to what generation 2 had learned")).to_be_visible()
+        assert not Store.open(store).generation().manifest.taught.similar and len(saved(store)) == 17
     finally:
         kill_tree(command)
 
@@ -120,7 +119,7 @@ def test_marks_made_during_a_reindex_are_stored_and_obeyed_after_it(page, served
     page.reload()
     all_saved(page)
     may_go_on.set()
-    expect(page.locator("#summary")).to_contain_text(re.compile("generation 2.*9 judgements"))
+    expect(page.locator("#summary")).to_contain_text(re.compile("generation 2.*9 marks"))
     assert saved(served) == marks((first[0], True), *((name, False) for name in first[1:9]))
     assert not set(shown(page)) & set(first[1:9])
 
@@ -187,7 +186,7 @@ def test_the_list_changes_takes_back_and_downloads_judgements(page, served, serv
     page.get_by_label("Find judgements by name").fill(first[1][2:])
     wait_until(lambda: shown(page, "#judged") == [QUERY, first[1]])
     page.get_by_label("Which judgements").select_option("similar")
-    expect(page.locator("#judgements-empty")).to_have_text("No judgement matches.")
+    expect(page.locator("#judgements-empty")).to_contain_text("No judgement matches.")
 
 
 def test_back_and_reload_return_to_the_questions_that_were_left(page, served, server):

@@ -1,29 +1,33 @@
 // The address holds the state. Each entry of the history also remembers how it was left.
 
 import { parameters } from "./api.js";
-import { emit } from "./dom.js";
+import { emit, uniqueName } from "./dom.js";
 import { tabShelf } from "./shelves.js";
 
 const FILTERS = ["where", "same", "different", "group_by"];
 const CARRIED = ["view", "column", "before", ...FILTERS]; // from one place to the next
-const ENTRIES_KEPT = 50;
+const REMEMBERED_ENTRIES = 50;
 
 export const place = () => new URLSearchParams(location.hash.slice(1));
 
+// Gives the list of values that the address has for each of these names.
 export function picked(names) {
   const now = place();
   return Object.fromEntries(names.map((name) => [name, now.getAll(name)]));
 }
 
 export const filters = () => picked(FILTERS);
+export const hasFilters = () => FILTERS.some((name) => place().has(name));
 
 const address = (values) => `#${parameters(values)}`.replace(/=(?=&|$)/g, "");
 
-// Another place, with the same view, filters and captions.
+// Makes the address of another place, with the same view, filters and captions. Its own names come first.
 export const link = (values) => address({ ...values, ...picked(CARRIED), ...values });
 
-// This place, with some changes.
+// Makes the address of this place, with some changes.
 export const changed = (values) => address({ ...picked([...place().keys()]), ...values });
+
+export const unfiltered = () => changed(Object.fromEntries([...FILTERS, "offset"].map((name) => [name, null])));
 
 // With `replace` there is no step for Back, and the page stays where it is scrolled to. A layer, such as the large
 // view, is a step that shares the entry beneath it.
@@ -33,17 +37,21 @@ export function go(target, { replace = false, layer = false } = {}) {
   emit("address");
 }
 
+// Gives the name of the history's current entry.
 export function entry() {
-  if (!history.state) history.replaceState({ entry: crypto.randomUUID() }, "");
+  if (!history.state) history.replaceState({ entry: uniqueName() }, "");
   return history.state.entry;
 }
 
 export const recall = (name) => new Map(tabShelf.get("lsml:entries")).get(name);
 
 export function remember(name, memory) {
-  const others = (tabShelf.get("lsml:entries") ?? []).filter(([own]) => own !== name);
-  tabShelf.set("lsml:entries", [...others, [name, memory]].slice(-ENTRIES_KEPT));
+  const others = (tabShelf.get("lsml:entries") ?? []).filter(([other]) => other !== name);
+  tabShelf.set("lsml:entries", [...others, [name, memory]].slice(-REMEMBERED_ENTRIES));
 }
+
+// The token is in a cookie by now. In the address, it would be shared along with every link.
+if (location.search) history.replaceState(history.state, "", location.pathname + location.hash);
 
 history.scrollRestoration = "manual";
 addEventListener("popstate", () => emit("address"));

@@ -1,51 +1,57 @@
-// What the last re-index or rollback changed, and the way back.
+// What the last run understood and changed, whether a blind check found it better, and the way back.
 
-import { busy, request } from "./api.js";
+import { link } from "./address.js";
+import { request } from "./api.js";
 import { card, grid, row } from "./cards.js";
 import { $, element } from "./dom.js";
-import { complain, notify } from "./notices.js";
-import { forgetRun } from "./reindex.js";
-import { refresh, status } from "./status.js";
+import { startRun } from "./reindex.js";
+import { status } from "./status.js";
 
-function example({ query, before, after }, since, generation) {
-  const line = (label, ids, others) => {
-    const tiles = ids.map((id) => card(id, { beside: query }));
-    for (const node of tiles) {
-      if (!others.includes(node.dataset.id)) node.querySelector(".picture").dataset.badge = label.badge;
-    }
-    return [element("h2", {}, label.title), grid(tiles)];
-  };
-  const lines = [
-    ...line({ title: `Generation ${since}`, badge: "gone" }, before, after),
-    ...line({ title: `Now: generation ${generation}`, badge: "new" }, after, before),
-  ];
-  return row(query, {}, element("div", {}, ...lines));
+// Makes a heading and the tiles of one generation's results. Those that `others` lacks get the badge.
+function results(title, query, ids, others, badge) {
+  const tiles = ids.map((id) => card(id, { beside: query }));
+  for (const tile of tiles) {
+    if (!others.includes(tile.dataset.id)) tile.querySelector(".picture").dataset.badge = badge;
+  }
+  return [element("h2", {}, title), grid(tiles)];
 }
 
-async function rollBack(generation) {
-  await request("rollback", {}, { body: { generation } });
-  forgetRun();
-  await refresh();
-  notify(
-    "rollback",
-    `Generation ${generation} is current. Your judgements are kept, and the next re-index learns from them all.`,
-  );
+function example({ query, before, after }, { since, generation }) {
+  const earlier = results(`Generation ${since}`, query, before, after, "gone");
+  const now = results(`Now: generation ${generation}`, query, after, before, "new");
+  return row(query, element("div", {}, ...earlier, ...now));
+}
+
+function showRun() {
+  $("changes-about").textContent = status.about;
+  const verdict = status.verdict.replace(status.about, "");
+  $("changes-verdict").textContent = `Generation ${status.generation}: ${verdict}`;
+  const warnings = status.reindex.generation === status.generation ? status.reindex.warnings : [];
+  const notes = new Set([...status.notes, ...warnings]);
+  $("changes-notes").replaceChildren(...[...notes].map((note) => element("li", {}, note)));
+}
+
+// `generation` is the latest that had learned something else, or null.
+function showActions(generation) {
+  $("start-check").hidden = $("rollback").hidden = generation === null;
+  $("start-check").href = link({ check: "" });
+  $("rollback").textContent = `Roll back to what generation ${generation} had learned`;
+  $("rollback").title = "Today's items, marks and labels stay";
+  $("rollback").onclick = () => startRun("rollback", { generation, learning_only: true });
 }
 
 export async function changes() {
   const found = status.previous === null ? null : await request("changes", { since: status.previous });
   return () => {
-    const { since, generation, summary, queries } = found ?? { queries: [] };
     $("changes-title").textContent = found
-      ? `What changed from generation ${since} to ${generation}`
+      ? `What changed from generation ${found.since} to ${found.generation}`
       : "Nothing has changed yet";
     $("changes-summary").textContent =
-      summary ?? "After a re-index, this shows the results that changed most, and offers to roll back.";
-    $("changes-verdict").textContent = [`Generation ${status.generation}:`, status.verdict, ...status.notes].join(" ");
-    $("changed").replaceChildren(...queries.map((query) => example(query, since, generation)));
-    $("rollback").hidden = !found;
-    $("rollback").textContent = `${since < generation ? "Roll back" : "Return"} to generation ${since}`;
-    $("rollback").onclick = () => busy(rollBack(since)).catch(complain);
+      found?.summary ?? "After a re-index, this shows the results that changed most, and offers to roll back.";
+    $("changes-outcome").textContent = found?.outcome?.sentence ?? "";
+    $("changed").replaceChildren(...(found?.queries ?? []).map((query) => example(query, found)));
+    showRun();
+    showActions(found?.other_fit ?? null);
     return { title: "Changes" };
   };
 }

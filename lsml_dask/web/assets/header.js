@@ -1,43 +1,41 @@
 // The tabs, the switch between views, whether all marks are saved, and the line about the index.
 
-import { go, link, picked } from "./address.js";
-import { parameters } from "./api.js";
+import { changed, go, link } from "./address.js";
 import { $, count, number, on, setOptions, setText } from "./dom.js";
 import { isStuck, waiting } from "./outbox.js";
 import { status } from "./status.js";
 
-export function showTabs(current) {
-  for (const name of ["browse", "teach", "judgements", "changes"]) {
+const TAB_OF = { search: "browse", check: "changes" }; // the sections that have none of their own
+
+export function showTabs(section) {
+  for (const name of ["browse", "teach", "kinds", "judgements", "changes"]) {
     $(`${name}-tab`).href = link(name === "browse" ? {} : { [name]: "" });
-    $(`${name}-tab`).ariaCurrent = name === current ? "page" : null;
+    $(`${name}-tab`).ariaCurrent = name === (TAB_OF[section] ?? section) ? "page" : null;
   }
 }
 
+function describeSaving(left) {
+  if (!left) return status.batches ? "All saved" : "";
+  return isStuck ? `${number(left)} not saved` : `Saving ${number(left)}…`;
+}
+
 function showSaved() {
-  const left = number(waiting().length);
-  const isSaved = !waiting().length;
-  setText(
-    $("saved"),
-    isSaved ? (status.batches ? "All saved" : "") : isStuck ? `${left} not saved` : `Saving ${left}…`,
-  );
-  $("saved").classList.toggle("stuck", isStuck && !isSaved);
+  const left = waiting().length;
+  setText($("saved"), describeSaving(left));
+  $("saved").classList.toggle("stuck", isStuck && left > 0);
 }
 
 on("outbox", showSaved);
 on("status", (earlier) => {
-  const facts = [count(status.items, "item"), `generation ${status.generation}`, `method ${status.method}`];
-  setText($("summary"), [...facts, count(status.judgements, "judgement")].join(" · "));
+  const facts = [count(status.items, "item"), `generation ${status.generation}`, count(status.judgements, "mark")];
+  setText($("summary"), [...facts, count(status.labels, "label")].join(" · "));
   showSaved();
-  if (String(earlier.views) !== String(status.views)) {
-    setOptions(
-      $("view"),
-      status.views.map((name) => [name, `${name} view`]),
-      status.view,
-    );
+  if (String(earlier.views) !== String(status.views) || earlier.view !== status.view) {
+    const options = status.views.map((name) => [name, `${name} view`]);
+    setOptions($("view"), options, status.view);
   }
   $("view").hidden = status.views.length < 2;
 });
 
-// Views need not have the same columns, so the filters stay behind.
-$("view").onchange = () =>
-  go(`#${parameters({ view: $("view").value, ...picked(["id", "teach", "judgements", "changes"]) })}`);
+// The query, the words, the filters and the captions all go along.
+$("view").onchange = () => go(changed({ view: $("view").value, offset: null, kind: null }));

@@ -1,69 +1,62 @@
-// Marking and undoing, and how a pair's buttons show its verdict and whether that is stored.
+// Marking, labelling and undoing. What was said counts on the page at once, whether or not it is stored yet.
 
-import { $, on } from "./dom.js";
+import { curator } from "./curator.js";
+import { $, count, on, uniqueName } from "./dom.js";
 import { notify } from "./notices.js";
 import { post, waiting } from "./outbox.js";
 import { tabShelf } from "./shelves.js";
 import { status } from "./status.js";
-import { pairKey, stored } from "./stored.js";
+import { isLabel, stored, subjectOf, valueOf, withValue } from "./stored.js";
 
 const UNDO_DEPTH = 500;
-const undoKey = () => `lsml:undo:${status.store}:${status.view}`;
-const made = () => tabShelf.get(undoKey()) ?? []; // this tab's marks, each with the verdict before it
+const undoKey = () => `lsml:actions:${status.store}:${status.view}`;
 
-function lookUp(a, b) {
-  const key = pairKey(a, b);
-  const unsaved = waiting().findLast((mark) => mark.view === status.view && pairKey(mark.a, mark.b) === key);
-  return { similar: (unsaved ?? stored.get(key))?.similar ?? null, isSaved: !unsaved };
+// What was done in this tab, oldest first. Each action is the list of entries that would undo it.
+const actions = () => tabShelf.get(undoKey()) ?? [];
+
+// Says where a pair, {a, b}, or an item, {id}, stands.
+export function lookUp(about) {
+  const subject = subjectOf(about);
+  const unsaved = waiting().findLast((entry) => entry.view === status.view && subjectOf(entry) === subject);
+  const entry = unsaved ?? stored.get(subject);
+  return { entry, value: entry ? valueOf(entry) : null, isSaved: !unsaved };
 }
 
-export const verdictOf = (a, b) => lookUp(a, b).similar;
+export const verdictOf = (a, b) => lookUp({ a, b }).value;
+export const labelOf = (id) => lookUp({ id }).value;
 
-export function judge(a, b, similar) {
-  const token = crypto.randomUUID();
-  tabShelf.set(undoKey(), [...made(), { a, b, token, earlier: verdictOf(a, b) }].slice(-UNDO_DEPTH));
-  post({ a, b, similar, token });
+// Stores some entries as one action, which one undo takes back.
+export function say(entries) {
+  const signed = entries.map((entry) => ({ ...entry, by: curator(), token: uniqueName() }));
+  const undos = signed.map((entry) => ({
+    ...withValue(entry, lookUp(entry).value), // to show until the server has said what returns
+    checked: false,
+    token: uniqueName(),
+    undoes: entry.token,
+  }));
+  tabShelf.set(undoKey(), [...actions(), undos].slice(-UNDO_DEPTH));
+  post(signed);
 }
 
 export function undo() {
-  const history = made();
-  if (!history.length) return;
-  const { a, b, token, earlier } = history.pop();
-  tabShelf.set(undoKey(), history);
-  post({ a, b, similar: earlier, token: crypto.randomUUID(), undoes: token });
-  notify("undo", `Undid your mark on ${b}.`, { kind: "brief" });
+  const earlier = actions();
+  const undos = earlier.pop();
+  if (!undos) return;
+  tabShelf.set(undoKey(), earlier);
+  post(undos);
+  const [first] = undos;
+  const subject = undos.length > 1 ? count(undos.length, "item") : (first.id ?? first.b);
+  notify("undo", `Undid your ${isLabel(first) ? "label" : "mark"} on ${subject}.`, { kind: "brief" });
 }
 
-// Makes the buttons in `node` those of this pair.
-export function bindVerdict(node, a, b) {
-  Object.assign(node.dataset, { a, b });
-  for (const [name, similar] of [
-    [".yes", true],
-    [".no", false],
-    [".clear", null],
-  ]) {
-    const button = node.querySelector(name);
-    if (!button) continue;
-    button.onclick = (event) => {
-      // The second half of a double click would take the mark back, or fall on the result that has just come.
-      if (event.detail <= 1) judge(a, b, verdictOf(a, b) === similar ? null : similar);
-    };
-  }
-  showVerdict(node);
+// The choice of a tile that marks a pair. `more` goes into each mark.
+export function markOn(a, b, more = {}) {
+  return {
+    names: { yes: "Similar", no: "Not similar" },
+    read: () => lookUp({ a, b }),
+    decide: (similar) => say([{ a, b, similar, ...more }]),
+  };
 }
 
-function showVerdict(node) {
-  const { similar, isSaved } = lookUp(node.dataset.a, node.dataset.b);
-  node.dataset.saved = isSaved;
-  node.querySelector(".yes").ariaPressed = similar === true;
-  node.querySelector(".no").ariaPressed = similar === false;
-  node.querySelector(".clear")?.setAttribute("aria-disabled", similar === null);
-}
-
-function showVerdicts() {
-  document.querySelectorAll(".verdict[data-a]").forEach(showVerdict);
-  $("undo").disabled = !made().length;
-}
-
-for (const name of ["outbox", "stored", "shown"]) on(name, showVerdicts);
+for (const name of ["outbox", "shown"]) on(name, () => ($("undo").disabled = !actions().length));
 $("undo").onclick = undo;

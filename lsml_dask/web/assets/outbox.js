@@ -1,52 +1,64 @@
-// Marks on their way to the store. The browser keeps each until the store has it, so a reload or an outage loses none.
-// Any tab may send any of them: the store counts a token once.
+// Marks and labels on their way to the store. The browser keeps each until the store has it, so a reload or an outage
+// loses none. Any tab may send any of them: the store counts a token once.
 
 import { Unreachable, request } from "./api.js";
 import { count, emit, on } from "./dom.js";
 import { clear, notify } from "./notices.js";
 import { browserShelf } from "./shelves.js";
 import { refresh, status } from "./status.js";
-import { sync } from "./stored.js";
+import { isLabel, sync } from "./stored.js";
 
 const BATCH = 500;
-const marks = new Map(); // by their keys on the shelf
+const entries = new Map(); // by their keys on the shelf
 const unshelved = new Set(); // the keys of those that the browser refused to keep
 const prefix = () => `lsml:outbox:${status.store}:`;
-const keyOf = (mark) => prefix() + mark.token;
+const keyOf = (entry) => prefix() + entry.token;
 
 let sending = null;
 export let isStuck = false;
 
+// Lists what is not stored yet, oldest first.
 export const waiting = () =>
-  [...marks.values()].filter(({ view }) => status.views.includes(view)).sort((a, b) => a.order - b.order);
+  [...entries.values()].filter(({ view }) => status.views.includes(view)).sort((a, b) => a.order - b.order);
 
-export function post(mark) {
-  const own = { ...mark, view: status.view, order: Math.max(Date.now(), (waiting().at(-1)?.order ?? 0) + 1) };
-  marks.set(keyOf(own), own);
-  if (!browserShelf.set(keyOf(own), own)) unshelved.add(keyOf(own));
+export function post(made) {
+  let order = Math.max(Date.now(), (waiting().at(-1)?.order ?? 0) + 1);
+  for (const fields of made) {
+    const entry = { ...fields, view: status.view, order: order++ };
+    entries.set(keyOf(entry), entry);
+    if (!browserShelf.set(keyOf(entry), entry)) unshelved.add(keyOf(entry));
+  }
   emit("outbox");
   flush();
 }
 
 function drop(key) {
-  marks.delete(key);
+  entries.delete(key);
   browserShelf.remove(key);
 }
 
-// Only a mark on an item that has left the index can never be stored. It must not hold up the others.
-async function deliver(judgements) {
+// An entry that can never be stored, such as one about an item that has left the index, must not hold up the others.
+async function deliver(batch) {
+  const [first] = batch;
+  const [path, body] = isLabel(first) ? ["labels", { labels: batch }] : ["feedback", { judgements: batch }];
   try {
-    await request("feedback", { view: judgements[0].view }, { body: { judgements }, seconds: 30 });
+    await request(path, { view: first.view }, { body, seconds: 30 });
   } catch (error) {
-    if (error.status !== 404) throw error;
-    if (judgements.length > 1) for (const one of judgements) await deliver([one]);
-    else notify(`refused:${judgements[0].token}`, `A mark was not saved. ${error.message}`, { kind: "error" });
+    if (![400, 404].includes(error.status)) throw error;
+    if (batch.length > 1) {
+      for (const entry of batch) await deliver([entry]);
+    } else {
+      const noun = isLabel(first) ? "label" : "mark";
+      notify(`refused:${first.token}`, `A ${noun} was not saved. ${error.message}`, { kind: "error" });
+    }
   }
 }
 
 async function send() {
-  for (let all = waiting(); all.length; all = waiting()) {
-    const batch = all.filter(({ view }) => view === all[0].view).slice(0, BATCH);
+  while (waiting().length) {
+    const [first] = waiting();
+    const goesWithFirst = (entry) => entry.view === first.view && isLabel(entry) === isLabel(first);
+    const batch = waiting().filter(goesWithFirst).slice(0, BATCH);
     await deliver(batch);
     await sync();
     batch.map(keyOf).forEach(drop);
@@ -55,15 +67,21 @@ async function send() {
   refresh().catch(() => {}); // the regular look reports a server that is away
 }
 
+function describeWaiting() {
+  const labels = waiting().filter(isLabel).length;
+  const marks = waiting().length - labels;
+  return [marks && count(marks, "mark"), labels && count(labels, "label")].filter(Boolean).join(" and ");
+}
+
 function report(error) {
   isStuck = error !== null;
   if (isStuck) {
     const cause = error instanceof Unreachable ? "" : ` ${error.message}`;
-    const left = count(waiting().length, "mark");
-    notify("outbox", `Not saved yet: ${left}. This browser keeps trying, and you can go on.${cause}`, {
-      kind: "error",
-    });
-  } else clear("outbox");
+    const text = `Not saved yet: ${describeWaiting()}. This browser keeps trying, and you can go on.${cause}`;
+    notify("outbox", text, { kind: "error" });
+  } else {
+    clear("outbox");
+  }
   emit("outbox");
 }
 
@@ -77,22 +95,22 @@ export function flush() {
 }
 
 on("status", (earlier) => {
-  if (!earlier.store) for (const [key, mark] of browserShelf.startingWith(prefix())) marks.set(key, mark);
+  if (!earlier.store) for (const [key, entry] of browserShelf.startingWith(prefix())) entries.set(key, entry);
   flush();
 });
 
-// Another tab has made a mark, or has stored one.
+// Another tab has made an entry, or has stored one.
 addEventListener("storage", async ({ key, newValue }) => {
   if (!key?.startsWith(prefix())) return;
   if (newValue) {
-    marks.set(key, JSON.parse(newValue));
+    entries.set(key, JSON.parse(newValue));
     emit("outbox");
   } else {
     await sync().catch(() => {}); // the next status makes up for it
-    if (marks.delete(key)) report(null);
+    if (entries.delete(key)) report(null);
   }
 });
 
 addEventListener("beforeunload", (event) => {
-  if ([...unshelved].some((key) => marks.has(key))) event.preventDefault();
+  if ([...unshelved].some((key) => entries.has(key))) event.preventDefault();
 });

@@ -69,6 +69,7 @@ async function load(node) {
     if (wasAmiss && !trouble) amiss().forEach(enqueue);
   } catch (error) {
     if (error.status === 404) node.replaceWith(textTile("No longer in the index"));
+    else if (error.status === 400) node.replaceWith(textTile("No picture")); // asking again would not help
     else node.dataset.state = "failed";
   }
 }

@@ -1,8 +1,8 @@
-// Starting a re-index, its progress, and how it ended. A run has a name, so its end is told however soon it comes.
+// Starting a run, its progress, and how it ended. A run has a name, so its end is told however soon it comes.
 
 import { link, place } from "./address.js";
 import { busy, request } from "./api.js";
-import { $, element, on } from "./dom.js";
+import { $, linkButton, on } from "./dom.js";
 import { clear, complain, notify } from "./notices.js";
 import { flush, waiting } from "./outbox.js";
 import { browserShelf } from "./shelves.js";
@@ -11,52 +11,64 @@ import { refresh, status } from "./status.js";
 const STAGES = {
   survey: "looking through the source",
   ingest: "reading new items",
+  metadata: "reading the metadata",
   features: "preparing the features",
   graph: "finding neighbours",
   learn: "learning",
   place: "placing new items",
   publish: "saving",
+  gc: "removing old generations",
 };
 const seenKey = () => `lsml:seen:${status.store}:${status.view}`;
 
 let told = "";
+let isStarting = false;
 
-// Its end has been read, and need not be told again after a reload.
-export function forgetRun() {
-  if (status.reindex.state === "running") return;
-  browserShelf.set(seenKey(), status.reindex.run);
-  clear("reindex");
+// Notes that the last run's end has been read, and need not be told again after a reload.
+const markSeen = () => browserShelf.set(seenKey(), status.reindex.run);
+
+// What a run said holds until the generation changes, and "Nothing is new" until something is.
+function isEndTrue({ run, state, generation, stamp }) {
+  if (status.reindex.run !== run || status.stamp !== stamp) return false;
+  return state === "failed" || generation !== null || !status.unlearned;
 }
 
-async function tellEnd({ run, state, message, generation }) {
-  if (state === "failed") {
-    return notify("reindex", `The re-index failed. ${message}`, {
-      kind: "error",
-      onDismiss: forgetRun,
-    });
-  }
-  if (generation === null) return notify("reindex", message, { onDismiss: forgetRun });
-  if (generation !== status.generation) return;
-  const action = element("a", { className: "button primary", href: link({ changes: "" }) }, "See what changed");
-  notify("reindex", message, { action, onDismiss: forgetRun });
+async function tellEnd(end) {
+  const { run, state, message, generation, warnings } = end;
+  const options = { details: warnings, isTrue: () => isEndTrue(end), onDismiss: markSeen };
+  if (!isEndTrue(end)) return;
+  if (state === "failed") return notify("reindex", `The re-index failed. ${message}`, { ...options, kind: "error" });
+  if (generation === null || place().has("changes")) return notify("reindex", message, options);
+  const action = linkButton("See what changed", link({ changes: "" }));
+  action.classList.add("primary");
+  action.onclick = () => {
+    markSeen();
+    setTimeout(() => clear("reindex")); // after the link has been followed
+  };
+  notify("reindex", message, { ...options, action });
   const { summary } = await request("changes", { count: 1 });
   if (told === run && action.isConnected) notify("reindex", `${message} ${summary}`);
 }
 
+function showProgress({ stage, done, total }) {
+  const stages = Object.keys(STAGES);
+  if (stage in STAGES) $("progress").value = (stages.indexOf(stage) + (total ? done / total : 1)) / stages.length;
+  else if (!stage) $("progress").value = 0;
+  notify("running", `Re-indexing: ${STAGES[stage] ?? (stage || "starting")}… You can go on marking.`);
+}
+
 on("status", (earlier) => {
-  const { run, state, stage, done, total } = status.reindex;
-  const [isRunning, stages] = [state === "running", Object.keys(STAGES)];
-  $("reindex").ariaDisabled = isRunning;
+  const { run, state } = status.reindex;
+  const isRunning = state === "running";
+  for (const button of [$("reindex"), $("rollback")]) button.ariaDisabled = isRunning;
   $("reindex").classList.toggle("primary", status.unlearned && !isRunning);
   $("progress").hidden = !isRunning;
-  if (isRunning) {
-    $("progress").value = (stages.indexOf(stage) + (total ? done / total : 1)) / stages.length;
-    clear("reindex");
-    return notify("running", `Re-indexing: ${STAGES[stage] ?? (stage || "starting")}… You can go on marking.`);
-  }
+  if (isRunning) return showProgress(status.reindex);
   clear("running");
-  if (state === "idle" && earlier.reindex?.state === "running") {
-    notify("reindex", "The server stopped during the re-index. Press Re-index to run it again.", { kind: "error" });
+  if (state === "idle" && earlier.reindex?.state === "running" && earlier.view === status.view) {
+    const { stamp } = status;
+    const isTrue = () => status.stamp === stamp && status.reindex.state === "idle";
+    notify("reindex", "The server stopped during the re-index. Run it again.", { kind: "error", isTrue });
   } else if (run && run !== told && run !== browserShelf.get(seenKey())) {
     told = run;
     clear("reindex");
@@ -64,14 +76,26 @@ on("status", (earlier) => {
   }
 });
 
-on("shown", () => place().has("changes") && status.reindex?.state === "done" && forgetRun());
-
-async function start() {
+async function start(path, body) {
   await flush();
-  if (waiting().length) throw new Error("Some marks are not saved yet, so a re-index would miss them.");
-  clear("rollback");
-  await request("reindex", {}, { body: {} });
+  if (waiting().length) {
+    return complain(new Error("Some marks are not saved yet, so a re-index would miss them."), () => waiting().length);
+  }
+  try {
+    await request(path, {}, { body });
+  } catch (error) {
+    if (error.status !== 409) throw error;
+    complain(error, () => status.busy && status.reindex.state !== "running"); // a run of this view has its own notice
+  }
   await refresh();
 }
 
-$("reindex").onclick = () => status.reindex?.state === "running" || busy(start()).catch(complain);
+// `path` is the route that starts it. A second click meanwhile does nothing.
+export async function startRun(path, body) {
+  if (isStarting || status.reindex?.state === "running") return;
+  isStarting = true;
+  await busy(start(path, body)).catch(complain);
+  isStarting = false;
+}
+
+$("reindex").onclick = (event) => event.detail <= 1 && startRun("reindex", {});

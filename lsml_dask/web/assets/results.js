@@ -25,7 +25,8 @@ export class Results {
     this.#fill(ids);
   }
 
-  // Tiles on or above the screen stay. A rejected one gives its slot to the best of the rest, and the others follow.
+  // Takes a new ranking, but tiles on or above the screen stay.
+  // A rejected one gives its slot to the best of the rest, and the others follow.
   hold(ranked) {
     const seen = this.ids.slice(0, this.#countSeen());
     for (const [id, slot] of this.#vacated) {
@@ -44,6 +45,7 @@ export class Results {
     this.#fill([...held, ...rest].slice(0, Math.max(ranked.length, held.length)));
   }
 
+  // Counts the tiles up to the last that is on the screen, or that the next key press would reach.
   #countSeen() {
     const tiles = [...this.grid.children];
     const focused = tiles.findIndex((node) => node.contains(document.activeElement));
@@ -53,7 +55,8 @@ export class Results {
     );
   }
 
-  // A tile that keeps its slot is not touched, or a click on it that is half done would be lost.
+  // Shows these ids in this order. A tile that keeps its slot is not touched, or a click on it that is half done
+  // would be lost.
   #fill(ids) {
     const tiles = [...this.grid.children];
     const focused = tiles.findIndex((node) => node.contains(document.activeElement));

@@ -1,10 +1,11 @@
-// The results of an item or an upload. They are ranked anew whenever the query's marks or the generation change.
+// The results of an item, an upload or words. They are ranked anew whenever their marks or the generation change.
 
-import { changed, filters, go, link, place } from "./address.js";
+import { changed, filters, go, hasFilters, link, place, unfiltered } from "./address.js";
 import { busy, request } from "./api.js";
+import { captionLines } from "./captions.js";
 import { card, focusCard } from "./cards.js";
-import { $, element, on, shown } from "./dom.js";
-import { verdictOf } from "./marks.js";
+import { $, element, linkButton, on, showReason } from "./dom.js";
+import { markOn } from "./marks.js";
 import { complain } from "./notices.js";
 import { picture, preview } from "./pictures.js";
 import { Results } from "./results.js";
@@ -15,6 +16,9 @@ const STEP = 20;
 const MOST = 200;
 const SETTLE_SECONDS = 1;
 
+// Words and uploads are not in the index, so their ✓ and ✕ cannot be stored. They refine that one search.
+const examplesBySearch = new Map();
+
 let current = null;
 let device = matchMedia("(hover: none)").matches ? "touch" : "mouse"; // that was used last
 
@@ -23,33 +27,65 @@ const isAttending = () => device !== "mouse" || $("sides").matches(":hover") || 
 
 class Search {
   #turn = 0;
+  #groups = new Map(); // each result's value in the column that the list is grouped by
 
-  constructor(place, known) {
-    const [k, group] = [Math.min(Number.parseInt(place.get("k")) || STEP, MOST), place.get("group_by")];
-    Object.assign(this, { k, group, upload: uploadOf(place), columns: place.getAll("column"), facts: new Map(known) });
-    const about = this.upload ? { same: null, different: null } : { id: place.get("id"), refine: true };
-    this.asked = { ...filters(), ...about, k, column: [...new Set([...this.columns, ...place.getAll("group_by")])] };
+  constructor(place) {
+    this.k = Math.min(Number.parseInt(place.get("k")) || STEP, MOST);
+    this.upload = uploadOf(place);
+    this.text = place.has("id") || this.upload ? null : place.get("text");
+    this.asked = { ...filters(), k: this.k, column: place.get("group_by") };
+    if (place.has("id")) {
+      Object.assign(this.asked, { id: place.get("id"), refine: true });
+    } else {
+      Object.assign(this.asked, { text: this.text, same: null, different: null });
+      const key = this.upload ?? this.text;
+      if (!examplesBySearch.has(key)) examplesBySearch.set(key, new Map());
+      this.examples = examplesBySearch.get(key);
+    }
   }
 
-  // Whether no later answer has been asked for meanwhile.
+  #examples(verdict) {
+    return [...(this.examples ?? [])].filter(([, value]) => value === verdict).map(([id]) => id);
+  }
+
+  #choiceOn(id) {
+    if (!this.examples) return markOn(this.query, id);
+    return {
+      names: { yes: "More like this", no: "Less like this" },
+      read: () => ({ value: this.examples.get(id) ?? null }),
+      decide: (value) => {
+        this.examples.set(id, value);
+        this.update();
+      },
+    };
+  }
+
+  // Resolves to whether this is still the latest answer that was asked for.
   async ask() {
     const turn = ++this.#turn;
-    const found = await request("search", this.asked, { body: this.upload });
+    const like = this.#examples(true);
+    const asked = { ...this.asked, like, unlike: this.#examples(false) };
+    const found = await request("search", asked, { body: this.upload });
     if (turn !== this.#turn) return false;
-    for (const { id, metadata } of [...found.before, ...found.after]) this.facts.set(id, metadata);
-    const [before, after] = [found.before, found.after].map((results) => results.map(({ id }) => id));
-    Object.assign(this, { query: found.query, before, after, learned: status.learned });
+    for (const { id, metadata } of found.after) {
+      const [group = null] = Object.values(metadata);
+      this.#groups.set(id, group === null ? null : JSON.stringify(group));
+    }
+    this.query = found.query;
+    this.hints = found.hints;
+    this.learned = status.learned;
+    this.before = found.before.map(({ id }) => id);
+    this.after = [...new Set([...like, ...found.after.map(({ id }) => id)])].slice(0, this.k);
     return true;
   }
 
-  // `order` is how the results were left, if they have been shown before.
-  draw(order) {
-    const facts = (id) => Object.fromEntries(this.columns.map((column) => [column, this.facts.get(id)[column]]));
-    const make = (id) => card(id, { query: this.query, facts: facts(id) });
-    const isOut = (id) => this.query !== null && verdictOf(this.query, id) === false;
-    this.results = new Results($("after"), make, isOut, (id) => this.facts.get(id)[this.group] ?? null);
+  // `left` is the order in which the results were left, if they have been shown before.
+  draw(left = []) {
+    const make = (id) => card(id, { beside: this.query, choice: this.#choiceOn(id) });
+    const isOut = (id) => this.#choiceOn(id).read().value === false;
+    this.results = new Results($("after"), make, isOut, (id) => this.#groups.get(id) ?? null);
     this.plain = new Results($("before"), make);
-    this.sort(order && [...new Set([...order.filter((id) => !isOut(id)), ...this.after])].slice(0, this.k));
+    this.sort([...new Set([...left.filter((id) => !isOut(id)), ...this.after])].slice(0, this.k));
   }
 
   sort(order = this.after) {
@@ -61,40 +97,35 @@ class Search {
     $("compare").checked = isCompared;
     $("compare-label").hidden = !this.learned;
     $("after-title").textContent = this.learned ? "After learning" : "Results";
-    $("search-empty").hidden = order.length > 0;
-    $("search-empty").textContent = this.asked.where.length
-      ? "No other item passes these filters."
-      : "There are no results.";
+    showReason($("search-empty"), order.length ? null : whyEmpty());
     $("more-results").hidden = this.after.length < this.k || this.k === MOST;
-    $("query-help").replaceChildren(...help(this.upload));
-    this.#offerOrder();
+    this.#showState();
   }
 
   async update() {
-    if (!(await busy(this.ask())) || current !== this) return;
-    if (!isAttending()) return this.sort();
+    const isLatest = await busy(this.ask()).catch(complain);
+    if (!isLatest || current !== this) return;
+    if (!isAttending() || !this.results.ids.length) return this.sort();
     this.results.hold(this.after);
-    this.#offerOrder();
+    this.#showState();
   }
 
-  #offerOrder() {
+  #showState() {
     const isPlainSorted = $("before-side").hidden || this.plain.shows(this.before);
     this.isSorted = this.results.shows(this.after) && isPlainSorted && this.learned === this.wasLearned;
     if (this.isSorted && document.activeElement === $("sort")) $("query-name").focus({ preventScroll: true });
     $("sort").disabled = this.isSorted;
-  }
-
-  keep() {
-    return {
-      stamp: status.stamp,
-      ids: this.results.ids,
-      facts: this.results.ids.map((id) => [id, this.facts.get(id)]),
-    };
+    $("clear-examples").disabled = !this.#examples(true).length && !this.#examples(false).length;
   }
 }
 
-function help(upload) {
-  if (upload) return ["An upload is not in the index, so its results cannot be judged. Open one of them to teach."];
+function whyEmpty() {
+  if (!hasFilters()) return ["There are no other items, apart from any that are marked ✕."];
+  return ["No other item passes the filters above.", linkButton("Remove the filters", unfiltered())];
+}
+
+function help({ examples }) {
+  if (examples) return ["✓ and ✕ refine this search only, and are not stored. To teach, open one of the results."];
   if (Object.values(status.taught).some(Boolean)) {
     return ["Mark results ✓ or ✕. A ✕ leaves, and the rest are ranked anew."];
   }
@@ -102,37 +133,57 @@ function help(upload) {
   return ["Nothing has been taught yet. Mark results ✓ or ✕, here or in ", teach, ", and then press Re-index."];
 }
 
-export async function search(place, kept) {
-  if (!place.has("id") && !uploadOf(place)) {
+function showSubject({ query, upload, text }) {
+  $("query-picture").hidden = !status.pictures || text !== null;
+  if (upload) $("query-picture").append(preview(upload));
+  if (query) $("query-picture").append(picture(query));
+  $("query-role").textContent = text === null ? "More like" : "Pictures that look like";
+  $("query-name").textContent = query ?? upload?.name ?? `“${text}”`;
+  $("query-facts").replaceChildren(...(query ? captionLines(query, { named: true }) : []));
+}
+
+export async function search(place, memory) {
+  if (place.has("upload") && !uploadOf(place)) {
     throw new Error("The page no longer has the image that was uploaded. Upload it again.");
   }
-  const own = new Search(place, kept?.facts);
-  const needsFacts = place.has("id") && own.columns.length;
-  const [item] = await Promise.all([needsFacts && request("item", { id: place.get("id") }), own.ask()]);
+  const started = new Search(place);
+  await started.ask();
   return () => {
-    current = own;
-    const title = own.query ?? own.upload.name;
-    $("query-picture").replaceChildren(own.upload ? preview(own.upload) : picture(own.query));
-    $("query-picture").hidden = !status.pictures;
-    $("query-name").textContent = title;
-    $("query-facts").textContent = item
-      ? own.columns.map((column) => `${column}: ${shown(item.metadata[column])}`).join("\n")
-      : "";
-    own.draw(kept?.stamp === status.stamp ? kept.ids : undefined);
-    return { title, keep: () => own.keep(), renew: () => own.update().catch(complain), leave: () => (current = null) };
+    current = started;
+    showSubject(started);
+    $("query-help").replaceChildren(...help(started));
+    $("clear-examples").hidden = !started.examples;
+    started.draw(memory?.stamp === status.stamp ? memory.ids : []);
+    return {
+      title: $("query-name").textContent,
+      hints: started.hints,
+      memory: () => ({ stamp: status.stamp, ids: started.results.ids }),
+      renew: () => {
+        $("query-help").replaceChildren(...help(started));
+        started.update();
+      },
+      leave: () => (current = null),
+    };
   };
 }
 
-on("stored", (judgements) => {
-  if (current && judgements.some(({ a, b }) => a === current.query || b === current.query)) {
-    current.update().catch(complain);
-  }
+function sortIfUnattended() {
+  if (current && !current.isSorted && !isAttending()) current.sort();
+}
+
+on("stored", (entries) => {
+  if (current?.query && entries.some(({ a, b }) => a === current.query || b === current.query)) current.update();
 });
 addEventListener("pointerdown", (event) => (device = event.pointerType), true);
 addEventListener("keydown", () => (device = "keys"), true);
-$("sides").onpointerleave = () =>
-  setTimeout(() => current && !current.isSorted && !isAttending() && current.sort(), 1000 * SETTLE_SECONDS);
+$("sides").onpointerleave = () => setTimeout(sortIfUnattended, 1000 * SETTLE_SECONDS);
 $("sort").onclick = () => current?.sort();
+$("query-picture").onclick = () => go(changed({ large: current.query ?? "" }), { layer: true });
+$("clear-examples").onclick = async () => {
+  current.examples.clear();
+  await current.update();
+  current?.sort();
+};
 $("compare").onchange = () => go(changed({ before: $("compare").checked ? null : 0 }), { replace: true });
 $("more-results").onclick = () => {
   focusCard($("after").lastElementChild, { preventScroll: true }); // the keys then go on to the first new result

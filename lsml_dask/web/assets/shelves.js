@@ -1,9 +1,9 @@
 // What the browser keeps as JSON: for this tab, and for all tabs. A browser may refuse either, or be full.
 
-function shelf(storage) {
+function shelf(open) {
   const attempt = (action, otherwise) => {
     try {
-      return action(storage());
+      return action(open());
     } catch {
       return otherwise;
     }
@@ -13,10 +13,10 @@ function shelf(storage) {
       attempt(Object.entries, [])
         .filter(([key]) => key.startsWith(prefix))
         .map(([key, text]) => [key, JSON.parse(text)]),
-    get: (key) => attempt((own) => JSON.parse(own.getItem(key)), null),
-    remove: (key) => attempt((own) => own.removeItem(key)),
-    // Whether it was kept.
-    set: (key, value) => attempt((own) => own.setItem(key, JSON.stringify(value)) ?? true, false),
+    get: (key) => attempt((storage) => JSON.parse(storage.getItem(key)), null),
+    remove: (key) => attempt((storage) => storage.removeItem(key)),
+    // Returns whether the browser took it.
+    set: (key, value) => attempt((storage) => storage.setItem(key, JSON.stringify(value)) ?? true, false),
   };
 }
 

@@ -1,0 +1,111 @@
+// The lists to review in pictures: what is predicted for a kind, labels in doubt, odd items, and copies.
+
+import { changed, go, link } from "./address.js";
+import { request } from "./api.js";
+import { card, grid, row } from "./cards.js";
+import { $, count, element, linkButton, percent, randomSeed } from "./dom.js";
+import { askLabel, fetchKinds } from "./labels.js";
+import { labelOf, lookUp, markOn, say } from "./marks.js";
+import { offsetOf, pastTheEnd } from "./pager.js";
+import { status } from "./status.js";
+
+const ITEMS = 28;
+const COPY_GROUPS = 12;
+const MOST_COPIES = 40; // that are shown of one group
+
+const button = (text, onclick, className = "") => element("button", { className, onclick }, text);
+const nextRound = () => button("Next", () => go(changed({ round: randomSeed() })), "primary");
+const firstTile = () => $("kind-items").querySelector(".card:has(.verdict) .picture");
+const nameSomeFirst = () => ["No kind has a name yet.", linkButton("Name some", link({ kinds: "" }))];
+
+// ✓ gives the item the label that is proposed, and ✕ asks for another. `given` is a label that is in doubt.
+function proposal({ id, label, given }) {
+  const more = { checked: given !== undefined };
+  const read = () => {
+    const { entry, value, isSaved } = lookUp({ id });
+    const isOpen = value === null || (more.checked && !entry.checked);
+    return { value: isOpen ? null : value === label, isSaved };
+  };
+  const decide = (accepted) => {
+    if (accepted) return say([{ id, label, ...more }]);
+    if (accepted === false) return askLabel(id, { suggested: given ?? labelOf(id), more });
+    if (read().value !== null) say([{ id, label: given ?? null }]);
+  };
+  return { names: { yes: `It is ${label}`, no: more.checked ? "Keep or correct" : "It is something else" }, read, decide };
+}
+
+function acceptRest(guesses) {
+  const rest = guesses.filter(({ id }) => labelOf(id) === null);
+  if (rest.length) say(rest.map(({ id, label }) => ({ id, label })));
+}
+
+export async function review(place, memory) {
+  const kinds = await fetchKinds();
+  const title = "Review a kind";
+  if (!kinds.length) return { title, help: "", content: () => [], reason: nameSomeFirst() };
+  const chosen = (kinds.find(({ name }) => name === place.get("kind")) ?? kinds[0]).name;
+  const isSurestFirst = place.has("surest");
+  const { items } = memory ?? (await request("predicted", { label: chosen, count: ITEMS, surest_first: isSurestFirst }));
+  const tile = (guess) => card(guess.id, { choice: proposal(guess), notes: [`${percent(guess.confidence)} sure`] });
+  return {
+    title: `Are these ${chosen}?`,
+    help: `They are predicted to be, with the ${isSurestFirst ? "surest" : "least sure"} first. ✓ or Y accepts one, and ✕ or N corrects it.`,
+    kinds,
+    chosen,
+    content: () => [grid(items.map(tile))],
+    reason: items.length ? null : [`No item without a label is predicted to be ${chosen}.`],
+    actions: items.length ? [nextRound(), button("Accept all the rest", () => acceptRest(items))] : [],
+    start: firstTile,
+    memory: () => ({ items }),
+  };
+}
+
+export async function doubts(place, memory) {
+  const { items } = memory ?? (await request("doubted", { count: ITEMS }));
+  const tile = (doubt) =>
+    card(doubt.id, { choice: proposal(doubt), notes: [`Labelled ${doubt.given}`, `Is it ${doubt.label}?`] });
+  const whyEmpty = status.labels || status.taught.labels ? ["No label is in doubt."] : nameSomeFirst();
+  return {
+    title: "Labels in doubt",
+    help: "Each looks more like another kind than its own. ✓ or Y changes it to that. ✕ or N keeps or corrects it.",
+    content: () => [grid(items.map(tile))],
+    reason: items.length ? null : whyEmpty,
+    actions: items.length ? [nextRound()] : [],
+    start: firstTile,
+    memory: () => ({ items }),
+  };
+}
+
+export async function oddest() {
+  const { items } = await request("oddest", { count: 2 * ITEMS });
+  return {
+    title: "The oddest items",
+    help: "These are the farthest from all others: rare kinds, bad scans, and things that do not belong.",
+    content: () => [grid(items.map(({ id }) => card(id)))],
+    reason: items.length ? null : ["There are too few items to call any of them odd."],
+  };
+}
+
+function copiesRow([original, ...others]) {
+  const tiles = others.slice(0, MOST_COPIES).map((id) => {
+    const choice = { ...markOn(original, id), names: { no: "Not a copy" } };
+    return card(id, { beside: original, choice });
+  });
+  const toAll = linkButton(`All ${count(others.length + 1, "item")}`, link({ where: `duplicate=${original}` }));
+  return row(original, grid(others.length > MOST_COPIES ? [...tiles, toAll] : tiles));
+}
+
+export async function copies(place, memory) {
+  const offset = offsetOf(place);
+  const found = memory ?? (await request("copies", { offset, limit: COPY_GROUPS }));
+  const whyEmpty = found.total ? pastTheEnd(COPY_GROUPS, found.total) : ["No item is a copy of another."];
+  return {
+    title: found.total ? `${count(found.total, "group")} of copies` : "Copies",
+    help: "✕ or N parts one from the first of its group, for good. It is stored as a mark that the two are not similar.",
+    content: () => found.groups.map(copiesRow),
+    reason: found.groups.length ? null : whyEmpty,
+    pages: [offset, COPY_GROUPS, found.total],
+    start: firstTile,
+    memory: () => found,
+  };
+}
