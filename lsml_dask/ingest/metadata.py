@@ -91,7 +91,7 @@ class MetadataTables:
                 read.tables.append(Pending(_digest(digest, items()) if imported.is_loose else digest, imported, shelf))
         if len(read.tables) > 1 and any(isinstance(table, Pending) for table in read.tables):
             merged_schema(list(map(self._schema_of, read.tables)))
-        if not self.head.all_views and not read.tables and isinstance(listing, CatalogueListing):
+        if not self.head.all_views and isinstance(listing, CatalogueListing):
             _tell_how_to_keep(listing, settings)
         return read
 
@@ -133,11 +133,13 @@ def _digest_of_keys(lookup: Lookup) -> str:
 
 def _tell_how_to_keep(catalogue: CatalogueListing, settings: Settings) -> None:
     """Tell a first run's user of the catalogue's columns that nothing reads."""
-    labels = label_columns(settings)["label"]
-    read = set()
+    if catalogue.origin in (settings.metadata or []):
+        return
+    used = list(settings.keep_column or [])
     if catalogue.origin in (settings.labels or []):
-        read = set(map(plain, [labels.named] if labels.named else labels.names))
-    if unread := [name for name in catalogue.other_columns() if plain(name) not in read]:
+        labels = label_columns(settings)["label"]
+        used += [labels.named] if labels.named else labels.names
+    if unread := [name for name in catalogue.other_columns() if plain(name) not in map(plain, used)]:
         log.warning(
             "The catalogue's other columns are not kept: %s. To filter by them and show them, add --metadata %s, "
             "or --keep-column NAME for each.",

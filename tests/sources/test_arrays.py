@@ -16,6 +16,7 @@ from lsml_dask.sources.kinds import list_source
 from lsml_dask.sources.shards import Shard
 from lsml_dask.storage import schema
 from lsml_dask.storage.locations import open_files
+from lsml_dask.storage.store import Store
 from tests.support import at, blobs, index, matrix, picture, stored
 
 POINTS = blobs(50)[0].astype(np.float16)
@@ -129,7 +130,7 @@ def test_queries_give_a_stores_facets_in_any_order(tmp_path, store, lsml):
     pq.write_table(pa.table(columns), tmp_path / "x.parquet")
     pq.write_table(pa.table(columns).select(["colour", "shape"])[7:8], tmp_path / "query.parquet")
     index(tmp_path / "x.parquet", store, vector_column=["shape", "colour"], method="none")
-    assert lsml("info", store, "--json").json["shares"] == {"shape": 1, "colour": 0}
+    assert Store.open(store).generation().manifest.recipe.columns == {"shape": slice(0, 5), "colour": slice(5, 8)}
     assert lsml("query", store, "--vectors", tmp_path / "query.parquet", "--json").json["results"][0]["id"] == "7"
     assert not index(store.parent / "x.parquet", store).committed
 
