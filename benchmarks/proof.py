@@ -60,40 +60,39 @@ def simulated(check, seed, wrong):
 
 
 def corel_generations(data, features):
-    """Index Corel with no feedback, and then afresh with each of several draws of 600 clicks."""
-    store, pairs = work(features), work("clicks.csv")
+    """Index Corel with no feedback, then afresh with each of several draws of 600 clicks, and last with coin flips."""
+    store = work(features)
     build_index(data / "corel1k", store, features=features, workers=0)
     plain = Store.open(store).generation()
     ids = plain[schema.IDS][:]
     classes = np.unique([Path(name).parent.name for name in ids], return_inverse=True)[1]
-    taught = []
-    for seed in range(DRAWS):
-        clicks = judged(stored_features(plain)[:], classes, seed)
+
+    def taught(seed, wrong=0.0, **options):
+        clicks = judged(stored_features(plain)[:], classes, seed, wrong=wrong)
         rows = [(*ids[pair], 1) for pair in clicks.similar] + [(*ids[pair], 0) for pair in clicks.dissimilar]
-        build_index(data / "corel1k", store, pairs=write_rows(pairs, "a,b,similar", rows), refit="always", workers=0)
-        taught.append(Searcher(Store.open(store).generation()))
-    return Searcher(plain), taught
+        pairs = write_rows(work("clicks.csv"), "a,b,similar", rows)
+        build_index(data / "corel1k", store, pairs=pairs, refit="always", workers=0, **options)
+        return Searcher(Store.open(store).generation())
+
+    return Searcher(plain), [taught(seed) for seed in range(DRAWS)], taught(0, 0.5, method="contrastive,lsml")
 
 
 def blind_checks(arguments):
-    yield (
-        "Corel, with",
-        "Judge",
-        "Finds the gain",
-        "Within 150 answers",
-        "Median answers",
-        "Claims a gain between draws",
-    )
+    finding = "Finds the gain", "Within 150 answers", "Median answers"
+    yield "Features", "Judge", *finding, "Claims a gain between draws", "Prefers coin flips"
     for features in arguments.features:
-        plain, taught = corel_generations(arguments.data, features)
+        plain, taught, misled = corel_generations(arguments.data, features)
         gains = [RememberingCheck(generation, plain) for generation in taught]
         equals = [RememberingCheck(generation, taught[number - 1]) for number, generation in enumerate(taught)]
+        loss = RememberingCheck(misled, plain)
         for judge, wrong in (("by the classes", 0), ("a tenth wrong", 0.1)):
             found = [simulated(gains[seed % DRAWS], seed, wrong) for seed in range(CHECKS)]
-            answers = np.array([check.answers if (check.better or 0) > 1 else np.inf for check in found])
+            answers = np.array([check.answers if check.tally.better == 0 else np.inf for check in found])
             claims = [simulated(equals[seed % DRAWS], seed, wrong).better is not None for seed in range(CHECKS)]
+            errors = [simulated(loss, seed, wrong).tally.better == 0 for seed in range(CHECKS)]
             shares = (f"{np.mean(answers <= most):.1%}" for most in (MOST_ANSWERS, 150))
-            yield f"`{features}`", judge, *shares, f"{np.median(answers):g}", f"{np.mean(claims):.1%}"
+            false = f"{np.mean(claims):.1%}", f"{np.mean(errors):.1%}"
+            yield f"`{features}`", judge, *shares, f"{np.median(answers):g}", *false
 
 
 def taught_store(name, vectors, classes, per_class, **options):

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 RESULTS = 10  # a generation "returns" this many for a query
 _DRAWN = 20  # queries that are searched for each one that is asked
+_RANKED_AMONG = 2000  # random items, so that a rank means the same in an archive of any size
+_DEEPEST_RANK = 300  # beyond which a result is simply far away
 _MOST_DRAWS = 5  # before it is taken that no query is left to ask about
 _LEAST_TO_ESTIMATE = 5  # queries, below which nothing can be said of how many more it will take
 
@@ -50,7 +52,7 @@ def opponent(store: Store, generation: Generation) -> Generation | None:
 class _Dispute(NamedTuple):
     """A query on which two generations differ, by the rows of the first."""
 
-    size: float
+    size: int  # the product of the two candidates' ranks, each in the generation that does not return it
     query: int
     candidates: tuple[int, int]
 
@@ -64,6 +66,8 @@ class _Side:
         self._rows = counterparts(first, searcher.generation)
         self._first_rows = counterparts(searcher.generation, first)
         self._taught = taught_feedback(searcher.generation).taught
+        self._embeddings = searcher.generation.cached(schema.EMBEDDINGS)
+        self._sample = self._embeddings[sample_rows(len(searcher), _RANKED_AMONG, 0)]
 
     def has(self, rows: Array) -> Array:
         return (rows >= 0) & (self._rows[rows] >= 0)
@@ -76,15 +80,19 @@ class _Side:
         found = self._searcher.rank_rows(self._rows[queries], Query(k=RESULTS, obey=False)).rows
         return np.where(found >= 0, self._first_rows[found], -1)
 
-    def farthest(self, query: int, results: Array, rivals: Array) -> tuple[float, int] | None:
-        """Find the one of a rival's results that this side puts farthest beyond its own, and by what factor."""
-        results = results[results >= 0]
+    def most_disputed(self, query: int, results: Array, rivals: Array) -> tuple[int, int] | None:
+        """Of a rival's results that this side does not return, find the one that it ranks lowest, and that rank.
+
+        Distances would not do. A smoothed space stretches them, and would win even where its results are worse.
+        """
         rivals = rivals[self.has(rivals) & ~np.isin(rivals, results)]
-        if not (len(rivals) and len(results)):
+        if not len(rivals):
             return None
-        points = self._searcher.generation.cached(schema.EMBEDDINGS)[self._rows[[query, results[-1], *rivals]]]
-        reach, *distances = np.linalg.norm(points[1:] - points[0], axis=1).tolist()
-        return max(distances) / max(reach, 1e-30), int(rivals[np.argmax(distances)])
+        points = self._embeddings[self._rows[[query, *rivals]]]
+        distances = ((points[1:] - points[0]) ** 2).sum(axis=1)
+        yardstick = np.sort(((self._sample - points[0]) ** 2).sum(axis=1))
+        ranks = np.searchsorted(yardstick, distances).clip(1, _DEEPEST_RANK)
+        return int(ranks.max()), int(rivals[ranks.argmax()])
 
 
 @dataclass(frozen=True)
@@ -101,14 +109,15 @@ class BlindCheck:
     def questions(self, count: int, seed: int | None, judged: Callable[[str], bool]) -> list[Question]:
         """Choose up to `count` queries that neither generation was taught, and that are not `judged` yet."""
         rng = np.random.default_rng(seed)
-        disputes: set[_Dispute] = set()
+        disputes: dict[int, _Dispute] = {}
         for _ in range(_MOST_DRAWS):
             rows = sample_rows(len(self.one), _DRAWN * count, int(rng.integers(2**31)))
-            disputes.update(self.disputes(rows[[not judged(name) for name in self.one.ids(rows)]]))
+            fresh = rng.permutation(rows[[not judged(name) for name in self.one.ids(rows)]])
+            disputes |= {dispute.query: dispute for dispute in self.disputes(fresh)}
             if len(disputes) >= count:
                 break
         asked: list[_Dispute] = []
-        for dispute in sorted(disputes, reverse=True):
+        for dispute in sorted(disputes.values(), key=lambda dispute: dispute.size, reverse=True):
             # An item that is shown as a result is no query too, or one pair could be asked from both ends.
             if len(asked) < count and not any(dispute.query in earlier.candidates for earlier in asked):
                 asked.append(dispute)
@@ -123,10 +132,10 @@ class BlindCheck:
             return []
         disputes = []
         for query, of_one, of_other in zip(queries.tolist(), one.results(queries), other.results(queries), strict=True):
-            only_one = other.farthest(query, of_other, of_one)
-            only_other = one.farthest(query, of_one, of_other)
+            only_one = other.most_disputed(query, of_other, of_one)
+            only_other = one.most_disputed(query, of_one, of_other)
             if only_one and only_other:
-                disputes.append(_Dispute(max(only_one[0], only_other[0]), query, (only_one[1], only_other[1])))
+                disputes.append(_Dispute(only_one[0] * only_other[0], query, (only_one[1], only_other[1])))
         return disputes
 
     def answer(self, query: str, candidate: str, similar: bool | None) -> Judgement:

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from lsml_dask.errors import InputError
+from lsml_dask.errors import DamagedStore, InputError
 from lsml_dask.settings import path_settings
 from lsml_dask.sources import globs, shards
 from lsml_dask.sources.find import has_image_suffix
@@ -34,7 +34,10 @@ def output_path(location: str, suffixes: Iterable[str], store: Store, also: Iter
 def _inputs(store: Store) -> Iterator[tuple[str, str]]:
     """Yield the role and the location of everything that the next run of any view would read."""
     for name, generation in store.current_generations(store.head()).items():
-        manifest = generation.manifest
+        try:
+            manifest = generation.manifest
+        except DamagedStore:  # what is still whole must remain possible to rescue
+            continue
         yield f"the source of the view {name!r}", manifest.source
         for setting in path_settings():
             for location in manifest.settings.get(setting) or []:

@@ -28,7 +28,7 @@ from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.manifests import Taught
 from lsml_dask.web import charts
 
-EXAMPLES = 3  # of the queries that changed most, and as many at random
+EXAMPLES = 3  # at random, and as many of those that changed most
 RESULTS = 8
 MAP_ITEMS = 1000
 SKIPS_SHOWN = 500
@@ -69,7 +69,7 @@ def write_report(generation: Generation, path: Path, given: Settings, progress: 
         progress(name, "", 1, 1)
 
     with stage("examples"):
-        changed, at_random = _examples(Searcher(generation), taught.taught, labels, jpeg)
+        at_random, changed = _examples(Searcher(generation), taught.taught, labels, jpeg)
     with stage("map"):
         colours = charts.colouring(labels[sample], truth.names)
         chart = charts.map_chart(
@@ -152,7 +152,7 @@ def _in_words(taught: Taught) -> str:
 def _examples(
     searcher: Searcher, taught: Array, labels: Array, jpeg: Callable[[int], bytes] | None
 ) -> tuple[list[Example], list[Example]]:
-    """Choose the queries whose results changed most, and some at random. No label has a say in that."""
+    """Choose some queries at random, and some whose results changed most. No label has a say in that."""
     everything = np.arange(len(searcher))
     untaught = np.setdiff1d(everything, taught, assume_unique=True)
     pool = untaught if len(untaught) else everything
@@ -170,10 +170,10 @@ def _examples(
         old, new = ([tile(row, query) for row in rows[number].tolist() if row >= 0] for rows in (before, after))
         return Example(tile(query, query), old, new)
 
+    numbers = np.arange(len(queries))
     staying = (before[:, :, None] == after[:, None, :]).sum(axis=(1, 2))
-    changed = np.argsort(staying, kind="stable")[:EXAMPLES].tolist()
-    at_random = [number for number in range(len(queries)) if number not in changed][:EXAMPLES]
-    return list(map(example, changed)), list(map(example, at_random))
+    changed = numbers[EXAMPLES:][np.argsort(staying[EXAMPLES:], kind="stable")]
+    return list(map(example, numbers[:EXAMPLES])), list(map(example, changed[:EXAMPLES]))
 
 
 def _curves(evaluation: Evaluation) -> str | None:
