@@ -18,13 +18,10 @@ from lsml_dask.arrays import Array, block_rows, spans
 from lsml_dask.errors import InputError
 from lsml_dask.index.chain import stored_features
 from lsml_dask.index.columns import Metadata
-from lsml_dask.search import outputs
+from lsml_dask.search.outputs import output_path
 from lsml_dask.search.since import removed_ids, was_erased_from
-from lsml_dask.search.tabular import TABLE_SUFFIXES as TABLE_SUFFIXES
-from lsml_dask.search.tabular import as_texts, widened
-from lsml_dask.search.tabular import beside as beside
+from lsml_dask.search.tabular import TABLE_SUFFIXES, as_texts, widened, write_table
 from lsml_dask.search.tabular import guarded as guarded
-from lsml_dask.search.tabular import write_table as write_table
 from lsml_dask.storage import schema
 from lsml_dask.storage.disk import replacing
 from lsml_dask.storage.generations import Generation
@@ -54,13 +51,6 @@ class Export:
     removed: Iterable[list[str]] | None = None  # batches of ids; None unless only changes are written
 
 
-def output_path(location: str, suffixes: Iterable[str]) -> Path:
-    path = Path(location).expanduser()
-    if "://" in location or path.suffix.lower() not in suffixes or not path.parent.is_dir() or path.is_dir():
-        raise InputError(f"{location} must be a local file whose name ends in {' or '.join(suffixes)}.")
-    return path
-
-
 def origin_of(generation: Generation, since: Generation | None = None) -> dict[str, str]:
     """Say what a file was made from. Vectors can be compared only if their store, view and fit are the same."""
     manifest = generation.manifest
@@ -77,7 +67,7 @@ def export_items(
     generation: Generation, out: str, *, columns: Sequence[str] = (), since: Generation | None = None
 ) -> int:
     """Write a generation's items, or only how they differ from those of `since`. Return how many were written."""
-    path = outputs.output_path(out, ITEM_SUFFIXES, Store(generation.files))
+    path = output_path(out, ITEM_SUFFIXES, Store(generation.files))
     if columns and path.suffix.lower() not in TABLE_SUFFIXES:
         raise InputError(f"A {path.suffix} file cannot carry columns. Write .parquet or .csv.")
     if since and was_erased_from(since):

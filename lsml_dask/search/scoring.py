@@ -10,7 +10,7 @@ from lsml_dask.evaluate.differences import Difference, Score, difference, mean_s
 from lsml_dask.evaluate.holdout import query_first
 from lsml_dask.evaluate.scores import partner_ranks, retrieval
 from lsml_dask.feedback.feedback import Feedback, tidy_pairs
-from lsml_dask.feedback.reading import FeedbackReader, read_files
+from lsml_dask.feedback.reading import read_files
 from lsml_dask.ids import keys_of
 from lsml_dask.index.matching import matcher_of
 from lsml_dask.index.taught import taught_feedback
@@ -34,10 +34,6 @@ _LATER_BIAS = (
     "first, whose mistakes they show and whose misses they do not. That counts against the generation that was "
     "current, and any other gains about 0.03 merely by differing. A blind check on the page has no such bias."
 )
-
-
-def feedback_reader(generation: Generation, settings: Settings) -> FeedbackReader:
-    return FeedbackReader(matcher_of(generation), settings)
 
 
 def read_truth(generation: Generation, given: Settings) -> Feedback:
