@@ -36,7 +36,7 @@ def test_a_label_is_left_out_as_a_new_fit_would_leave_it_out(count, landmark_cou
     values = np.exp(-cdist(points, points[:landmark_count]))
     penalty = regression.RIDGE * (values[:landmark_count] + regression.JITTER * np.eye(landmark_count))
     others = values[count:].astype(np.float32)
-    ahead = fit.rivals_ahead(np.arange(count), others, others @ fit.scorer.weights)
+    _, among = fit.left_out_among(np.arange(count), others, others @ fit.scorer.weights)
 
     for row, scores in enumerate(fit.left_out(np.arange(count))):
         rest = np.delete(np.arange(count), row)
@@ -45,8 +45,7 @@ def test_a_label_is_left_out_as_a_new_fit_would_leave_it_out(count, landmark_cou
         means = [points[rest[classes[rest] == number]].mean(axis=0) for number in range(3)]
         nearness = fit.scorer.mean_share * np.exp(-cdist(points, means))
         np.testing.assert_allclose(scores, (outputs + nearness)[row], atol=5e-3)
-        leads = outputs[count:, classes[row]] - scores[classes[row]]
-        assert np.sum(leads > 0.01) <= ahead[row] <= np.sum(leads > -0.01)
+        np.testing.assert_allclose(among[:, row], outputs[count:, classes[row]], atol=5e-3)
 
 
 @given(st.lists(st.integers(0, 5), min_size=1))
@@ -89,6 +88,13 @@ def test_an_item_of_no_taught_kind_has_a_low_confidence(taught):
     points, classes = blobs(750, 24, 15)
     confidences = fitted(points, first_of_each(classes, [8] * taught), classes).sampled.confidences
     assert np.mean(confidences[classes >= taught] > 0.5) < 0.02 and np.mean(confidences[classes < taught]) > 0.65
+
+
+def test_labels_that_were_given_in_clumps_still_vouch_for_the_rest_of_their_kind():
+    points, classes = blobs(600, 6, 4, spread=0.4)
+    clumps = np.argsort(cdist(points[:4], points), axis=1)[:, :12].ravel()
+    guesses = fitted(points, clumps, classes).sampled
+    assert np.mean(guesses.classes == classes) > 0.98 and guesses.confidences.mean() > 0.7
 
 
 @pytest.mark.parametrize("share", [0.2, 1])

@@ -21,7 +21,7 @@ from lsml_dask.methods.labelling.confidence import (
     temperature,
     usual_temperature,
 )
-from lsml_dask.methods.labelling.membership import Membership, weigh_cuts
+from lsml_dask.methods.labelling.membership import Membership, count_ahead, weigh_cuts
 from lsml_dask.methods.labelling.regression import MAX_LANDMARKS, Regression, Scale, Scorer
 from lsml_dask.methods.labelling.sample import MAX_VALUES, MIN_ROWS, Sample
 from lsml_dask.neighbors.nearest import exact_nearest
@@ -173,7 +173,7 @@ def _cuts(regression: Regression, tested: _Tested, values: Array, scores: Array,
     """Rank some labels among the unlabelled items that are guessed as their class, and weigh the cuts by that."""
     labels, classes, weights = (column[:_RANKED_LABELS] for column in (tested.labels, tested.classes, tested.weights))
     guessed = np.bincount(guesses, minlength=scores.shape[1])[classes]
-    ranks = 1 - (regression.rivals_ahead(labels, values, scores) + 0.5) / (guessed + 1)
+    ranks = 1 - (count_ahead(*regression.left_out_among(labels, values, scores)) + 0.5) / (guessed + 1)
     is_among = (ranks > 0) & (guessed > 0)
     return weigh_cuts(ranks[is_among], classes[is_among], weights[is_among], scores.shape[1])
 

@@ -17,7 +17,21 @@ _CUTS = np.linspace(-3, 5, 33)  # in log odds of a rank
 _STEEPNESS = 3
 _CUT_SPREAD = 0.6  # of the classes' cuts around the archive's typical one
 _STRAYS = 0.3  # the share of the labels that rank anywhere, whatever the cut
+_VERY_TOP = 8
+_KEPT_LEAD = 0.6
 _EVEN_RANKS = (np.arange(1000) + 0.5) / 1000
+
+
+def count_ahead(scores: Array, others: Array) -> Array:
+    """Count the items that outscore each left-out label. `others` has a column of their scores for each.
+
+    People often label a picture together with its nearest, and such labels vouch for each other and outscore every
+    other member. So a label at the very top keeps only part of its lead. Where a gap follows it, that changes nothing.
+    """
+    ahead = np.count_nonzero(others > scores, axis=0)
+    usual = others.mean(axis=0) if len(others) else scores
+    lowered = usual + _KEPT_LEAD * (scores - usual)
+    return np.where(ahead < _VERY_TOP, np.count_nonzero(others > np.minimum(lowered, scores), axis=0), ahead)
 
 
 def weigh_cuts(ranks: Array, classes: Array, weights: Array, class_count: int) -> Array:

@@ -117,16 +117,16 @@ class Regression:
         self._root = root.astype(np.float32)  # of the inverse of the matrix
         self.scorer = Scorer(self.landmarks, self._means, weights.T)
 
-    def rivals_ahead(self, labels: Array, values: Array, scores: Array) -> Array:
-        """Count, for each of these labels, the rows that would outscore its item in its class if it were left out.
+    def left_out_among(self, labels: Array, values: Array, scores: Array) -> tuple[Array, Array]:
+        """Return each of these labels' score for its class when it is left out, and a column of other rows' scores.
 
-        The rows are given by the kernel's `values` and their `scores`.
+        The other rows are given by the kernel's `values`, and their `scores` with no label left out.
         """
         classes = self._classes[labels]
         left_out = self.left_out(labels)[np.arange(len(labels)), classes]
         influence = values @ (self._root @ (self.landmarks(self._points[labels]) @ self._root).T)
         residuals = ((1 - left_out) * self._trust[labels]).astype(np.float32)
-        return np.count_nonzero(scores[:, classes] - influence * residuals > left_out, axis=0)
+        return left_out, scores[:, classes] - influence * residuals
 
     def left_out(self, labels: Array) -> Array:
         """Return the scores of some labelled items, each exactly as a fit without its own label would give them."""
