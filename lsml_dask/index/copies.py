@@ -1,6 +1,7 @@
 """The groups of copies in a generation: what its links join, and no dissimilar mark parts."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,15 @@ from lsml_dask.index.gathered import of_segments
 from lsml_dask.index.taught import published_feedback
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
+
+# A base has these for all its pictures, sorted by cell. A later generation has them for those placed since.
+SKETCH_VECTORS = replace(schema.VECTORS.under(schema.SKETCHES), dtype="uint8", compressed=False)
+SKETCH_SLOTS = schema.ROWS.under(schema.SKETCHES)
+
+
+def lacks_sketches(generation: Generation) -> bool:
+    """Tell whether a generation of pictures needs a new base before the copies of placed items can be found."""
+    return generation.manifest.recipe.has_pictures and SKETCH_SLOTS not in generation.base
 
 
 def copy_groups(generation: Generation) -> Array:
@@ -61,9 +71,14 @@ def _computed_links(generation: Generation) -> Array:
     from lsml_dask.compute.workspace import Workspace
     from lsml_dask.index.stored import StoredIndex
     from lsml_dask.neighbors.copies import find_copies, fit_copy_rule
+    from lsml_dask.neighbors.picture_copies import find_picture_copies, sketched
     from lsml_dask.neighbors.sorting import Cells
+    from lsml_dask.neighbors.space import Space
 
     workspace = Workspace()
+    if generation.manifest.recipe.has_pictures:
+        pixels = of_segments(generation, schema.PIXELS)
+        return find_picture_copies(workspace, Space(workspace, sketched(workspace, pixels)).cells, pixels)
     features = StoredIndex(generation, 0)
     cells = Cells(features.index, features.rows)
     return find_copies(workspace, cells, fit_copy_rule(workspace, cells))

@@ -1,4 +1,4 @@
-"""Near copies: a few items that are much nearer to one of them than any other item is.
+"""Copies among vectors: a few items that are much nearer to one of them than any other item is.
 
 A gap must stand around each group, so a dense region never chains into one.
 """
@@ -21,7 +21,7 @@ MAX_GROUP = 64  # of items that differ. Identical ones are grouped in any number
 _RATIO = 0.42
 _RADIUS = 0.35  # of the items' root-mean-square distance from their mean
 _CHANCE = 0.01
-_PROBES = 3  # a copy lies across at most the nearest borders of its original's cell
+PROBES = 3  # a copy lies across at most the nearest borders of its original's cell
 _SAMPLE = 256
 _WITNESS_ROWS = 1024  # on either side
 
@@ -31,12 +31,18 @@ class CopyRule(NamedTuple):
     radius: float  # and the most that it may be at all
 
     def reach(self, distances: Array) -> Array:
-        """For each row of sorted squared distances, that of its farthest copy; or 0."""
-        inner, outer = distances[:, :-1], distances[:, 1:]
+        """Return, for each row of sorted squared distances, that of the farthest copy, or else 0."""
+        inner = distances[:, :-1]
+        outer = distances[:, 1:]
         return inner.max(axis=1, initial=0, where=(inner <= self.ratio**2 * outer) & (inner <= self.radius**2))
+
+    def copies(self, distances: Array) -> Array:
+        """Tell which of these sorted squared distances are to copies."""
+        return distances <= self.reach(distances)[:, None]
 
 
 def fit_copy_rule(workspace: Workspace, cells: Cells) -> CopyRule:
+    """Choose the rule that suits the spread and the number of dimensions of these vectors."""
     return workspace.call("copies", _fit_rule, cells)
 
 
@@ -46,10 +52,11 @@ def _fit_rule(cells: Cells) -> CopyRule:
     rule = CopyRule(_RATIO, _RADIUS * float(np.sqrt(sample.var(axis=0, dtype=np.float64).sum())))
     if len(cells.index) <= MAX_GROUP:
         return rule
-    # Counting from beyond an item's own copies, twice the rank is 2^(1/D) times as far.
-    distances = cells.index.nearest(sample, MAX_GROUP + 1, _PROBES).distances
-    own = np.count_nonzero(distances <= rule.reach(distances)[:, None], axis=1)
-    half, last = np.take_along_axis(distances, (own[:, None] + MAX_GROUP - 1) // 2, 1)[:, 0], distances[:, -1]
+    # Counting from beyond an item's copies, twice the rank is 2^(1/D) times as far.
+    distances = cells.index.nearest(sample, MAX_GROUP + 1, PROBES).distances
+    copy_counts = np.count_nonzero(rule.copies(distances), axis=1)
+    half = np.take_along_axis(distances, (copy_counts[:, None] + MAX_GROUP - 1) // 2, 1)[:, 0]
+    last = distances[:, -1]
     growth = np.median(np.log2(last[half > 0] / half[half > 0])) / 2 if half.any() else 0
     return rule._replace(ratio=min(_RATIO, _CHANCE ** float(growth)))
 
@@ -62,36 +69,45 @@ def find_copies(
     graph: Graph | None = None,
     older: Callable[[], Cells] | None = None,
 ) -> Array:
-    """Pairs of rows, which join the items of `cells` to their copies: among themselves, and in an older index.
+    """Return pairs of rows that join the items of `cells` to their copies: among themselves, and in an older index.
 
     With no older index, the items' own `graph` spares nearly all of them a search.
     """
-    parts, index = workspace.heavy_parts(cells.index.vectors), SharedIndex.of(workspace, cells.index)
+    parts = workspace.heavy_parts(cells.index.vectors)
+    index = SharedIndex.of(workspace, cells.index)
     if graph:
         return np.concatenate(workspace.run("copies", _read_off, parts, index, cells.order, rule, graph))
     return np.concatenate(workspace.run("copies", _search, parts, index, cells.order, rule, older))
 
 
 def _read_off(part: slice, shared: SharedIndex, order: Table, rule: CopyRule, graph: Graph) -> Array:
-    """An item is searched for only if a gap might lie beyond the end of its list."""
-    own, index = np.arange(part.start, part.stop), shared.around(part)
-    points, distances = as_points(index.vectors[part]), np.pad(graph.distances[part][:, :MAX_GROUP], ((0, 0), (1, 0)))
-    linked = np.flatnonzero((rule.reach(distances) > 0) | (distances[:, 1:2] == 0).any(axis=1))
-    listed = np.column_stack([own[linked].astype(np.int32), graph.neighbors[own[linked]][:, :MAX_GROUP]])
-    unsure = _may_have_gap(points, np.ascontiguousarray(distances[:, -1]), *rule)
-    near, deeper = Neighbors(listed, distances[linked]), index.nearest(points[unsure], MAX_GROUP + 1, _PROBES)
-    return order[np.concatenate([_links(own[linked], near, rule), _links(own[unsure], deeper, rule)])]
+    """Read a part's copies off the graph. An item is searched for only if a gap might lie beyond its list's end."""
+    positions = np.arange(part.start, part.stop)
+    distances = np.pad(graph.distances[part][:, :MAX_GROUP], ((0, 0), (1, 0)))
+    has_copy = (rule.reach(distances) > 0) | (distances[:, 1:2] == 0).any(axis=1)
+    linked = positions[has_copy]
+    listed = np.column_stack([linked.astype(np.int32), graph.neighbors[linked][:, :MAX_GROUP]])
+    read = links_to_firsts(linked, listed, rule.copies(distances[has_copy]))
+
+    index = shared.around(part)
+    points = as_points(index.vectors[part])
+    is_unsure = _may_have_gap(points, np.ascontiguousarray(distances[:, -1]), *rule)
+    deeper = index.nearest(points[is_unsure], MAX_GROUP + 1, PROBES)
+    searched = links_to_firsts(positions[is_unsure], deeper.rows, rule.copies(deeper.distances))
+    return order[np.concatenate([read, searched])]
 
 
 @kernel((reads("float32", 2), reads("float32", 1), FLOAT, FLOAT))
 def _may_have_gap(points: Array, last: Array, ratio: float, radius: float) -> Array:
-    """Beyond the squared distance `last`, an item has none if more than a group's worth of items are too near for one.
+    """Tell which items may have a gap beyond the squared distance `last`.
 
-    Any items will do to show that, and those that are sorted beside it share its cell.
+    An item has none if more than a group's worth of others are too near for one. Any others will do to show that, and
+    those that are sorted beside it share its cell.
     """
     unsure = last <= radius**2
     for i in np.flatnonzero(unsure):
-        count, bound = 0, np.float32(last[i] / ratio**2)
+        count = 0
+        bound = np.float32(last[i] / ratio**2)
         for step in range(2 * _WITNESS_ROWS):
             j = i + (step + 1) // 2 * (1 if step % 2 else -1)
             if 0 <= j < len(points):
@@ -103,14 +119,17 @@ def _may_have_gap(points: Array, last: Array, ratio: float, radius: float) -> Ar
 
 
 def _search(part: slice, shared: SharedIndex, order: Table, rule: CopyRule, older: Callable[[], Cells] | None) -> Array:
-    index, old = shared.around(part), older and older()
-    queries, count = index.vectors[part], len(index)
-    near = index.nearest(queries, MAX_GROUP + 1, _PROBES)
+    """Search for the copies of a part's items. Positions in the older index are numbered after the new ones."""
+    index = shared.around(part)
+    queries = index.vectors[part]
+    count = len(index)
+    old = older() if older else None
+    near = index.nearest(queries, MAX_GROUP + 1, PROBES)
     if old:  # of many identical items the old ones come first, or the new would crowd them out
-        known = old.index.nearest(queries, MAX_GROUP + 1, _PROBES)
+        known = old.index.nearest(queries, MAX_GROUP + 1, PROBES)
         room = Neighbors.none(len(queries), min(MAX_GROUP + 1, count + len(old.index)))
         near = room.merged(replace(known, rows=known.rows + count)).merged(near)
-    links = _links(np.arange(part.start, part.stop), near, rule)
+    links = links_to_firsts(np.arange(part.start, part.stop), near.rows, rule.copies(near.distances))
     is_old = links >= count
     links[~is_old] = order[links[~is_old]]
     if old:
@@ -118,11 +137,10 @@ def _search(part: slice, shared: SharedIndex, order: Table, rule: CopyRule, olde
     return links
 
 
-def _links(own: Array, near: Neighbors, rule: CopyRule) -> Array:
-    """From each item and each of its copies to the first of those. A group's items mostly give the same pairs."""
-    is_copy = near.distances <= rule.reach(near.distances)[:, None]
-    firsts = near.rows.min(axis=1, initial=np.iinfo(np.int32).max, where=is_copy)
-    heads = np.concatenate([own, near.rows[is_copy]]).astype(np.int64)
+def links_to_firsts(items: Array, listed: Array, is_copy: Array) -> Array:
+    """Link each item, and each copy in its list, to the first of those. A group's items mostly give the same pairs."""
+    firsts = listed.min(axis=1, initial=np.iinfo(np.int32).max, where=is_copy)
+    heads = np.concatenate([items, listed[is_copy]]).astype(np.int64)
     tails = np.concatenate([firsts, firsts.repeat(is_copy.sum(axis=1))])
     codes = np.unique((heads << 32 | tails)[heads != tails])
     return np.column_stack([codes >> 32, codes & 0xFFFFFFFF]).astype(np.int32)

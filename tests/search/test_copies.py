@@ -1,4 +1,4 @@
-"""Near copies are grouped in every kind of generation, and other items are not."""
+"""Copies among vectors are grouped in every kind of generation, and other items are not."""
 
 import shutil
 import subprocess
@@ -8,12 +8,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from lsml_dask.compute.workspace import Workspace
-from lsml_dask.index.copies import copy_groups, lowest_linked
+from lsml_dask.index.copies import copy_groups, lacks_sketches, lowest_linked
 from lsml_dask.neighbors.copies import MAX_GROUP, CopyRule, find_copies, fit_copy_rule
 from lsml_dask.neighbors.index import CellIndex
 from lsml_dask.neighbors.space import Space
@@ -145,30 +144,26 @@ def test_a_night_of_many_identical_items_joins_them_to_the_old_one(tmp_path, sto
     assert Store.open(store).generation().deltas and [len(group) for group in groups_in(store)] == [101]
 
 
-def test_format_1_finds_them_when_asked(tmp_path):
+def test_a_dissimilar_mark_parts_two_with_or_without_a_refit(tmp_path, store):
+    np.save(tmp_path / "in.npy", np.vstack([POINTS[:100], POINTS[0] + [[0.001], [0.05], [0.051]]]))
+    index(tmp_path / "in.npy", store, method="none")
+    assert groups_in(store) == [["0", "100", "101", "102"]]
+    (tmp_path / "pairs.csv").write_text("a,b,similar\n100,101,0\n")
+    for refit in ("never", "always"):
+        index(tmp_path / "in.npy", store, pairs=tmp_path / "pairs.csv", refit=refit)
+        assert groups_in(store) == [["0", "100"], ["101", "102"]]
+
+
+def test_format_1_finds_them_when_asked_and_stores_them_at_its_next_run(tmp_path):
     old = shutil.copytree(FIXTURES / "format-1-no-refit", tmp_path / "old")
     assert groups_in(old) == []
     photos = fixture_photos(tmp_path / "photos", range(1, 14))
     picture(9, (12, 8)).save(photos / "copy.png")
     index(photos, old, no_refit=True)
-    assert Store.open(old).generation().deltas and groups_in(old) == [["9é.bmp", "copy.png"]]
+    assert not lacks_sketches(Store.open(old).generation()) and groups_in(old) == [["9é.bmp", "copy.png"]]
 
 
 def test_reading_the_groups_compiles_nothing(taught):
     program = "import sys; from lsml_dask.index.copies import *; from lsml_dask.storage.store import Store\n"
     program += "copy_groups(Store.open(sys.argv[1]).generation()); sys.exit('numba' in sys.modules)"
     subprocess.run([sys.executable, "-c", program, taught], check=True)
-
-
-def test_photographs_that_were_resized_and_saved_again(data, tmp_path, store):
-    (photos := tmp_path / "photos").mkdir()
-    paths = sorted(data.glob("corel1k/*/*.jpg"))
-    for path in paths:
-        shutil.copy(path, photos)
-    for path in paths[::10]:
-        with Image.open(path) as image:
-            image.resize((image.width * 3 // 4, image.height * 3 // 4)).save(photos / f"{path.stem}~.jpg")
-    index(photos, store, method="none")
-    found, expected = groups_in(store), [[path.name, f"{path.stem}~.jpg"] for path in paths[::10]]
-    assert sum(pair in found for pair in expected) >= 0.95 * len(expected)
-    assert sum(len(group) for group in found if group not in expected) <= 0.01 * len(paths)
