@@ -186,7 +186,7 @@ def model_gpu(arguments):
     yield HEADER
     with tempfile.TemporaryDirectory() as folder, local_client(workers) as client:
         small = linked(paths, Path(folder, "small"), 4096 * workers)
-        large = linked(camera_files(paths, Path(folder, "made"), 16), Path(folder, "large"), 256 * workers)
+        large = linked(camera_files(paths, Path(folder, "made"), 16), Path(folder, "large"), 512 * workers)
         forward = forward_pass(arguments, "cuda")
         ours = partial(ingest_rate, features="photo", arguments=arguments, clock=time.perf_counter, client=client)
         peer = partial(loader_rate, forward=forward, workers=workers)
