@@ -13,7 +13,7 @@ from pydantic_core import to_json
 
 from lsml_dask.arrays import Array, groups, spans
 from lsml_dask.errors import InputError
-from lsml_dask.index.built_in import BUILT_IN, DUPLICATE
+from lsml_dask.index.built_in import BUILT_IN
 from lsml_dask.metadata.coded import Coded
 from lsml_dask.metadata.conditions import Condition, holding
 from lsml_dask.metadata.kinds import column_named, comparable_kind, kind_of
@@ -21,8 +21,6 @@ from lsml_dask.storage import schema
 from lsml_dask.storage.cache import ChunkCache, remembering
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.tables import KeptTable
-
-__all__ = ["DUPLICATE", "Coded", "Metadata", "merged_schema"]
 
 log = logging.getLogger(__name__)
 
