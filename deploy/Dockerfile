@@ -1,6 +1,8 @@
 # One image for the command, dask's scheduler and workers, and Prefect's server and worker.
 #
 #   docker build -f deploy/Dockerfile -t lsml-dask .
+#
+# For photo, siglip and hf: features, on a CPU or a GPU, add --build-arg EXTRAS=models.
 FROM python:3.12-slim
 
 ENV DO_NOT_TRACK=1 \
@@ -12,7 +14,8 @@ COPY pyproject.toml README.md LICENSE ./
 COPY lsml_dask lsml_dask
 COPY storage storage
 COPY flows flows
-RUN pip install --no-cache-dir . && useradd --create-home --uid 1000 lsml
+ARG EXTRAS=""
+RUN pip install --no-cache-dir ".${EXTRAS:+[$EXTRAS]}" && useradd --create-home --uid 1000 lsml
 COPY deploy/dask.yaml /etc/dask/lsml.yaml
 
 USER 1000

@@ -35,6 +35,7 @@ services:
     build:
       context: ..
       dockerfile: deploy/Dockerfile
+      args: {EXTRAS: "${LSML_EXTRAS:-}"}
     command: dask scheduler --host 0.0.0.0 --dashboard-address 127.0.0.1:8787
 
   worker:
@@ -43,6 +44,17 @@ services:
     depends_on: [scheduler]
     deploy:
       replicas: 2
+
+  # Runs the model for all the workers. Start it with LSML_EXTRAS=models and --profile gpu.
+  gpu-worker:
+    <<: *lsml
+    profiles: [gpu]
+    command: dask worker tcp://scheduler:8786 --nthreads 1 --memory-limit 6GiB --resources GPU=1 --dashboard-address 127.0.0.1:0
+    depends_on: [scheduler]
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
 
   prefect:
     <<: *lsml

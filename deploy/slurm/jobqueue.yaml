@@ -8,6 +8,8 @@ jobqueue:
     queue: null
     account: null
     interface: null  # the network that the nodes share, such as ib0
+    # For a model on GPUs, ask for one here, as [--gpus=1], and give lsml --device cuda. A job's workers share it.
+    job-extra-directives: []
     worker-extra-args: [--dashboard-address, "127.0.0.1:0"]
     scheduler-options:
       dashboard_address: "127.0.0.1:0"

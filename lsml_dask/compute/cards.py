@@ -42,13 +42,15 @@ class Card:
 class CardFinder(Protocol):
     """An executor whose tasks may run in other processes."""
 
-    def cards(self, tasks: int) -> list[Card]:
-        """Return the cards that so many tasks can reach."""
+    def cards(self, tasks: int, is_required: bool) -> list[Card]:
+        """Return the cards that so many tasks can reach. If one `is_required`, it may wait for a worker with one."""
 
 
-def find_cards(executor: object, tasks: int) -> list[Card]:
-    """Return the cards that the tasks of an executor can reach, each once."""
-    return executor.cards(tasks) if isinstance(executor, CardFinder) else list(map(Card, card_names()))
+def find_cards(executor: object, tasks: int, *, is_required: bool) -> list[Card]:
+    """Return each card that the tasks of an executor can reach. If one `is_required`, only NVIDIA's count."""
+    if not isinstance(executor, CardFinder):
+        return list(map(Card, card_names()))
+    return [card for card in executor.cards(tasks, is_required) if card.device.startswith("cuda") or not is_required]
 
 
 def call_each(cards: Sequence[Card], function: Callable[..., T], *arguments: Any) -> list[T]:

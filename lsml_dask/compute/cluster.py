@@ -24,9 +24,12 @@ from lsml_dask.version import __version__
 if TYPE_CHECKING:
     from distributed import Client
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 
 _FEW_TASKS = 4
+_CARD_LOOK_SECONDS = 10
 _MIN_MEMORY = 400 << 20
 _USUAL_MEMORY = 1 << 30  # of a worker with a model, and its decoder
 _LOCAL_CONFIG = {
@@ -51,10 +54,21 @@ _LOCAL_CONFIG = {
 
 
 class RunningCluster(Cluster):
-    """Workers that have started, and the GPUs that they hold."""
+    """A cluster that the user started, and the GPUs that its workers hold."""
 
-    def cards(self, tasks: int) -> list[Card]:
-        return cluster_cards(self)
+    def __init__(self, client: "Client", worker_timeout: float | None = None) -> None:
+        super().__init__(client, worker_timeout)
+        self._card_timeout = worker_timeout or 0  # Unless the user expects slow workers, none will come with a card.
+
+    def cards(self, tasks: int, is_required: bool) -> list[Card]:
+        deadline = time.monotonic() + self._card_timeout
+        cards = cluster_cards(self)
+        if is_required and self._card_timeout and not cards:
+            log.warning("No worker has a GPU. Waiting up to %.0f s for one.", self._card_timeout)
+            while not cards and time.monotonic() < deadline:
+                time.sleep(min(_CARD_LOOK_SECONDS, self._card_timeout))
+                cards = cluster_cards(self)
+        return cards
 
 
 class LocalWorkers:
@@ -66,7 +80,7 @@ class LocalWorkers:
         self._memory_limit = _parse_memory(request.memory_limit)
         self._timeout = request.worker_timeout
         self._requested = request.workers
-        self._cluster: RunningCluster | None = None
+        self._cluster: Cluster | None = None
         self.startup_seconds = 0.0
         self.sparing = False  # if so, a few tasks run on threads, which is quicker than starting workers for them
         self.patience = 0.0  # while sparing, so do any tasks for this many seconds
@@ -89,21 +103,21 @@ class LocalWorkers:
         if jobs:
             yield from self._started().map(function, jobs, *shared)
 
-    def cards(self, tasks: int) -> list[Card]:
+    def cards(self, tasks: int, is_required: bool) -> list[Card]:
         if nvidia_driver() is None:
             return []
-        return list(map(Card, card_names())) if self._spares(tasks) else self._started().cards(tasks)
+        return list(map(Card, card_names())) if self._spares(tasks) else cluster_cards(self._started())
 
     def _spares(self, tasks: int) -> bool:
         """Tell whether so many tasks would run on threads of this process."""
         return self._cluster is None and self.sparing and tasks <= _FEW_TASKS
 
-    def _started(self) -> RunningCluster:
+    def _started(self) -> Cluster:
         if self._cluster is None:
             began = time.perf_counter()
             client = self._stack.enter_context(local_client(self.processes, self._memory_limit))
             client.run(_warm_up, self._preload)
-            self._cluster = RunningCluster(client, self._timeout)
+            self._cluster = Cluster(client, self._timeout)
             self.startup_seconds = time.perf_counter() - began
         return self._cluster
 

@@ -25,7 +25,9 @@ def on_device(extractor: E, device: str | None, executor: Executor | None = None
         return extractor
     if device == "cpu":
         return replace(extractor, device="cpu")  # type: ignore[return-value]
-    found = [card for card in find_cards(executor, tasks) if device != "cuda" or card.device.startswith("cuda")]
+    if device != "cuda" and executor is None:
+        return extractor  # It takes the best device when it first describes a picture.
+    found = find_cards(executor, tasks, is_required=device == "cuda")
     faults = call_each(found, _fault, extractor.models)
     cards = tuple(card for card, fault in zip(found, faults, strict=True) if fault is None)
     reasons = [f"{card}: {fault}" for card, fault in zip(found, faults, strict=True) if fault]

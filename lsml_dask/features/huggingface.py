@@ -92,6 +92,7 @@ class HuggingFace(Pretrained):
         return super().width()
 
     def files(self) -> list[Path]:
+        self.check_libraries()
         files = hub.model_files(self.model, self.revision)
         if hub.is_timm(files[0]) and find_spec("timm") is None:
             raise InputError(

@@ -71,10 +71,6 @@ class Joined(Extractor):
         return min((model.batch_size or usual for model in self.models), default=usual)
 
     @property
-    def is_slow(self) -> bool:
-        return bool(self.models)
-
-    @property
     def grid(self) -> tuple[int, ...] | None:
         return self.parts[0].extractor.grid if len(self.parts) == 1 else None
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,7 @@ class Onnx(Pretrained):
     @cached_property
     def preprocessing(self) -> Preprocessing:
         with self._explained():
-            shape = _input_shape(self.model)
+            shape = _input_shape(self.files()[0], self.identity)
         if len(shape) != 4 or shape[1] in (1, 2) or shape[3] == 3:
             raise InputError(f"{self.model} must take one input of shape (batch, 3, height, width), not {shape}.")
         size = {"height": shape[2] or 224, "width": shape[3] or 224}
@@ -124,8 +124,9 @@ def _runtime() -> Iterator[Any]:
             os.environ.pop(_NO_TELEMETRY, None)
 
 
-def _input_shape(path: str) -> list[int | None]:
-    """Return the shape of a model's one input, with None for each length that is free."""
+@lru_cache(16)
+def _input_shape(path: Path, identity: str) -> list[int | None]:
+    """Return the shape of a model's one input, with None for each free length. `identity` is for the cache."""
     import onnx
 
     graph = onnx.load(path, format="protobuf", load_external_data=False).graph

@@ -191,12 +191,15 @@ class Pretrained(Extractor):
                 "Put the old files back, or run `lsml index` to describe every image anew."
             )
 
-    def _digest(self) -> str:
+    def check_libraries(self) -> None:
         if missing := [name for name in self.libraries if find_spec(name) is None]:
             raise InputError(
                 f"These features need {' and '.join(missing)}. Install the extra lsml-dask[{self.extra}]: "
                 f"in the checkout, pip install '.[{self.extra}]'."
             )
+
+    def _digest(self) -> str:
+        self.check_libraries()
         digest = hashlib.sha256()
         for path in self.files():
             status = path.stat()

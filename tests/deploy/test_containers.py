@@ -12,6 +12,7 @@ import pytest
 from dask.utils import parse_timedelta
 from distributed import Client, LocalCluster
 
+from lsml_dask.compute.worker_cards import RESOURCE
 from tests.servers import program, running
 from tests.support import ROOT
 
@@ -68,8 +69,24 @@ def test_the_job_fits_the_schema_of_the_dask_operator():
 
 
 def test_one_service_builds_the_image_and_none_pulls_it():
-    ours = [own for own in load(ROOT / "deploy/compose.yaml")["services"].values() if own["image"] == "lsml-dask"]
-    assert sum("build" in own for own in ours) == 1 and {own["pull_policy"] for own in ours} == {"never"}
+    services = load(ROOT / "deploy/compose.yaml")["services"].values()
+    ours = [service for service in services if service["image"] == "lsml-dask"]
+    assert sum("build" in service for service in ours) == 1
+    assert {service["pull_policy"] for service in ours} == {"never"}
+
+
+def test_each_gpu_worker_has_a_card_and_tells_dask_so():
+    definition = "dask_kubernetes/operator/deployment/helm/dask-kubernetes-operator/crds/daskworkergroup.yaml"
+    (version,) = load(distribution("dask-kubernetes").locate_file(definition))["spec"]["versions"]
+    group = load(ROOT / "deploy/kubernetes-gpu.yaml")["spec"]
+    jsonschema.validate(group, closed(version["schema"]["openAPIV3Schema"]["properties"]["spec"]))
+    assert group["cluster"] == load(ROOT / "deploy/kubernetes.yaml")["metadata"]["name"]
+    (container,) = group["worker"]["spec"]["containers"]
+    assert f"{RESOURCE}=1" in container["args"] and container["resources"]["limits"]["nvidia.com/gpu"] == "1"
+    service = load(ROOT / "deploy/compose.yaml")["services"]["gpu-worker"]
+    assert (
+        f"--resources {RESOURCE}=1" in service["command"] and service["deploy"]["resources"]["reservations"]["devices"]
+    )
 
 
 def test_prefect_copies_its_interface_to_where_the_user_can_write():

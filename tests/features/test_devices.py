@@ -45,7 +45,7 @@ class WithCards:
     def __init__(self, *devices):
         self.devices = devices
 
-    def cards(self, tasks):
+    def cards(self, tasks, is_required):
         return list(map(Card, self.devices))
 
 
@@ -110,6 +110,13 @@ def test_cards_take_turns_and_a_lost_one_is_passed_over():
 
     cards = [Card("cuda:0"), Lost("cuda:1"), Card("cuda:2")]
     assert {call_any(cards, str) for _ in range(3)} == {"cuda:0", "cuda:2"}
+
+
+def test_cuda_waits_for_a_worker_with_a_card_only_as_long_as_it_was_told_to(extractor, client, caplog):
+    for timeout in (None, 0.01):
+        with pytest.raises(InputError, match="No NVIDIA card"):
+            on_device(extractor, "cuda", RunningCluster(client, timeout))
+        assert ("Waiting up to" in caplog.text) == bool(timeout)
 
 
 def test_only_the_worker_with_the_resource_loads_the_model_and_its_loss_ends_the_run(extractor):
