@@ -47,9 +47,9 @@ def test_predictions_and_doubts_are_accepted_and_corrected_by_key(page, served, 
     given = {name_of(number): COLOURS[number % 3] for number in range(1, 18)} | {QUERY: "green"}
     label(serve(served), given)
     page.goto(f"{server.url}#kinds=doubts")
-    expect(tile(page, QUERY, "#kind-items")).to_contain_text("Labelled greenIs it red?")
+    expect(tile(page, QUERY, "#kind-items")).to_contain_text("Is it green?Looks like red")
     assert focused(page) == QUERY
-    press(page, "y")
+    press(page, "n", "Enter")
     all_saved(page)
 
     page.get_by_role("link", name="Review").click()
@@ -109,7 +109,7 @@ def test_a_curator_signs_sees_disagreement_and_has_their_work_taken_back(page, s
     assert download.value.path().read_text().splitlines()[1:] == [f'"{first[1]}","jug"']
     page.get_by_label("Which judgements").select_option(label="People disagree")
     wait_until(lambda: shown(page, "#judged") == [QUERY, first[0]])
-    expect(tile(page, first[0], "#judged")).to_contain_text("day shift: ✓ · night shift: ✕")
+    expect(tile(page, first[0], "#judged")).to_contain_text("day shift: ✓night shift: ✕")
     page.get_by_label("Whose judgements").select_option("night shift")
     page.get_by_role("button", name="Take back all by night shift").click()
     expect(notice(page, "Took back 2 judgements")).to_be_visible()

@@ -35,7 +35,7 @@ def test_the_command_serves_a_first_run_from_marks_to_what_changed_and_back(page
         press(page, "y", "ArrowRight", "n")
         page.go_back()
         page.get_by_role("button", name="Re-index").click()
-        expect(notice(page, "Generation 2 is ready")).to_contain_text("results changed for")
+        expect(notice(page, "Generation 2 is ready")).to_contain_text("17 marks")
         assert list(saved(store).items())[:9] == list(marks(*((name, True) for name in first[:9])).items())
         expect(page.locator("#before-side")).to_be_visible()
 

@@ -75,6 +75,7 @@ function groupElement(group, at) {
     required: true,
     oninput: () => (group.name = input.value),
     onfocus: () => input.select(),
+    onkeydown: (event) => !(event.repeat && event.key === "Enter"), // held down, it would accept every guess
   });
   input.setAttribute("list", "kind-names");
   const button = element("button");

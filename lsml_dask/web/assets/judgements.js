@@ -60,7 +60,7 @@ function notesOn(entry) {
   const made = [entry.by, when.format(1000 * entry.time)].filter(Boolean).join(", ");
   if (!SELECTIONS.disputed(entry)) return [made];
   const said = voiceValues(entry).map((value) => (value === true ? "✓" : value || "✕"));
-  return [made, entry.voices.map(({ by }, at) => `${by || "No name"}: ${said[at]}`).join(" · ")];
+  return [made, ...entry.voices.map(({ by }, at) => `${by || "No name"}: ${said[at]}`)];
 }
 
 function choiceOn(entry) {

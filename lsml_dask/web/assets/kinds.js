@@ -4,7 +4,7 @@
 // `actions` (buttons for its foot), `kinds` and `chosen` (to link to), `pages`, and a section's `start` and `memory`.
 
 import { changed, go, link } from "./address.js";
-import { $, element, number, onSubmit, showReason } from "./dom.js";
+import { $, element, number, on, onSubmit, showReason } from "./dom.js";
 import { groups } from "./groups.js";
 import { showPager } from "./pager.js";
 import { copies, doubts, oddest, review } from "./review.js";
@@ -48,5 +48,6 @@ export async function kinds(place, memory) {
   };
 }
 
+on("shown", () => $("named-kinds").querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" }));
 onSubmit($("kind-words"), () => go(link({ kinds: "", words: $("kind-text").value.trim() })));
 $("surest").onchange = () => go(changed({ surest: $("surest").checked ? "" : null }));

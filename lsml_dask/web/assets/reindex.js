@@ -33,21 +33,14 @@ function isEndTrue({ run, state, generation, stamp }) {
   return state === "failed" || generation !== null || !status.unlearned;
 }
 
-async function tellEnd(end) {
-  const { run, state, message, generation, warnings } = end;
+function tellEnd(end) {
+  const { state, message, generation, warnings } = end;
   const options = { details: warnings, isTrue: () => isEndTrue(end), onDismiss: markSeen };
   if (!isEndTrue(end)) return;
   if (state === "failed") return notify("reindex", `The re-index failed. ${message}`, { ...options, kind: "error" });
-  if (generation === null || place().has("changes")) return notify("reindex", message, options);
-  const action = linkButton("See what changed", link({ changes: "" }));
-  action.classList.add("primary");
-  action.onclick = () => {
-    markSeen();
-    setTimeout(() => clear("reindex")); // after the link has been followed
-  };
+  const offersChanges = generation !== null && !place().has("changes");
+  const action = offersChanges ? linkButton("See what changed", link({ changes: "" })) : "";
   notify("reindex", message, { ...options, action });
-  const { summary } = await request("changes", { count: 1 });
-  if (told === run && action.isConnected) notify("reindex", `${message} ${summary}`);
 }
 
 function showProgress({ stage, done, total }) {
@@ -72,8 +65,15 @@ on("status", (earlier) => {
   } else if (run && run !== told && run !== browserShelf.get(seenKey())) {
     told = run;
     clear("reindex");
-    tellEnd(status.reindex).catch(complain);
+    tellEnd(status.reindex);
   }
+});
+
+// Changes says all that the notice did.
+on("address", () => {
+  if (!place().has("changes") || status.reindex?.state !== "done") return;
+  markSeen();
+  clear("reindex");
 });
 
 async function start(path, body) {

@@ -10,6 +10,7 @@ import { offsetOf, pastTheEnd } from "./pager.js";
 import { status } from "./status.js";
 
 const ITEMS = 28;
+const LIKELY = 0.5; // the doubt from which the other kind is worth naming
 const COPY_GROUPS = 12;
 const MOST_COPIES = 40; // that are shown of one group
 
@@ -18,20 +19,27 @@ const nextRound = () => button("Next", () => go(changed({ round: randomSeed() })
 const firstTile = () => $("kind-items").querySelector(".card:has(.verdict) .picture");
 const nameSomeFirst = () => ["No kind has a name yet.", linkButton("Name some", link({ kinds: "" }))];
 
-// ✓ gives the item the label that is proposed, and ✕ asks for another. `given` is a label that is in doubt.
-function proposal({ id, label, given }) {
-  const more = { checked: given !== undefined };
+// ✓ gives the item the label that it is predicted to have, and ✕ asks for another.
+function choiceOnGuess({ id, label }) {
+  const read = () => {
+    const { value, isSaved } = lookUp({ id });
+    return { value: value === null ? null : value === label, isSaved };
+  };
+  const decide = (isRight) => (isRight === false ? askLabel(id) : say([{ id, label: isRight ? label : null }]));
+  return { names: { yes: `It is ${label}`, no: "It is something else" }, read, decide };
+}
+
+// ✓ keeps the given label, and ✕ asks for another. Either takes the item off later lists of doubts.
+function choiceOnDoubt({ id, given, label }) {
   const read = () => {
     const { entry, value, isSaved } = lookUp({ id });
-    const isOpen = value === null || (more.checked && !entry.checked);
-    return { value: isOpen ? null : value === label, isSaved };
+    return { value: entry?.checked ? value === given : null, isSaved };
   };
-  const decide = (accepted) => {
-    if (accepted) return say([{ id, label, ...more }]);
-    if (accepted === false) return askLabel(id, { suggested: given ?? labelOf(id), more });
-    if (read().value !== null) say([{ id, label: given ?? null }]);
+  const decide = (isRight) => {
+    if (isRight === false) return askLabel(id, { suggested: label, more: { checked: true } });
+    say([{ id, label: given, checked: isRight === true }]);
   };
-  return { names: { yes: `It is ${label}`, no: more.checked ? "Keep or correct" : "It is something else" }, read, decide };
+  return { names: { yes: `It is ${given}`, no: "It is something else" }, read, decide };
 }
 
 function acceptRest(guesses) {
@@ -45,11 +53,13 @@ export async function review(place, memory) {
   if (!kinds.length) return { title, help: "", content: () => [], reason: nameSomeFirst() };
   const chosen = (kinds.find(({ name }) => name === place.get("kind")) ?? kinds[0]).name;
   const isSurestFirst = place.has("surest");
-  const { items } = memory ?? (await request("predicted", { label: chosen, count: ITEMS, surest_first: isSurestFirst }));
-  const tile = (guess) => card(guess.id, { choice: proposal(guess), notes: [`${percent(guess.confidence)} sure`] });
+  const order = isSurestFirst ? "surest" : "least sure";
+  const asked = { label: chosen, count: ITEMS, surest_first: isSurestFirst };
+  const { items } = memory ?? (await request("predicted", asked));
+  const tile = (guess) => card(guess.id, { choice: choiceOnGuess(guess), notes: [`${percent(guess.confidence)} sure`] });
   return {
     title: `Are these ${chosen}?`,
-    help: `They are predicted to be, with the ${isSurestFirst ? "surest" : "least sure"} first. ✓ or Y accepts one, and ✕ or N corrects it.`,
+    help: `They are predicted to be, with the ${order} first. ✓ or Y accepts one, and ✕ or N corrects it.`,
     kinds,
     chosen,
     content: () => [grid(items.map(tile))],
@@ -62,12 +72,14 @@ export async function review(place, memory) {
 
 export async function doubts(place, memory) {
   const { items } = memory ?? (await request("doubted", { count: ITEMS }));
-  const tile = (doubt) =>
-    card(doubt.id, { choice: proposal(doubt), notes: [`Labelled ${doubt.given}`, `Is it ${doubt.label}?`] });
+  const tile = (item) => {
+    const rival = item.doubt >= LIKELY ? [`Looks like ${item.label}`] : [];
+    return card(item.id, { choice: choiceOnDoubt(item), notes: [`Is it ${item.given}?`, ...rival] });
+  };
   const whyEmpty = status.labels || status.taught.labels ? ["No label is in doubt."] : nameSomeFirst();
   return {
     title: "Labels in doubt",
-    help: "Each looks more like another kind than its own. ✓ or Y changes it to that. ✕ or N keeps or corrects it.",
+    help: "These fit their kind least, with the most doubtful first. ✓ or Y keeps a label, and ✕ or N corrects it.",
     content: () => [grid(items.map(tile))],
     reason: items.length ? null : whyEmpty,
     actions: items.length ? [nextRound()] : [],
