@@ -46,11 +46,13 @@ def bucket(arguments):
     """Both runs go through the same proxy, and the better of two each counts."""
     yield RATIOS
     with tempfile.TemporaryDirectory() as folder, servers.seaweed(Path(folder), "stores") as endpoint:
-        own, runs = Collection(folder, SMALL), {REQUEST_SECONDS: [], 0: []}
+        collection = Collection(folder, SMALL)
+        runs = {REQUEST_SECONDS: [], 0: []}
         for number, delay in enumerate(2 * list(runs)):
             with (proxy := Proxy(endpoint, delay=delay)) as url:
                 keys = os.environ | servers.S3_KEYS | {"AWS_ENDPOINT_URL": url}
-                runs[delay].append(own.index("--workers", 2, store=f"s3://stores/{number}", env=keys).working_seconds)
+                run = collection.index("--workers", 2, store=f"s3://stores/{number}", env=keys)
+                runs[delay].append(run.working_seconds)
     slow, plain = map(min, runs.values())
     work = f"{SMALL:,} vectors on S3, with 20 ms added to each of {proxy.requests.total():,} requests"
     yield (

@@ -10,9 +10,10 @@ import faiss
 import numpy as np
 
 from benchmarks import datasets
-from benchmarks.harness import LSML, RATIOS, best_in_turn, best_seconds, main, one_core
+from benchmarks.harness import LSML, best_in_turn, best_seconds, cpu_timed, main, one_core
 from benchmarks.search import built, indexed, recall, seconds_each, tune, written
 from lsml_dask import build_index, open_index
+from lsml_dask.neighbors.cells import kmeans
 
 QUERIES, BATCH = 200, 1000
 
@@ -39,8 +40,9 @@ def filtered(source, store, labels, setting):
     draws = np.random.default_rng(2).integers(10_000, size=len(labels))
     build_index(source, store, metadata={"id": np.arange(len(labels)), "draw": draws, "kind": labels}, workers=0)
     index, rng = open_index(store), np.random.default_rng(1)
-    embeddings, own = np.asarray(index.embeddings), labels == 7
-    anywhere, inside = rng.integers(len(labels), size=QUERIES), rng.choice(np.flatnonzero(own), QUERIES)
+    embeddings = np.asarray(index.embeddings)
+    is_seventh = labels == 7
+    anywhere, inside = rng.integers(len(labels), size=QUERIES), rng.choice(np.flatnonzero(is_seventh), QUERIES)
     peer = built(setting, embeddings)
     yield "Filter", "Passes", "Recall", "First use", "A query", "Of an unfiltered one's time", "faiss", "Ratio"
     index.query_batch(ids=rng.integers(len(labels), size=5000), where=["draw>=0", "kind>=0"])  # reads the store
@@ -49,7 +51,7 @@ def filtered(source, store, labels, setting):
         (anywhere, {"where": "draw<1000"}, draws < 1000),
         (anywhere, {"where": "draw<100"}, draws < 100),
         (anywhere, {"where": "draw<1"}, draws < 1),
-        (inside, {"different": "kind"}, ~own),
+        (inside, {"different": "kind"}, ~is_seventh),
         (inside, {"where": "kind<5"}, labels < 5),
         (inside, {"where": "kind=1"}, labels == 1),
         (inside, {"where": ["kind=1", "draw<1000"]}, (labels == 1) & (draws < 1000)),
@@ -60,12 +62,12 @@ def filtered(source, store, labels, setting):
         first = best_seconds(lambda: index.query(id=rows[0], **how), 1)  # noqa: B023
         reached = recall([rows_in(index.query(id=row, **how)) for row in rows], truth)
         with one_core():
-            loops = (lambda own=own: [index.query(id=row, **own) for row in rows] for own in (how, {}))  # noqa: B023
+            loops = (lambda flags=flags: [index.query(id=row, **flags) for row in rows] for flags in (how, {}))  # noqa: B023
             ours, plain = best_in_turn(*loops, repeats=3) / len(rows)
         theirs, their_recall, probes = by_faiss(peer, embeddings[rows], mask, min(reached, 0.99), truth)
         flags = " ".join(f"--{flag} {value}" for flag, values in how.items() for value in np.atleast_1d(values))
         yield (
-            f"`{flags}`" + ", from kind 7" * (rows is inside),
+            f"`{flags}`" + (", from kind 7" if rows is inside else ""),
             f"{mask.mean() * 100:.2g}%",
             reached,
             f"{first * 1e3:.0f} ms",
@@ -87,7 +89,7 @@ def hard_filters(arguments):
 
 
 def unfiltered(store):
-    yield RATIOS
+    yield "Work", "Peer", "Ours", "Peer's", "Ratio"
     index = open_index(store)
     embeddings, rows = np.asarray(index.embeddings), np.random.default_rng(0).integers(len(index), size=BATCH)
     points, peer = embeddings[rows], built("IVF4096,Flat", embeddings)
@@ -101,17 +103,40 @@ def unfiltered(store):
         with one_core():
             ours, theirs = best_in_turn(*works)
         times = f"{ours * 1e3:.0f} ms, recall {reached:.3f}", f"{theirs * 1e3:.0f} ms", f"{theirs / ours:.2g}×"
-        yield f"{BATCH:,} queries by id, {work}", f"faiss IVF4096,Flat, {effort}", *times, "none, 1×"
+        yield f"{BATCH:,} queries by id, {work}", f"faiss IVF4096,Flat, {effort}", *times
     commands = [*LSML, "query", str(store), "--id", "7"], [sys.executable, "-c", "import numpy, zarr"]
     runs = (partial(subprocess.run, command, check=True, capture_output=True) for command in commands)
     ours, theirs = best_in_turn(*runs, repeats=10)
     times = f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}× its time"
-    yield "A one-off `lsml query --id`", '`python -c "import numpy, zarr"`', *times, "2.5×, 1.5×"
+    yield "A one-off `lsml query --id`", '`python -c "import numpy, zarr"`', *times
 
 
 def batches(arguments):
     with written(datasets.mixed_fashion, 1_000_000) as (source, _, labels):
         yield from unfiltered(indexed(source, labels))
+
+
+def groups(arguments):
+    points, labels = datasets.fashion()
+    numbers = np.arange(len(points))
+    columns = {
+        "5 items each": numbers // 5,
+        "300 clusters": faiss.knn(points, kmeans(points, 300, 0), 1)[1][:, 0],
+        "the 10 classes": labels,
+        "one with 99% of the items": np.where(numbers % 100, -1, numbers),
+    }
+    yield "Groups", "Recall", "A query", "Of an ungrouped one's time"
+    with tempfile.TemporaryDirectory() as folder, one_core():
+        build_index(points, store := Path(folder, "store"), metadata=columns, method="none", dim=0, workers=0)
+        index = open_index(store)
+        index.query_batch(ids=numbers[:BATCH], k=12)
+        plain = cpu_timed(index.query_batch, ids=numbers[:BATCH], k=12)[1]
+        orders = [np.argsort(np.linalg.norm(points - point, axis=1))[1:] for point in points[:50]]
+        for name, values in columns.items():
+            found, seconds = cpu_timed(index.query_batch, ids=numbers[:BATCH], k=12, group_by=name)
+            truth = [order[np.sort(np.unique(values[order], return_index=True)[1])[:12]] for order in orders]
+            reached = recall(map(rows_in, found[: len(truth)]), truth)
+            yield name, reached, f"{seconds / BATCH * 1e3:.2f} ms", f"{seconds / plain:.0f}×"
 
 
 def rocchio(points, liked, unliked):
@@ -151,14 +176,18 @@ def refining(arguments):
         "Corel, CCV": datasets.corel(arguments.data),
         "Isolet": stack("isolet"),
         "MNIST": stack("mnist"),
-        "Fashion-MNIST, 10,000": tuple(own[:10_000] for own in datasets.fashion()),
+        "Fashion-MNIST, 10,000": tuple(column[:10_000] for column in datasets.fashion()),
         "CIFAR-10, DINOv2": stack("cifar10-dino"),
     }.items():
         with tempfile.TemporaryDirectory() as folder:
             found = np.array(list(refined_precisions(points, labels, Path(folder, "store"), 500)))
         gains = (found[:, 3] - found[:, peer] for peer in (1, 2))
-        yield name, *found.mean(axis=0), *(f"{own.mean():+.3f} ± {own.std() / len(own) ** 0.5:.3f}" for own in gains)
+        yield (
+            name,
+            *found.mean(axis=0),
+            *(f"{gain.mean():+.3f} ± {gain.std() / len(gain) ** 0.5:.3f}" for gain in gains),
+        )
 
 
 if __name__ == "__main__":
-    main(__doc__, [easy_filters, hard_filters, batches, refining])
+    main(__doc__, [easy_filters, hard_filters, batches, groups, refining])

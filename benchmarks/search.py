@@ -85,12 +85,14 @@ def seconds_each(ask, queries, repeats=3):
         return best_seconds(lambda: [ask(query) for query in queries], repeats) / len(queries)
 
 
-def beside_faiss(work, ask, rows, points, peers, own):
-    """`ask(row)` is ours. A peer is handed each query's place in the learned space. `own` results are the query."""
+def beside_faiss(work, ask, rows, points, peers, is_indexed):
+    """Time `ask(row)` and the peers, which are handed each query's vector. An indexed query finds itself."""
 
     def found_by(index):
-        near = index.search(points, 20 + own)[1]
-        return [[str(i) for i in found if not own or i != row][:20] for row, found in zip(rows, near, strict=True)]
+        near = index.search(points, 20 + is_indexed)[1]
+        return [
+            [str(i) for i in found if not is_indexed or i != row][:20] for row, found in zip(rows, near, strict=True)
+        ]
 
     truth = found_by(peers["Flat"])
     reached, ours = recall([[result.id for result in ask(row)] for row in rows], truth), seconds_each(ask, rows)
@@ -112,9 +114,9 @@ def queries(store, vectors, settings):
     new = vectors[rows] + vectors.std() * rng.normal(0, 0.1, (QUERIES, vectors.shape[1]))
     cold = seconds_each(lambda row: index.query(id=row), rng.integers(len(vectors), size=100), 1)
     yield "The first 100 queries by id, which read from the disk", "", f"{cold * 1e3:.1f} ms", "", "", ""
-    yield from beside_faiss("A query by id", lambda row: index.query(id=row), rows, embeddings[rows], peers, 1)
+    yield from beside_faiss("A query by id", lambda row: index.query(id=row), rows, embeddings[rows], peers, True)
     yield from beside_faiss(
-        "A query by a new vector", lambda at: index.query(new[at]), range(QUERIES), index.transform(new), peers, 0
+        "A query by a new vector", lambda at: index.query(new[at]), range(QUERIES), index.transform(new), peers, False
     )
 
 

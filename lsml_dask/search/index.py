@@ -123,7 +123,7 @@ class Index:
             side by side, or a mapping from each column to its vector.
         k : int, default=20
         id : str, optional
-            In place of `item`: an indexed item, which is left out of its own results. They never hold an item that
+            In place of `item`: an indexed item, which is left out of its results. They never hold an item that
             was marked dissimilar to it, and hold those that were marked similar.
         text : str, optional
             In place of `item`: words that describe the pictures. The store needs features that know words, such as
