@@ -26,7 +26,7 @@ from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
 
 MODEL = "google/siglip2-base-patch16-224"
-PICTURES = 300
+GARMENT_PICTURES = 200
 MIXTURES = 100_000
 SETS = "Corel", "Fashion-MNIST"
 GARMENTS = ["t-shirt", "trousers", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "ankle boot"]
@@ -44,16 +44,19 @@ class Archive:
             self.names = sorted({path.parent.name for path in paths})
         else:
             images, labels = datasets.fashion_images()
-            self.pictures = [Image.fromarray(image).convert("RGB") for image in images[:PICTURES]]
-            self.labels = labels[:PICTURES]
+            self.pictures = [Image.fromarray(image).convert("RGB") for image in images[:GARMENT_PICTURES]]
+            self.labels = labels[:GARMENT_PICTURES]
             self.names = GARMENTS
-        self.ids = np.array([f"{number:03}.png" for number in range(PICTURES)])
+        self.ids = np.array([f"{number:03}.png" for number in range(len(self))])
         self.folder = Path(cache_folder, f"words-{name}")
         self.source = self.folder / "pictures"
         if not self.source.exists():
             self.source.mkdir(parents=True)
             for picture, file in zip(self.pictures, self.ids, strict=True):
                 picture.save(self.source / file)
+
+    def __len__(self):
+        return len(self.labels)
 
     def peer_scores(self):
         """Return transformers' score of each class name for each picture, in float32."""
@@ -86,7 +89,7 @@ class Archive:
         """Return the pictures' numbers in the order that each class name gives them."""
         with self.store(**teaching) as store:
             index = open_index(store)
-            found = (index.query(text=name, k=PICTURES, learned=learned) for name in self.names)
+            found = (index.query(text=name, k=len(self), learned=learned) for name in self.names)
             return np.array([[int(result.id[:3]) for result in results] for results in found])
 
     def mean_precision(self, rankings, left_out=()):
@@ -102,12 +105,12 @@ class Archive:
         """Return the mAP of search by picture."""
         with self.store(**teaching) as store:
             embeddings = np.asarray(open_index(store).embeddings)
-        return retrieval(embeddings, self.labels, 20, np.arange(PICTURES)).mean_average_precision
+        return retrieval(embeddings, self.labels, 20, np.arange(len(self))).mean_average_precision
 
     def brightness(self):
         """Label each picture by the quarter of brightness that it falls in: a notion that no class name is about."""
         means = [ImageStat.Stat(picture.convert("L")).mean[0] for picture in self.pictures]
-        return dict(zip(self.ids.tolist(), map(str, np.argsort(np.argsort(means)) * 4 // PICTURES), strict=True))
+        return dict(zip(self.ids.tolist(), map(str, np.argsort(np.argsort(means)) * 4 // len(self)), strict=True))
 
 
 @cache
@@ -214,7 +217,7 @@ def word_recall(arguments):
                 texts = np.array([text.vector for text in read], np.float32)
                 descriptors = of_segments(searcher.generation, schema.DESCRIPTORS)
                 columns = searcher.generation.manifest.recipe.columns["siglip"]
-                yield scan_row(f"{name}, {PICTURES}", searcher, descriptors, columns, texts, tower_seconds / len(names))
+                yield scan_row(f"{name}, {len(archive)}", searcher, descriptors, columns, texts, tower_seconds / len(names))
                 real.append((descriptors[:][:, columns], texts))
         vectors, texts = (np.concatenate(blocks).astype(np.float32) for blocks in zip(*real, strict=True))
         with tempfile.TemporaryDirectory() as folder:

@@ -13,8 +13,6 @@ from lsml_dask.search.query import Query, Ranking
 from lsml_dask.search.refining import Refiner
 from lsml_dask.search.retrieving import SPARE, Candidates, Searchable
 
-__all__ = ["Bound", "Search", "Subjects", "first_of_each"]
-
 _COMMON = 64  # a value is common if one item in so many has it
 
 

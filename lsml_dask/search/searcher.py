@@ -65,11 +65,7 @@ class Searcher:
 
     def by_descriptors(self, descriptors: Array, query: Query) -> list[list[Result]]:
         """Search for new items, as `descriptors` describes them."""
-        return self.results(self._rank_new(self._reduced(descriptors), descriptors, query), query)
-
-    def by_features(self, features: Array, query: Query) -> list[list[Result]]:
-        """Search for new items by their features, with which examples cannot use the other facets."""
-        return self.results(self._rank_new(features, None, query), query)
+        return self.results(self._rank_new(descriptors, query), query)
 
     def by_examples(self, query: Query) -> list[Result]:
         """Search for the first example that is liked, refined by the others."""
@@ -114,10 +110,10 @@ class Searcher:
             points = self.searchable(query.learned).vectors[rows]
         return self._answer(Subjects(points, rows, bounds), query)
 
-    def _rank_new(self, features: Array, descriptors: Array | None, query: Query) -> Ranking:
+    def _rank_new(self, descriptors: Array, query: Query) -> Ranking:
         """Rank the results of new items. Learning blurs near copies, so one that the features show is put first."""
         _check_no_values_needed(query)
-        points = features
+        points = features = self._reduced(descriptors)
         bounds = {}
         before = self.space(learned=False)
         if self.space(query.learned) is not before:
@@ -131,8 +127,6 @@ class Searcher:
     def _answer(self, subjects: Subjects, query: Query) -> Ranking:
         self.check(query)
         refiner = self._refiner(query, subjects.rows)
-        if refiner and subjects.descriptors is None and (subjects.rows < 0).any():
-            refiner = replace(refiner, aspects=None)
         return Search(self.searchable(query.learned), query, refiner).answer(subjects)
 
     def _refiner(self, query: Query, searched_for: Array) -> Refiner | None:

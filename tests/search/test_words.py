@@ -33,10 +33,10 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def worded(tmp_path_factory, model):
-    """A store whose features know words. Its last run placed some pictures and removed others."""
+    """A store whose second facet knows words. Its last run placed some pictures and removed others."""
     folder = tmp_path_factory.mktemp("worded")
     photos = add_photos(folder / "photos", range(COUNT - 3))
-    index(photos, folder / "store", features=model, method="none")
+    index(photos, folder / "store", features=f"ccv+{model}", method="none")
     add_photos(photos, range(COUNT - 3, COUNT))
     (photos / name_of(4)).unlink()
     index(photos, folder / "store", no_refit=True)
