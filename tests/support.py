@@ -1,16 +1,20 @@
 """Small archives to test on, and ways to look at what came of them."""
 
 import io
+import json
 import os
 import socket
 import subprocess
 import sys
+import tarfile
 import time
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import psutil
+import pyarrow.parquet
+import zarr
 from PIL import Image
 from scipy.spatial.distance import cdist
 
@@ -22,8 +26,46 @@ from lsml_dask.storage.segments import Segment
 from lsml_dask.storage.store import Store
 
 ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests/fixtures"
 LSML = [sys.executable, "-m", "lsml_dask"]
 SMALL_CELLS = {"graph": {"exact_below": 1, "cell_rows": 16, "part_rows": 128}}
+
+
+def frozen_store(name, place):
+    """A copy of a store as released code wrote it, on a disk or in a bucket."""
+    store = f"{place}/{name}" if isinstance(place, str) else place / name
+    with tarfile.open(FIXTURES / f"{name}.tar.xz") as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            open_files(store).write(member.name, archive.extractfile(member).read(), durable=False)
+    return store
+
+
+def decompressed(store):
+    """All that anyone could read from a store's files, whether or not a commit names them: bytes, by file or array."""
+    files, contents = open_files(store), {}
+    raw = {entry.key: files.read(entry.key) for entry in files.walk("")}
+    for key, data in raw.items():
+        if key.endswith(".parquet"):
+            table = pyarrow.parquet.read_table(pyarrow.BufferReader(data), read_dictionary=None)
+            contents[key] = repr(table.to_pylist()).encode() + data
+        elif key.endswith("zarr.json") and b'"array"' in data:
+            folder = key.removesuffix("zarr.json")
+            chunks = {name.removeprefix(folder): raw[name] for name in raw if name.startswith(folder)}
+            buffers = {name: zarr.buffer.cpu.Buffer.from_bytes(chunk) for name, chunk in chunks.items()}
+            array = zarr.open_array(zarr.storage.MemoryStore(buffers, read_only=True), mode="r")[:]
+            as_float32 = array.astype(np.float32).tobytes() if array.dtype == np.float64 else b""
+            contents[folder] = (
+                "\n".join(array.tolist()).encode() if array.dtype.kind == "T" else array.tobytes() + as_float32
+            )
+        elif key.endswith(".json"):
+            contents[key] = json.dumps(json.loads(data), ensure_ascii=False).encode()
+    return contents
+
+
+def holders(store, *secrets):
+    """The files and arrays of a store that hold any of these texts or arrays."""
+    needles = [secret.encode() if isinstance(secret, str) else secret.tobytes() for secret in secrets]
+    return [key for key, data in decompressed(store).items() if any(needle in data for needle in needles)]
 
 
 def picture(number, size=(48, 32)):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import zlib
 
 import numpy as np
@@ -13,9 +12,7 @@ import zarr
 from lsml_dask import open_index
 from lsml_dask.storage.clicks import Judgement, save_batch
 from lsml_dask.storage.store import Store
-from tests.support import ROOT, index, matrix, picture, stored
-
-FIXTURES = ROOT / "tests/fixtures"
+from tests.support import FIXTURES, frozen_store, index, matrix, picture, stored
 
 
 def fixture_photos(folder, numbers):
@@ -29,7 +26,7 @@ def fixture_photos(folder, numbers):
 
 @pytest.fixture
 def old(tmp_path):
-    return shutil.copytree(FIXTURES / "format-1", tmp_path / "old")
+    return frozen_store("format-1", tmp_path)
 
 
 def test_format_1_opens_whole_and_answers_as_it_did(old, lsml):
@@ -53,15 +50,15 @@ def test_format_1_opens_whole_and_answers_as_it_did(old, lsml):
 
 
 def test_format_1_goes_on_with_its_segments_settings_and_clicks(old, tmp_path, lsml):
-    outcome = index(fixture_photos(tmp_path / "photos", range(15)), old)
+    outcome = index(fixture_photos(tmp_path / "photos", range(15)), old, refit="always")
     assert (outcome.generation, outcome.added, outcome.decoded, outcome.method) == (3, 1, 1, "lsml,kernel-rca")
     assert lsml("info", old, "--json").json["taught"].items() >= {"labels": 0, "similar": 3, "dissimilar": 1}.items()
 
 
 def test_a_newer_format_is_refused_by_name(old, photos, lsml):
-    (old / "zarr.json").write_text((old / "zarr.json").read_text().replace('"lsml_format": 1', '"lsml_format": 3'))
+    (old / "zarr.json").write_text((old / "zarr.json").read_text().replace('"lsml_format": 1', '"lsml_format": 4'))
     for command in (["info", old], ["gc", old], ["index", photos, "--store", old]):
-        assert "has format 3" in lsml(*command).refusal
+        assert "has format 4" in lsml(*command).refusal
 
 
 def fixture_shards(folder, numbers):
@@ -93,7 +90,7 @@ def answers(store, generation, name, item, view="default"):
 
 @pytest.mark.parametrize("fixture", QUERIES)
 def test_every_generation_answers_and_exports_as_it_did(fixture, tmp_path, lsml):
-    old = shutil.copytree(FIXTURES / fixture, tmp_path / "old")
+    old = frozen_store(fixture, tmp_path)
     recorded = json.loads((FIXTURES / f"{fixture}.json").read_text())
     assert lsml("verify", old, "--json").json["generations"] == list(map(int, recorded))
     for generation, expected in recorded.items():
@@ -107,7 +104,7 @@ def test_every_generation_answers_and_exports_as_it_did(fixture, tmp_path, lsml)
 
 
 def test_format_1_places_a_new_shard_with_its_kernel_chain_and_then_learns_from_its_clicks(tmp_path, lsml):
-    old = shutil.copytree(FIXTURES / "format-1-shards", tmp_path / "old")
+    old = frozen_store("format-1-shards", tmp_path)
     before, source = stored(old), fixture_shards(tmp_path / "shards", [1, 2, 3, 4])
     expected = open_index(old).transform(np.load(source.with_name("4.npy")))
     outcome = index(source, old, no_refit=True, unset="labels")
@@ -121,7 +118,7 @@ def test_format_1_places_a_new_shard_with_its_kernel_chain_and_then_learns_from_
 
 
 def test_format_1_keeps_the_model_of_a_collected_generation_through_another_night(tmp_path, lsml):
-    old = shutil.copytree(FIXTURES / "format-1-no-refit", tmp_path / "old")
+    old = frozen_store("format-1-no-refit", tmp_path)
     expected = open_index(old).transform(picture(14, (12, 8)))[0]
     outcome = index(fixture_photos(tmp_path / "photos", range(1, 15)), old, no_refit=True)
     assert (outcome.added, outcome.decoded) == (1, 1)
@@ -135,13 +132,13 @@ def format_of(store):
 
 
 def test_format_1_is_upgraded_by_its_next_commit_with_no_decoding_and_no_refit(tmp_path, lsml):
-    old = shutil.copytree(FIXTURES / "format-1-no-refit", tmp_path / "old")
+    old = frozen_store("format-1-no-refit", tmp_path)
     before, photos = stored(old), fixture_photos(tmp_path / "photos", range(1, 14))
     lsml("export", old, tmp_path / "out.parquet")
     assert format_of(old) == 1
     (photos / "7é.bmp").unlink()
     outcome = index(photos, old, refit="never")
-    assert (outcome.removed, outcome.decoded, outcome.refitted, format_of(old)) == (1, 0, False, 2)
+    assert (outcome.removed, outcome.decoded, outcome.refitted, format_of(old)) == (1, 0, False, 3)
     del before["7é.bmp"]
     np.testing.assert_equal(stored(old), before)
     assert lsml("verify", old).status == 0
@@ -151,11 +148,11 @@ def test_a_mark_that_format_1_could_not_read_raises_the_format_first(old):
     save_batch(Store.open(old), [Judgement("a", "b", True)])
     assert format_of(old) == 1
     save_batch(Store.open(old), [Judgement("a", "b", True, token="first")])
-    assert format_of(old) == 2 and len(open_index(old))
+    assert format_of(old) == 3 and len(open_index(old))
 
 
 def test_format_2_keeps_its_deltas_its_second_view_and_what_it_forgot(tmp_path, lsml):
-    old = shutil.copytree(FIXTURES / "format-2", tmp_path / "old")
+    old = frozen_store("format-2", tmp_path)
     recorded = json.loads((FIXTURES / "format-2-view.json").read_text())
     found = answers(old, None, *QUERIES["format-2"], view="shape")
     assert found["ids"] == recorded["ids"] and found["placed"] == pytest.approx(recorded["placed"], rel=1e-3, abs=1e-5)
@@ -170,7 +167,7 @@ def test_format_2_keeps_its_deltas_its_second_view_and_what_it_forgot(tmp_path, 
 
 def test_format_2_keeps_its_tables_its_copies_its_label_names_and_its_marks(tmp_path, lsml):
     """It was given arrays and tables from Python, and then placed `late`, a copy of `v8`."""
-    old = shutil.copytree(FIXTURES / "format-2-tables", tmp_path / "old")
+    old = frozen_store("format-2-tables", tmp_path)
 
     def check():
         table = open_index(old).metadata.to_pandas(["year", "shown", "duplicate"]).set_index("id")

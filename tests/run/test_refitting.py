@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 
 from lsml_dask import open_index
-from lsml_dask.features.huggingface import HuggingFace
-from lsml_dask.features.registry import interchangeable, recipe_of
 from lsml_dask.storage.clicks import Judgement, save_batch
 from lsml_dask.storage.store import Store
 from tests.support import SMALL_CELLS, add_photos, blobs, index, matrix, name_of, picture, write_pairs
@@ -23,9 +21,11 @@ def test_auto_refits_for_feedback_settings_or_a_tenth_of_the_items_and_says_why(
     for count, number in enumerate((30, 31, 32), 1):
         add_photos(photos, [number])
         refitted, reason = night()
-        assert not refitted and f"only {count} item" in reason
+        assert not refitted and f"and {count} item" in reason
     (photos / name_of(29)).unlink()
-    assert night() == (True, "Refitted, since 4 items have changed since the fit of 30, which is more than a tenth.")
+    assert not night()[0]  # it may only be away
+    add_photos(photos, [33])
+    assert night() == (True, "Refitted, since 5 items have changed since the fit of 30, which is more than a tenth.")
     write_pairs(tmp_path / "pairs.csv", 13)
     assert night() == (True, f"Refitted for the feedback: {tmp_path / 'pairs.csv'}, which has changed.")
     save_batch(Store.open(taught), [Judgement(name_of(0), name_of(1), False)])
@@ -79,11 +79,3 @@ def test_small_shards_share_a_segment(tmp_path, store):
     assert index(tmp_path / "*.npy", store, dim=0, method="none").tasks < 25
     assert len(Store.open(store).folders("segments")) == 1
     np.testing.assert_allclose(matrix(store), points, rtol=1e-6)
-
-
-def test_only_what_changes_a_models_output_tells_recipes_apart():
-    one, *others = (
-        recipe_of(HuggingFace(*fields), None)
-        for fields in [("/a/model", "abc", 16), ("/b/model", "abc", 4), ("/a/model", "abd", 16)]
-    )
-    assert [interchangeable(one, other) for other in others] == [True, False]

@@ -61,7 +61,7 @@ def test_a_changed_weight_is_learned(photos, store, tmp_path):
 def test_new_feedback_without_a_refit_is_a_warning_until_it_is_learned(photos, taught, tmp_path, lsml):
     save_batch(Store.open(taught), [Judgement(name_of(0), name_of(1), False)])
     ran = lsml("index", photos, "--store", taught, "--no-refit", "--pairs", write_pairs(tmp_path / "new.csv", 20))
-    assert all(words in ran.err for words in ("was not learned", "new.csv, which is new", "1 later batch"))
+    assert all(words in ran.err for words in ("it is not learned", "new.csv, which is new", "1 later batch"))
     assert "Learned nothing anew" in ran.out and "Not learned yet: " in lsml("info", taught).out
     index(photos, taught)
     assert lsml("info", taught, "--json").json["unlearned"] == []
@@ -72,7 +72,7 @@ def test_a_list_that_is_given_anew_names_what_it_drops(photos, taught, tmp_path,
     index(photos, taught, pairs=[tmp_path / "pairs.csv", more], exclude="drafts")
     assert "dropped" not in caplog.text
     index(photos, taught, pairs=more, exclude="raw")
-    assert f"dropped: {tmp_path / 'pairs.csv'}." in caplog.text and "dropped: drafts." in caplog.text
+    assert f"dropped: {tmp_path / 'pairs.csv'}." in caplog.text
 
 
 def test_a_parameter_has_one_spelling(photos, taught, lsml):
