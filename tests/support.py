@@ -17,6 +17,7 @@ import pyarrow.parquet
 import zarr
 from PIL import Image
 from scipy.spatial.distance import cdist
+from zarr.buffer.cpu import Buffer
 
 from lsml_dask import build_index
 from lsml_dask.index.chain import stored_features
@@ -51,7 +52,7 @@ def decompressed(store):
         elif key.endswith("zarr.json") and b'"array"' in data:
             folder = key.removesuffix("zarr.json")
             chunks = {name.removeprefix(folder): raw[name] for name in raw if name.startswith(folder)}
-            buffers = {name: zarr.buffer.cpu.Buffer.from_bytes(chunk) for name, chunk in chunks.items()}
+            buffers = {name: Buffer.from_bytes(chunk) for name, chunk in chunks.items()}
             array = zarr.open_array(zarr.storage.MemoryStore(buffers, read_only=True), mode="r")[:]
             as_float32 = array.astype(np.float32).tobytes() if array.dtype == np.float64 else b""
             contents[folder] = (

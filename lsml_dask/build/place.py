@@ -104,7 +104,7 @@ def rows_in_fit(generation: Generation, keys: Array, stamps: Array) -> Array:
 
 
 def without_items(
-    workspace: Workspace, publication: Publication, generation: Generation, items: Numbering, **facts: Any
+    workspace: Workspace, publication: Publication, generation: Generation, items: Numbering, /, **facts: Any
 ) -> Generation:
     """Write a generation again without some of its items. `facts` set fields of its manifest, such as its number."""
     manifest = generation.manifest

@@ -6,6 +6,7 @@ from lsml_dask.compute.workspace import Workspace
 from lsml_dask.features.passes import project
 from lsml_dask.index.bases import TableWriter, write_base
 from lsml_dask.index.chain import StoredChain
+from lsml_dask.index.copies import lacks_sketches
 from lsml_dask.index.editions import Edition, rows_in_order
 from lsml_dask.index.publishing import Publication
 from lsml_dask.neighbors.space import Space
@@ -19,7 +20,8 @@ MAX_DELTAS = 16
 
 def needs_rebase(generation: Generation) -> bool:
     """Once a quarter of a base has changed, its cells are too uneven to search well."""
-    return 4 * len(generation.slots) > generation.base.manifest.items or len(generation.deltas) > MAX_DELTAS
+    is_uneven = 4 * len(generation.slots) > generation.base.manifest.items or len(generation.deltas) > MAX_DELTAS
+    return is_uneven or lacks_sketches(generation)
 
 
 def rebase(workspace: Workspace, publication: Publication, generation: Generation) -> Generation:

@@ -97,7 +97,7 @@ def _holder_of_arrays(run: Run) -> Generation:
 
 def _forgotten_keys(run: Run, listing: Listing) -> Array:
     """A row's number passes to the next row when it is deleted, so there only the content tells a forgotten item."""
-    items = [item for item in run.head.forgotten if not (getattr(listing, "numbered", False) and item.contents)]
+    items = [item for item in run.head.forgotten if not (listing.numbered and item.contents)]
     keys = from_hex(key for item in items for key in item.keys)
     if run.given.source == IN_MEMORY and not run.given.arrays:  # what a generation holds is not forgotten
         return keys[_holder_of_arrays(run).rows_of(keys) < 0]

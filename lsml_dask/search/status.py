@@ -10,7 +10,6 @@ from lsml_dask.errors import DamagedStore, InputError
 from lsml_dask.feedback.reading import read_so_far
 from lsml_dask.index.columns import Metadata
 from lsml_dask.index.taught import WAITING_MARKS, has_more_marks, published_feedback, taught_feedback
-from lsml_dask.metadata.conditions import kind_of
 from lsml_dask.search.blind import last_outcome
 from lsml_dask.settings import Settings
 from lsml_dask.storage import schema
@@ -37,7 +36,7 @@ def info(generation: Generation) -> Document:
     return {name: shown[name] for name in _SHOWN} | {
         "features": _features(manifest.recipe),
         "dimensions": generation[schema.EMBEDDINGS].shape[1],
-        "columns": {column.name: kind_of(column.type) for column in Metadata(generation).schema},
+        "columns": Metadata(generation).kinds,
         "created": _timestamp(manifest.created),
         "refitted": generation.fitted.manifest.generation == manifest.generation,
         "checked": check.as_json() if (check := last_outcome(generation)) else None,

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -148,7 +149,7 @@ def test_a_damaged_segment_of_the_stock_is_decoded_around(photos, taught):
 def test_aliases_lead_to_the_item_that_had_a_key_at_any_time(shuffles):
     keys_at = [np.arange(6, dtype=np.uint64), *(np.array(shuffle, np.uint64) for shuffle in shuffles)]
     aliases = Aliases()
-    for night, (before, after) in enumerate(zip(keys_at, keys_at[1:], strict=False), 1):
+    for night, (before, after) in enumerate(pairwise(keys_at), 1):
         aliases = aliases.renamed(before[before != after], after[before != after], night)
     for night, keys in enumerate(keys_at):
         assert aliases.follow(keys, night + 0.5).tolist() == keys_at[-1].tolist()

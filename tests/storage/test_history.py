@@ -15,10 +15,9 @@ from lsml_dask import open_index
 from lsml_dask.erase.forget import erase, plan_erasure
 from lsml_dask.run.rollback import rollback
 from lsml_dask.storage.collect import collect
-from lsml_dask.storage.locations import open_files
 from lsml_dask.storage.store import Store
 from lsml_dask.storage.verify import verify
-from tests.support import ROOT, index, picture, snapshot, stored
+from tests.support import frozen_store, index, picture, stored
 
 # Runs a command, and sends itself SIGKILL as it is about to write, share or delete for the nth time.
 DYING = """
@@ -42,9 +41,8 @@ class Archive(RuleBasedStateMachine):
 
     def __init__(self, place, folder):
         super().__init__()
-        self.source, self.store = folder / uuid.uuid4().hex, f"{place}/{uuid.uuid4().hex}"
-        for path, content in snapshot(fixture := ROOT / "tests/fixtures/format-1-no-refit").items():
-            open_files(self.store).write(path.relative_to(fixture).as_posix(), content, durable=False)
+        self.source = folder / uuid.uuid4().hex
+        self.store = frozen_store("format-1-no-refit", f"{place}/{uuid.uuid4().hex}")
         self.source.mkdir()
         self.files, self.forgotten, self.embeddings = {}, set(), {}
         self.change({name: number for number, name in enumerate(NAMES[:13], 1)})
