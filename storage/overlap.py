@@ -27,16 +27,16 @@ def overlapped(function: Callable[[T], R], items: Iterable[T], at_once: bool = T
 
 def ahead(
     function: Callable[[T], R], items: Iterable[T], threads: int, window: Callable[[], int]
-) -> Iterator[Future[R]]:
-    """Yield a future for each item in order, while threads work on up to `window()` of them.
+) -> Iterator[tuple[T, Future[R]]]:
+    """Yield each item in order with its future, while threads work on up to `window()` of them.
 
     Unlike an executor's, these threads are never waited for, so one that is stuck on a dead mount holds nothing up.
     """
-    jobs = SimpleQueue[tuple[Future[R], T] | None]()
-    coming = deque[Future[R]]()
+    jobs = SimpleQueue[tuple[T, Future[R]] | None]()
+    coming = deque[tuple[T, Future[R]]]()
 
     def work() -> None:
-        for future, item in iter(jobs.get, None):
+        for item, future in iter(jobs.get, None):
             if future.set_running_or_notify_cancel():
                 try:
                     future.set_result(function(item))
@@ -45,8 +45,8 @@ def ahead(
 
     try:
         for number, item in enumerate(items):
-            coming.append(Future())
-            jobs.put((coming[-1], item))
+            coming.append((item, Future()))
+            jobs.put(coming[-1])
             if number < threads:
                 threading.Thread(target=work, daemon=True).start()
             while len(coming) >= window():
@@ -54,7 +54,7 @@ def ahead(
         while coming:
             yield coming.popleft()
     finally:
-        for future in coming:
+        for _, future in coming:
             future.cancel()
         for _ in range(threads):
             jobs.put(None)

@@ -1,6 +1,5 @@
 """Read files from wherever they are, ahead of the decoder, so that waiting and decoding overlap."""
 
-import os
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
@@ -13,7 +12,7 @@ from xxhash import xxh3_64, xxh3_64_intdigest
 from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError, LsmlError, may_pass
 from lsml_dask.sources.hosts import Manners
-from lsml_dask.sources.images.decode import Content
+from lsml_dask.sources.images.decode import Content, OpenFile
 from lsml_dask.sources.images.isolated import NOT_FETCHED, Failure, decode_all
 from lsml_dask.sources.members import Member
 from lsml_dask.sources.places import Place, is_address, path_on_disk, resolve
@@ -26,20 +25,18 @@ __all__ = ["HOST_CONNECTIONS", "Fetched", "Fetcher", "fetch", "is_address", "pic
 HOST_CONNECTIONS = None
 
 _GLANCE_SECONDS = 20  # for a thumbnail or a query
-_DISK_THREADS = 8
-_WEB_THREADS = 64
 _AHEAD_BYTES = 64 << 20
 _FEWEST_AHEAD = 4
-_MOST_AHEAD = 512
 _RUN_BYTES = 4 << 20  # of a shard's members, in one request
-_PIECE_BYTES = 8 << 20
-_HELD_BYTES = 32 << 20  # a larger file on a disk is not held: its decoder finds it in the system's cache
+_RUN_FILES = 8  # small ones from a disk, since handing each to a thread would cost a tenth of the ingest
+_PIECE_BYTES = 256 << 10
 _MAX_STALLS = 5
 
 
 class Fetched(NamedTuple):
     content: Content | Failure
     digest: int = 0  # of its bytes, if they were read
+    size: int = 0
 
 
 def picture_of(file: Place | bytes, short_side: int, timeout: float = 60) -> Array | Failure:
@@ -57,7 +54,7 @@ def fetch(place: Place) -> Content | Failure:
 
 @dataclass
 class _Run:
-    """What one request reads: a single place, or members that lie together in a shard."""
+    """What a thread reads in one go: a single place, a few small files, or members that lie together in a shard."""
 
     places: list[Place]
     heard: float = 0.0  # when its disk last gave a piece of it
@@ -66,6 +63,28 @@ class _Run:
     def location(self) -> str:
         first = self.places[0]
         return first.shard if isinstance(first, Member) else first
+
+
+@dataclass
+class _Pace:
+    """How far reading runs ahead. That follows the sizes of the files, as they become known."""
+
+    threads: int
+    most_runs: int
+    largest_file: int = 0
+    largest_run: int = 0
+
+    def note(self, files: list[Fetched]) -> None:
+        self.largest_file = max(self.largest_file, *(file.size for file in files))
+        self.largest_run = max(self.largest_run, sum(file.size for file in files))
+
+    def runs_ahead(self) -> int:
+        if not self.largest_run:
+            return self.threads
+        return min(max(_AHEAD_BYTES // self.largest_run, _FEWEST_AHEAD), self.most_runs)
+
+    def files_a_run(self) -> int:
+        return _RUN_FILES if 0 < self.largest_file <= _PIECE_BYTES else 1
 
 
 @dataclass(frozen=True)
@@ -78,27 +97,35 @@ class Fetcher:
 
     def read(self, places: Sequence[Place]) -> Iterator[Fetched]:
         """Yield each place's content in order. Those that follow are read meanwhile, in bounded memory."""
-        runs = _runs(places)
-        threads = self._threads(runs)
-        window = threads
-        largest = 1
         stalls = 0
-        futures = ahead(self._read_run, runs, threads, lambda: window)
-        for run, future in zip(runs, futures, strict=True):
-            if self._has_stalled(run, future):
-                stalls += 1
-                yield from self._give_up(run, stalls)
-                continue
-            stalls = 0
-            files = result_of(future)
-            largest = max(largest, sum(len(file.content) for file in files if isinstance(file.content, bytes)))
-            window = min(max(_AHEAD_BYTES // largest, _FEWEST_AHEAD), _MOST_AHEAD, window + 1)
-            yield from files
+        for place, file in zip(places, self._read_unless_stalled(places), strict=True):
+            stalls = 0 if file else stalls + 1
+            if stalls == _MAX_STALLS:
+                raise LsmlError(
+                    f"{stalls} files in a row, up to {str(place)!r}, were not read in {self.timeout:g} s each. "
+                    "If their mount is only slow, raise --decode-timeout."
+                )
+            yield file or Fetched(Failure(f"cannot be read: no answer in {self.timeout:g} s", lasting=False))
 
-    def _threads(self, runs: list[_Run]) -> int:
-        if any(is_address(run.location) for run in runs):
-            return max(_WEB_THREADS, self.manners.connections or 0)
-        return REQUESTS if any(is_url(run.location) for run in runs) else _DISK_THREADS
+    def _read_unless_stalled(self, places: Sequence[Place]) -> Iterator[Fetched | None]:
+        pace = self._pace(places)
+        for run, future in ahead(self._read_run, _runs(places, pace), pace.threads, pace.runs_ahead):
+            if not self._has_stalled(run, future):
+                files = result_of(future)
+                pace.note(files)
+                yield from files
+            elif len(run.places) == 1:
+                yield None
+            else:  # each is tried alone, so that a file that stalls costs no other
+                for place in run.places:
+                    yield from self._read_unless_stalled([place])
+
+    def _pace(self, places: Sequence[Place]) -> _Pace:
+        if any(map(is_address, places)):  # far ahead, so that one slow host does not hold up the others
+            return _Pace(threads=max(64, self.manners.connections or 0), most_runs=512)
+        if any(is_url(str(place)) for place in places):
+            return _Pace(threads=REQUESTS, most_runs=4 * REQUESTS)
+        return _Pace(threads=8, most_runs=12)
 
     def _has_stalled(self, run: _Run, future: Future[list[Fetched]]) -> bool:
         """Wait for a read from a disk, which has no timeout of its own, and tell whether it went silent."""
@@ -110,28 +137,27 @@ class Fetcher:
                 return True
         return False
 
-    def _give_up(self, run: _Run, stalls: int) -> list[Fetched]:
-        if stalls == _MAX_STALLS:
-            raise LsmlError(
-                f"{stalls} files in a row, up to {run.location!r}, were not read in {self.timeout:g} s each. "
-                "If their mount is only slow, raise --decode-timeout."
-            )
-        return [Fetched(Failure(f"cannot be read: no answer in {self.timeout:g} s", lasting=False))] * len(run.places)
-
     def _read_run(self, run: _Run) -> list[Fetched]:
+        members = [place for place in run.places if isinstance(place, Member)]
+        if not members:
+            return [self._read_one(place, run) for place in run.places if isinstance(place, str)]
         try:
-            if is_address(run.location):
+            return list(map(_hashed, _read_members(members)))
+        except OSError as error:
+            return [Fetched(self._failure(error, run))] * len(members)
+
+    def _read_one(self, location: str, run: _Run) -> Fetched:
+        try:
+            if is_address(location):
                 from lsml_dask.sources.web import Downloader
 
-                return [_hashed(Downloader(self.manners, self.timeout, self.insist).get(run.location))]
-            if members := [place for place in run.places if isinstance(place, Member)]:
-                return list(map(_hashed, _read_members(members)))
-            if (path := path_on_disk(run.location)) is not None:
-                return [_read_file(path, run)]
-            files, name = locate(run.location)
-            return [_hashed(files.read(name))]
+                return _hashed(Downloader(self.manners, self.timeout, self.insist).get(location))
+            if (path := path_on_disk(location)) is not None:
+                return _read_file(path, run)
+            files, name = locate(location)
+            return _hashed(files.read(name))
         except OSError as error:
-            return [Fetched(self._failure(error, run))] * len(run.places)
+            return Fetched(self._failure(error, run))
 
     def _failure(self, error: OSError, run: _Run) -> Failure:
         """Describe a failed read, or raise it if it would befall every other object as well."""
@@ -145,20 +171,26 @@ class Fetcher:
 
 
 def _hashed(content: bytes | Failure) -> Fetched:
-    return Fetched(content, xxh3_64_intdigest(content) if isinstance(content, bytes) else 0)
+    return (
+        Fetched(content, xxh3_64_intdigest(content), len(content)) if isinstance(content, bytes) else Fetched(content)
+    )
 
 
 def _read_file(path: str, run: _Run) -> Fetched:
-    """Read a file from a disk, and note in `run` that the disk keeps answering."""
-    with open(path, "rb", buffering=0) as file:
-        size = os.fstat(file.fileno()).st_size
-        digest, pieces = xxh3_64(), []
-        while piece := file.read(min(size, _PIECE_BYTES) or _PIECE_BYTES):
-            run.heard = time.monotonic()
-            digest.update(piece)
-            if size <= _HELD_BYTES:
-                pieces.append(piece)
-    return Fetched(b"".join(pieces) if size <= _HELD_BYTES else path, digest.intdigest())
+    """Read a file from a disk, and note in `run` that the disk keeps answering.
+
+    A large file is not held. It stays open, so that its decoder finds it in the system's cache.
+    """
+    file = OpenFile(path)
+    content = file.read(_PIECE_BYTES)
+    digest = xxh3_64(content)
+    size = len(content)
+    run.heard = time.monotonic()
+    while piece := file.read(_PIECE_BYTES):
+        run.heard = time.monotonic()
+        digest.update(piece)
+        size += len(piece)
+    return Fetched(content if size == len(content) else file, digest.intdigest(), size)
 
 
 def _read_members(members: list[Member]) -> list[bytes]:
@@ -170,17 +202,20 @@ def _read_members(members: list[Member]) -> list[bytes]:
     return [member.checked(data[end - member.size : end]) for member, end in zip(members, ends, strict=True)]
 
 
-def _runs(places: Sequence[Place]) -> list[_Run]:
-    runs: list[_Run] = []
+def _runs(places: Sequence[Place], pace: _Pace) -> Iterator[_Run]:
+    run: list[Place] = []
     for place in places:
-        if runs and _lies_near(runs[-1].places[0], place):
-            runs[-1].places.append(place)
-        else:
-            runs.append(_Run([place]))
-    return runs
+        if run and not _may_join(run, place, pace):
+            yield _Run(run)
+            run = []
+        run.append(place)
+    if run:
+        yield _Run(run)
 
 
-def _lies_near(first: Place, later: Place) -> bool:
-    if not (isinstance(first, Member) and isinstance(later, Member)):
-        return False
-    return first.shard == later.shard and 0 < later.start - first.start < _RUN_BYTES - later.size
+def _may_join(run: list[Place], place: Place, pace: _Pace) -> bool:
+    first = run[0]
+    if isinstance(first, Member) and isinstance(place, Member):
+        return first.shard == place.shard and 0 < place.start - first.start < _RUN_BYTES - place.size
+    are_paths = all(isinstance(one, str) and not is_url(one) for one in (first, place))
+    return are_paths and len(run) < pace.files_a_run()

@@ -1,5 +1,6 @@
 """Image files as a source."""
 
+import math
 import posixpath
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -26,13 +27,14 @@ __all__ = ["FileListing", "fetch", "image_rows", "resolve"]
 
 Examine = Callable[[Listed], Listed]
 
+_FEWEST_IMAGES = 32  # that are worth a task
 _STATS = 32  # at once: on a network file system, each waits for the server
 
 
 def image_rows(length: int, most_images: int | None) -> int:
     """Choose how many of a source's images one task takes."""
     assert most_images is not None
-    return min(max(length // 8, 32), most_images)
+    return min(max(length // 8, _FEWEST_IMAGES), most_images)
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class FileBatch:
         digests = np.zeros(len(entries), np.uint64)
 
         def unknown_contents() -> Iterator[Content | Failure | None]:
-            for at, (content, digest) in enumerate(Fetcher(timeout, self.manners).read(places)):
+            for at, (content, digest, _) in enumerate(Fetcher(timeout, self.manners).read(places)):
                 digests[at] = digest
                 yield None if digest and is_known and is_known(digest) else content
 
@@ -109,8 +111,12 @@ class FileListing(Listing):
         return f"{self.origin} row {entry.line}"
 
     def batches(self, rows: Numbering, size: int) -> list[tuple[Numbering, Batch]]:
-        parts = rows.batches(size)
-        manners = Manners(self.connections, processes=min(len(parts), self.workspace.executor.processes))
+        processes = self.workspace.executor.processes
+        fair_share = max(
+            math.ceil(len(rows) / processes), _FEWEST_IMAGES
+        )  # or a night's few files would idle most cores
+        parts = rows.batches(min(size, fair_share))
+        manners = Manners(self.connections, processes=min(len(parts), processes))
         return [(part, self._batch(part, manners)) for part in parts]
 
     def _batch(self, rows: Numbering, manners: Manners) -> FileBatch:

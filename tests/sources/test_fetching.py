@@ -18,10 +18,9 @@ from lsml_dask.sources.tree import list_folder
 from tests.support import encoded, picture
 
 
-@pytest.mark.parametrize("held_bytes", [0, 1 << 20])
-def test_each_file_gets_its_digest_and_a_known_one_is_not_decoded(tmp_path, monkeypatch, held_bytes):
-    monkeypatch.setattr(fetching, "_HELD_BYTES", held_bytes)
-    monkeypatch.setattr(fetching, "_PIECE_BYTES", 100)
+@pytest.mark.parametrize("piece_bytes", [5, 1 << 20])
+def test_each_file_gets_its_digest_and_a_known_one_is_not_decoded(tmp_path, monkeypatch, piece_bytes):
+    monkeypatch.setattr(fetching, "_PIECE_BYTES", piece_bytes)
     files = [encoded(picture(0)), encoded(picture(1)), b"no picture", b"soon gone"]
     for number, content in enumerate(files):
         (tmp_path / f"{number}.png").write_bytes(content)

@@ -21,6 +21,13 @@ def test_a_file_that_stalls_is_tried_again_on_the_next_run(photos, store, tmp_pa
     assert index(photos, store).added == 1
 
 
+def test_a_file_that_stalls_costs_none_of_the_small_files_around_it(tmp_path):
+    (tmp_path / "small").write_bytes(b"content")
+    os.mkfifo(tmp_path / "stalled")
+    paths = [str(tmp_path / ("stalled" if number == 20 else "small")) for number in range(30)]
+    assert [at for at, file in enumerate(fetching.Fetcher(0.5).read(paths)) if file.content != b"content"] == [20]
+
+
 def test_a_mount_that_stays_away_is_not_waited_for_file_by_file(tmp_path, monkeypatch):
     monkeypatch.setattr(fetching, "_MAX_STALLS", 2)
     os.mkfifo(tmp_path / "a.png")

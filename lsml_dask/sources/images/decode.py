@@ -16,8 +16,6 @@ from lsml_dask.sources.images.flatten import flatten
 from lsml_dask.sources.images.formats import FORMATS, MAX_PIXELS, Undecodable, check_size
 from lsml_dask.sources.images.repairs import repaired
 
-Content = bytes | str  # what a file holds, or its path
-
 MAX_ASPECT = 16  # a longer strip is squeezed, so that its short side alone bounds the work
 
 _ROUGH_SIDE = 768  # the most that a caller who asks `Roughly` is given
@@ -35,6 +33,16 @@ _UPRIGHT = {
 }
 
 
+class OpenFile(io.FileIO):
+    """A file that stays open while anything refers to it. It can go to another process without being copied."""
+
+    def __del__(self) -> None:
+        self.close()
+
+
+Content = bytes | str | OpenFile  # what a file holds, its path, or the file itself
+
+
 class Smoothly(int):
     """A short side that is reached as a model's processor would, since a model notices a box filter's jagged edges."""
 
@@ -48,7 +56,7 @@ def decode(source: Content, short_side: int) -> Array:
 
     This runs in the calling process, under its settings of Pillow. Users' files go through `isolated.decode_all`.
     """
-    with open(source, "rb") if isinstance(source, str) else io.BytesIO(source) as file:
+    with _opened(source) as file:
         try:
             return _read_or_repair(file, short_side)
         except Undecodable:
@@ -68,6 +76,13 @@ def decode(source: Content, short_side: int) -> Array:
 def shrink(image: Image.Image, short_side: int, *, draft: bool = False) -> Array:
     """Do to an open image what `decode` does to a file. With `draft`, the image itself may be scaled down."""
     return _shrunk(image, short_side, draft=draft)
+
+
+def _opened(source: Content) -> BinaryIO:
+    if isinstance(source, OpenFile):
+        source.seek(0)
+        return io.BufferedReader(source)
+    return open(source, "rb") if isinstance(source, str) else io.BytesIO(source)
 
 
 def _read_or_repair(file: BinaryIO, short_side: int) -> Array:

@@ -5,7 +5,9 @@ Pillow's global settings are changed only there, and never in the user's program
 """
 
 import os
+import pickle
 import signal
+import socket
 import subprocess
 import sys
 import warnings
@@ -15,14 +17,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle, send_handle
 from typing import Any, TypeVar
 
 from PIL import Image, PngImagePlugin
 
 from lsml_dask.arrays import Array
 from lsml_dask.errors import LsmlError
-from lsml_dask.sources.images.decode import Content, decode
+from lsml_dask.sources.images.decode import Content, OpenFile, decode
 from lsml_dask.sources.images.formats import MAX_PIXELS, Undecodable
 from lsml_dask.storage.overlap import ahead, result_of
 
@@ -31,9 +34,11 @@ Other = TypeVar("Other")
 NOT_FETCHED = "cannot be fetched"  # how a reason starts if a server is at fault
 
 _START_SECONDS = 120
+_SOCKET_BYTES = 4 << 20
 # Small files go to a child in groups, since waking it for each would cost a tenth of the ingest.
 _GROUP_FILES = 16
 _GROUP_BYTES = 1 << 20
+_GROUPS_AHEAD = 3
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     # Or glibc hands back the memory of each picture, and the next pays for its page faults anew.
@@ -49,14 +54,11 @@ class Failure:
 
 
 def decode_all(
-    contents: Iterable[Content | Other], short_side: int, timeout: float, decoders: int = 1
+    contents: Iterable[Content | Other], short_side: int, timeout: float
 ) -> Iterator[Array | Failure | Other]:
-    """Yield the pixels of each file in order, or why there are none. Whatever is no file is passed through.
-
-    `decoders` processes work a little ahead of the caller.
-    """
+    """Yield the pixels of each file in order, or why there are none. Whatever is no file is passed through."""
     decode_group = partial(_decode_group, short_side=short_side, timeout=timeout)
-    for future in ahead(decode_group, _groups(contents), decoders, lambda: 2 * decoders + 1):
+    for _, future in ahead(decode_group, _groups(contents), threads=1, window=lambda: _GROUPS_AHEAD):
         yield from result_of(future)
 
 
@@ -65,7 +67,7 @@ def _groups(contents: Iterable[Any]) -> Iterator[list[Any]]:
     for content in contents:
         group.append(content)
         size += len(content) if isinstance(content, bytes) else 0
-        if len(group) == _GROUP_FILES or size >= _GROUP_BYTES or isinstance(content, str):
+        if len(group) == _GROUP_FILES or size >= _GROUP_BYTES or isinstance(content, OpenFile):
             yield group
             group, size = [], 0
     if group:
@@ -101,7 +103,10 @@ class _Died(Exception):
 def _ask(files: list[Content], short_side: int, timeout: float) -> list[Array | Failure]:
     child = _take_child()
     try:
-        child.connection.send((files, short_side, timeout))
+        child.connection.send(([None if isinstance(file, OpenFile) else file for file in files], short_side, timeout))
+        for file in files:
+            if isinstance(file, OpenFile):
+                send_handle(child.connection, file.fileno(), child.process.pid)
         results = child.connection.recv()
     except (EOFError, OSError):
         raise _Died(child.process.wait()) from None
@@ -113,7 +118,10 @@ class _Child:
     """A decoding process, which is stopped when nothing refers to it any more."""
 
     def __init__(self) -> None:
-        self.connection, theirs = Pipe()
+        ours, theirs = socket.socketpair()
+        for end in (ours, theirs):  # so that a whole message fits, and the two need not take turns over it
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
+        self.connection = Connection(ours.detach())
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
@@ -163,7 +171,9 @@ def _serve(connection: Connection) -> None:
     connection.send("ready")
     while True:
         files, short_side, timeout = connection.recv()
-        connection.send([_attempt(content, short_side, timeout) for content in files])
+        files = [OpenFile(recv_handle(connection)) if file is None else file for file in files]
+        results = [_attempt(content, short_side, timeout) for content in files]
+        connection.send_bytes(pickle.dumps(results, protocol=5))  # which copies arrays less often than `send` does
 
 
 def _attempt(content: Content, short_side: int, timeout: float) -> Array | Failure:
