@@ -15,14 +15,10 @@ from lsml_dask.sources.hosts import Manners
 from lsml_dask.sources.images.decode import Content, OpenFile
 from lsml_dask.sources.images.isolated import NOT_FETCHED, Failure, decode_all
 from lsml_dask.sources.members import Member
-from lsml_dask.sources.places import Place, is_address, path_on_disk, resolve
+from lsml_dask.sources.places import Place, is_address, path_on_disk
 from lsml_dask.storage.files import BadCredentials
 from lsml_dask.storage.locations import is_url, locate
 from lsml_dask.storage.overlap import REQUESTS, ahead, result_of
-
-__all__ = ["HOST_CONNECTIONS", "Fetched", "Fetcher", "fetch", "is_address", "picture_of", "resolve"]
-
-HOST_CONNECTIONS = None
 
 _GLANCE_SECONDS = 20  # for a thumbnail or a query
 _AHEAD_BYTES = 64 << 20
@@ -41,15 +37,12 @@ class Fetched(NamedTuple):
 
 def picture_of(file: Place | bytes, short_side: int, timeout: float = 60) -> Array | Failure:
     """Read and decode one picture for someone who is waiting, so with one try."""
-    content = file if isinstance(file, bytes) else fetch(file)
+    if isinstance(file, bytes):
+        content: Content | Failure = file
+    else:
+        content = next(Fetcher(_GLANCE_SECONDS, insist=False).read([file])).content
     (picture,) = decode_all([content], short_side, timeout)
     return picture
-
-
-def fetch(place: Place) -> Content | Failure:
-    """Read one file, with one try."""
-    (fetched,) = Fetcher(_GLANCE_SECONDS, insist=False).read([place])
-    return fetched.content
 
 
 @dataclass

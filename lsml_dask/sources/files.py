@@ -14,7 +14,7 @@ from lsml_dask.arrays import Array, Table, WritableTable, spans, spans_of
 from lsml_dask.compute.workspace import Shelf, Workspace
 from lsml_dask.ids import escape, keys_of, stamps_of
 from lsml_dask.numbering import Numbering
-from lsml_dask.sources.fetching import Fetcher, fetch
+from lsml_dask.sources.fetching import Fetcher
 from lsml_dask.sources.hosts import Manners
 from lsml_dask.sources.images.decode import Content
 from lsml_dask.sources.images.isolated import NOT_FETCHED, Failure, decode_all
@@ -22,8 +22,6 @@ from lsml_dask.sources.listing import HASHES, Batch, IsKnown, Listing, Loaded, a
 from lsml_dask.sources.pages import PAGE_ROWS, Listed, Page, paged
 from lsml_dask.sources.places import Place, is_address, resolve
 from lsml_dask.storage.generations import Skip
-
-__all__ = ["FileListing", "fetch", "image_rows", "resolve"]
 
 Examine = Callable[[Listed], Listed]
 

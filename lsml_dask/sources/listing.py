@@ -1,6 +1,6 @@
 """What every kind of source is surveyed into."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
@@ -41,9 +41,11 @@ class Loaded:
     digests: Array | None = None  # of each file's bytes, or 0 if it is unread. Filled as `contents` is iterated.
 
 
-class Batch(Protocol):
+class Named(Protocol):
     def ids(self) -> list[str]: ...
 
+
+class Batch(Named, Protocol):
     def load(self, short_side: int, timeout: float, is_known: IsKnown | None = None) -> Loaded:
         """Read the items. Files are decoded to at most `short_side`, in at most `timeout` seconds each.
 
@@ -78,6 +80,10 @@ class Listing:
         """Divide these sorted rows among tasks, and return the rows and the batch of each."""
         raise NotImplementedError
 
+    def id_batches(self, rows: Numbering, size: int) -> Sequence[tuple[Numbering, Named]]:
+        """Do as `batches`, for a caller that wants only the ids. That may spare opening the source."""
+        return self.batches(rows, size)
+
     def batch_rows(self, most_images: int | None) -> int:
         """Choose the size of a task, and of a segment. `most_images` is what the extractor, if any, can take."""
         raise NotImplementedError
@@ -91,7 +97,7 @@ class Listing:
         raise InputError(f"--keep-column {names[0]}: this source has no columns. Give them in a --metadata file.")
 
     def id_of(self, row: int) -> str:
-        return self.batches(Numbering.counting(1, row), 1)[0][1].ids()[0]
+        return self.id_batches(Numbering.counting(1, row), 1)[0][1].ids()[0]
 
     @cached_property
     def fresh_rows(self) -> Numbering:

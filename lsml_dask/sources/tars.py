@@ -25,7 +25,7 @@ from lsml_dask.sources.extras import ExtraRows, Extras
 from lsml_dask.sources.files import FileListing, image_rows
 from lsml_dask.sources.find import has_image_suffix, is_hidden, without_twins
 from lsml_dask.sources.images.formats import lacking, suffix_of
-from lsml_dask.sources.listing import Batch, Listing
+from lsml_dask.sources.listing import Batch, Listing, Named
 from lsml_dask.sources.members import BrokenTar, Member, headers
 from lsml_dask.sources.opening import opened
 from lsml_dask.sources.pages import PAGE_ROWS, Listed, Page, paged
@@ -46,6 +46,20 @@ _ID = re.compile(r"(.*?\.tar)/(.*)", re.I | re.S)
 class _Scanned(NamedTuple):
     pages: list[Page]
     used: set[str]  # of the globs of --exclude
+
+
+@dataclass(frozen=True)
+class _Ids:
+    """The ids of some rows. Those in unchanged shards come from the generation, so that no shard is opened."""
+
+    previous: Generation | None
+    old_rows: Numbering
+    fresh: list[Batch]
+
+    def ids(self) -> list[str]:
+        old = iter(self.previous[schema.IDS][self.old_rows.numbers()[:]].tolist() if self.previous else [])
+        fresh = (name for batch in self.fresh for name in batch.ids())
+        return [next(old if row >= 0 else fresh) for row in self.old_rows[:].tolist()]
 
 
 @dataclass(kw_only=True)
@@ -74,9 +88,13 @@ class TarListing(Listing):
     def batch_rows(self, most_images: int | None) -> int:
         return image_rows(len(self), most_images)
 
-    def id_of(self, row: int) -> str:
-        (old,) = self.old_rows[row : row + 1]
-        return str(self.previous[schema.IDS][old : old + 1][0]) if self.previous and old >= 0 else super().id_of(row)
+    def id_batches(self, rows: Numbering, size: int) -> list[tuple[Numbering, Named]]:
+        def named(part: Numbering) -> Named:
+            fresh = self._in_fresh.take(part)
+            batches = self.scanned.batches(fresh.numbers(), size)
+            return _Ids(self.previous, self.old_rows.take(part), [batch for _, batch in batches])
+
+        return [(part, named(part)) for part in rows.batches(size)]
 
     def folders(self) -> Iterator[tuple[str, str]]:
         """Yield each id with its folder, which may stand in many shards. Without folders, each shard is a class."""

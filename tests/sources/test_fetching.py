@@ -14,6 +14,7 @@ from lsml_dask.numbering import Numbering
 from lsml_dask.sources import fetching, globs
 from lsml_dask.sources.find import examine_anywhere, vacated_folder
 from lsml_dask.sources.pages import Listed
+from lsml_dask.sources.places import resolve
 from lsml_dask.sources.tree import list_folder
 from tests.support import encoded, picture
 
@@ -51,7 +52,7 @@ def test_a_file_url_names_its_file(tmp_path, start, name, written):
     (tmp_path / name).write_bytes(b"content")
     url = f"{start}{tmp_path}/{written}"
     assert examine_anywhere(url, Listed("id", url)).fault is None
-    assert fetching.fetch(fetching.resolve("/elsewhere", url)) == b"content"
+    assert next(fetching.Fetcher(20).read([resolve("/elsewhere", url)])).content == b"content"
 
 
 def test_a_url_of_an_unknown_kind_costs_only_its_row():

@@ -14,6 +14,7 @@ from PIL import Image
 
 from lsml_dask.compute.workspace import Inline, Workspace
 from lsml_dask.errors import InputError
+from lsml_dask.numbering import Numbering
 from lsml_dask.search.pictures import Pictures, Unreadable
 from lsml_dask.settings import Settings
 from lsml_dask.sources import tars
@@ -125,6 +126,16 @@ def test_a_rewritten_shard_never_shows_or_keeps_another_picture(tmp_path, store)
     with pytest.raises(Unreadable, match="has changed"):
         Pictures(Store.open(store).generation()).original(1, 32)
     assert index(tmp_path / "one.tar", store).changed == 1
+
+
+def test_the_ids_of_old_and_new_shards_are_given_without_the_old_ones(tmp_path, store):
+    (tmp_path / "1.tar").write_bytes(tar_of(samples([3, 4])))
+    index(source := str(tmp_path / "*.tar"), store, method="none")
+    (tmp_path / "0.tar").write_bytes(tar_of(samples([0])))
+    listing = list_source(Workspace(Inline()), source, Settings(), os.devnull, Store.open(store).generation())
+    (tmp_path / "1.tar").unlink()
+    found = [batch.ids() for _, batch in listing.id_batches(Numbering.counting(3), 2)]
+    assert found == [[f"0.tar/{name_of(0)}", f"1.tar/{name_of(3)}"], [f"1.tar/{name_of(4)}"]]
 
 
 def listed(source):
