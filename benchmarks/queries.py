@@ -9,7 +9,7 @@ from pathlib import Path
 import faiss
 import numpy as np
 
-from benchmarks import datasets
+from benchmarks import datasets, notions
 from benchmarks.harness import LSML, best_in_turn, best_seconds, cpu_timed, main, one_core
 from benchmarks.search import built, indexed, recall, seconds_each, tune, written
 from lsml_dask import build_index, open_index
@@ -189,5 +189,30 @@ def refining(arguments):
         )
 
 
+def next_precisions(index, class_of, name):
+    """Mark an item's top ten, and score the next 20: unrefined, refined in the first facet, and refined in all."""
+    listed = [result.id for result in index.query(id=name, k=30)]
+    like = [other for other in listed[:10] if class_of[other] == class_of[name]]
+    unlike = [other for other in listed[:10] if other not in like]
+    refined = (index.query(id=name, like=like, unlike=unlike, learned=learned) for learned in (False, True))
+    lists = [listed[10:], *([result.id for result in results] for results in refined)]
+    return [np.mean([class_of[other] == class_of[name] for other in found]) for found in lists]
+
+
+def refining_facets(arguments):
+    yield "Archive and notion", "No feedback", "Refined in `dino` alone", "Refined in all facets"
+    for name in notions.MAKERS:
+        archive = notions.opened(arguments.data, arguments.cache, name)
+        index = open_index(archive.store)
+        asked = np.random.default_rng(1).choice(archive.ids, 50, replace=False).tolist()
+        for notion, classes in archive.classes.items():
+            class_of = dict(zip(archive.ids, classes, strict=True))
+            yield f"{name}, by {notion}", *np.mean([next_precisions(index, class_of, item) for item in asked], axis=0)
+
+
+def add_arguments(parser):
+    parser.add_argument("--cache", type=Path, help="a folder that keeps the archives and their stores between runs")
+
+
 if __name__ == "__main__":
-    main(__doc__, [easy_filters, hard_filters, batches, groups, refining])
+    main(__doc__, [easy_filters, hard_filters, batches, groups, refining, refining_facets], add_arguments)

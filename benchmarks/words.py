@@ -217,7 +217,9 @@ def word_recall(arguments):
                 texts = np.array([text.vector for text in read], np.float32)
                 descriptors = of_segments(searcher.generation, schema.DESCRIPTORS)
                 columns = searcher.generation.manifest.recipe.columns["siglip"]
-                yield scan_row(f"{name}, {len(archive)}", searcher, descriptors, columns, texts, tower_seconds / len(names))
+                yield scan_row(
+                    f"{name}, {len(archive)}", searcher, descriptors, columns, texts, tower_seconds / len(names)
+                )
                 real.append((descriptors[:][:, columns], texts))
         vectors, texts = (np.concatenate(blocks).astype(np.float32) for blocks in zip(*real, strict=True))
         with tempfile.TemporaryDirectory() as folder:

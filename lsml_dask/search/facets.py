@@ -14,6 +14,7 @@ from lsml_dask.storage.generations import Generation
 # The sample is made of runs of consecutive rows, since a run costs no more to read than one of its rows.
 _SAMPLE_RUNS = 256
 _RUN_ROWS = 128
+_SAMPLE_NUMBERS = 1 << 25  # very wide facets get fewer runs
 
 
 class Sample(NamedTuple):
@@ -50,8 +51,10 @@ class Facets:
     @cached_property
     def sample(self) -> Sample:
         count = self._generation.manifest.items
-        runs = -(-count // _RUN_ROWS)
-        starts = np.unique(np.linspace(0, runs - 1, _SAMPLE_RUNS).round().astype(np.int32)) * _RUN_ROWS
+        width = sum(part.projection.width for part in self._chain.reduction.parts)
+        runs = min(_SAMPLE_RUNS, max(1, _SAMPLE_NUMBERS // (_RUN_ROWS * width)))
+        last_run = (count - 1) // _RUN_ROWS
+        starts = np.unique(np.linspace(0, last_run, runs).round().astype(np.int32)) * _RUN_ROWS
         rows = (starts[:, None] + np.arange(_RUN_ROWS, dtype=np.int32)).ravel()
         rows = rows[rows < count]
         return Sample(rows, self._read(rows))

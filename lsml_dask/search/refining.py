@@ -73,11 +73,8 @@ class Refiner:
             return Refinement(examples.centre, examples)
 
         facets = self.aspects.facets
-        subject = [
-            point,
-            *(facets.of_rows(np.array([row])) if descriptor is None else facets.of_descriptors(descriptor)),
-        ]
-        wanted = [np.vstack(blocks) for blocks in zip(subject, self.aspects.of_rows(liked), strict=True)]
+        its_facets = facets.of_rows(np.array([row])) if descriptor is None else facets.of_descriptors(descriptor)
+        wanted = list(map(np.vstack, zip([point, *its_facets], self.aspects.of_rows(liked), strict=True)))
         unwanted = self.aspects.of_rows(self.unliked)
         if (blend := self.aspects.blend(wanted, unwanted)) is None:
             return Refinement(examples.centre, examples)

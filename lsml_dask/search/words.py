@@ -87,17 +87,9 @@ def no_words(generation: Generation) -> str:
     if not manifest.recipe.has_pictures:
         return "This index was built from vectors, so it cannot be searched by words. Give a vector or an id."
     features = manifest.settings.get("features", manifest.recipe.name)
-    view = [] if manifest.view == "default" else ["--view", manifest.view]
-    command = [
-        "lsml",
-        "index",
-        manifest.source,
-        "--store",
-        generation.files.url,
-        *view,
-        "--features",
-        f"{features}+siglip",
-    ]
+    command = ["lsml", "index", manifest.source, "--store", generation.files.url, "--features", f"{features}+siglip"]
+    if manifest.view != "default":
+        command += ["--view", manifest.view]
     return f"This index has no features that know words. To add them, run: {shlex.join(command)}"
 
 

@@ -75,3 +75,15 @@ def test_evaluate_scores_the_pairs_that_were_not_taught(marked, tmp_path, lsml):
     assert lsml("evaluate", marked, "--pairs", ticks, "--json").json["after"]["auc"] is None
     assert "median rank of ✓" in lsml("evaluate", marked, "--pairs", ticks).out
     assert "--labels FILE or --pairs FILE" in lsml("evaluate", marked).refusal
+
+
+def test_a_mark_is_obeyed_everywhere_from_the_next_run_even_if_that_learns_nothing(tmp_path, lsml):
+    store = tmp_path / "store"
+    index(POINTS, store, method="none", dim=0)
+    crossed, ticked = RANKED[0, [0, 100]]
+    index(POINTS, store, pairs=[(0, crossed, 0), (0, ticked, 1)], no_refit=True)
+    expected = [str(row) for row in (*RANKED[0, 1:3], ticked)]
+    assert [result.id for result in open_index(store).query(id=0, k=3)] == expected
+    assert [result["id"] for result in lsml("query", store, "--id", 0, "-k", 3, "--json").json["results"]] == expected
+    lsml("neighbors", store, tmp_path / "out.parquet", "-k", 3)
+    assert pq.read_table(tmp_path / "out.parquet", filters=[("id", "=", "0")])["neighbor_id"].to_pylist() == expected

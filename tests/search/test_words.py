@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import silhouette_score
 
 from lsml_dask import InputError, open_index
 from lsml_dask.compute.workspace import Workspace
@@ -13,7 +14,8 @@ from lsml_dask.features.projection import unit_rows
 from lsml_dask.features.words import describe_words
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.index.gathered import of_segments
-from lsml_dask.index.guesses import MOST_GUESSES, best_kinds, surer_halves, with_guesses
+from lsml_dask.index.guesses import MOST_GUESSES, best_kinds, guessed_labels, surer_halves, with_guesses
+from lsml_dask.index.taught import published_feedback
 from lsml_dask.search.likeness import Likeness
 from lsml_dask.search.query import Query
 from lsml_dask.search.searcher import Searcher
@@ -21,7 +23,7 @@ from lsml_dask.search.words import follow_learned_space
 from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
 from tests.features.tiny import save_word_model
-from tests.support import add_photos, blobs, index, name_of, overlap
+from tests.support import add_photos, blobs, index, name_of, overlap, stored
 
 COUNT = 45
 
@@ -101,6 +103,7 @@ def test_a_bad_query_by_words_is_refused_with_what_to_do(worded, taught, photos,
         assert (
             f"lsml index {photos} --store {taught} --features ccv+siglip" in lsml("query", taught, *arguments).refusal
         )
+    assert "photo+siglip" in lsml("index", photos, "--store", taught, "--kind", "jug").refusal
     with pytest.raises(InputError, match="use like"):
         open_index(worded).query(id=name_of(1), text="red")
 
@@ -183,6 +186,21 @@ def test_given_labels_and_marks_outweigh_guesses(worded):
     assert corrected[a] == "bus" and list(corrected.values()).count("red flower") == len(flowers) - 10
     parted = labels(Feedback.of(dissimilar=np.array([[a, b]])))
     assert a not in parted and b not in parted and len(parted) <= 90
+
+
+def test_kinds_in_words_move_the_items_and_are_never_stored_as_labels(worded, tmp_path, lsml):
+    store = shutil.copytree(worded, tmp_path / "store")
+    photos = worded.with_name("photos")
+    ran = lsml("index", photos, "--store", store, "--kind", "red flower", "--kind", "blue jug", "--method", "lsml")
+    assert ran.status == 0 and "guesses for 2 kinds" in ran.out + ran.err
+    generation = Store.open(store).generation()
+    assert generation.manifest.taught.labels == len(published_feedback(generation).labelled) == 0
+    guessed = guessed_labels(Workspace(), generation)
+    assert sorted(guessed.names) == ["blue jug", "red flower"]
+    index(photos, tmp_path / "smoothed", features=generation.manifest.settings["features"], method="lsml")
+    names = generation[schema.IDS][guessed.labelled].tolist()
+    taught, smoothed = (np.array([stored(path)[name] for name in names]) for path in (store, tmp_path / "smoothed"))
+    assert silhouette_score(taught, guessed.classes) > silhouette_score(smoothed, guessed.classes) + 0.1
 
 
 def test_words_do_not_find_what_was_forgotten(worded, tmp_path, lsml):
