@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from lsml_dask.arrays import Array
 from lsml_dask.ids import SPELLING_MASK, keys_of, respelt
+from lsml_dask.metadata.text import in_one_form
 
 
 def without_mentions(table: pa.Table, keys: Array, root: str) -> pa.Table:
@@ -16,13 +17,13 @@ def without_mentions(table: pa.Table, keys: Array, root: str) -> pa.Table:
     Returns the same table if there are none.
     """
     for at in range(1, table.num_columns) if len(keys) else ():
-        column = table[at].combine_chunks()
+        column = in_one_form(table[at].combine_chunks())
         is_list = pa.types.is_list(column.type)
         texts = column.values if is_list else column
         if pa.types.is_string(texts.type) and (mentions := _mentions(texts, keys, root)):
             texts = pc.if_else(pc.is_in(texts, pa.array(mentions)), None, texts)
             column = pa.ListArray.from_arrays(column.offsets, texts, mask=column.is_null()) if is_list else texts
-            table = table.set_column(at, table.field(at), column)
+            table = table.set_column(at, table.field(at).with_type(column.type), column)
     return table
 
 

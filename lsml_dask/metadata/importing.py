@@ -16,10 +16,9 @@ from lsml_dask.ids import Lookup, cell_text, keys_of, normal, respelt
 from lsml_dask.metadata.forgetting import without_mentions
 from lsml_dask.metadata.inference import Cell, Evidence, Typing, decide, has_value
 from lsml_dask.metadata.readings import READINGS
-from lsml_dask.metadata.text import normalised
+from lsml_dask.metadata.text import in_one_form, normalised
 from lsml_dask.sources.extras import ExtraRows, Extras
 from lsml_dask.sources.matching import FORGOTTEN, Match, Matcher, Tally
-from lsml_dask.sources.parquet import is_list
 from lsml_dask.storage.tables import encoded
 
 VERSION = 2  # of the rules by which a table is read. A stored table of another is read anew.
@@ -85,7 +84,7 @@ def import_extras(extras: Extras, matcher: Matcher, shelf: Shelf) -> Imported:
         parts.append(shelf.put(np.frombuffer(encoded(table), np.uint8)))
         keys.append(named.keys)
         rows.append(number * PART_ROWS + named.rows)
-    tally.known += reader.forgotten_rows
+    tally.add([], Match(reader.withheld, may_hide_forgotten=True))
     tally.check(matcher)
     notes = [*tally.warnings(), *reader.notes()]
     all_rows = np.concatenate(rows)[::-1]
@@ -103,7 +102,7 @@ class _Reader:
     extras: Extras
     matcher: Matcher
     rows: int = 0
-    forgotten_rows: int = 0
+    withheld: Array = field(init=False)  # how each row matched that was left out
     _typings: dict[str, Typing] = field(default_factory=dict)
     _odd_counts: dict[str, int] = field(default_factory=dict)
     _odd_cells: dict[str, list[Cell]] = field(default_factory=dict)
@@ -123,16 +122,18 @@ class _Reader:
             yield table
 
     def _batches(self) -> Iterator[ExtraRows]:
-        """Yield the rows that have an id. Those of forgotten items are left out, so that no message quotes them."""
-        self.rows = self.forgotten_rows = 0
+        """Yield the rows that have an id. Those that may be forgotten items' are left out, and never quoted."""
+        self.rows = 0
+        self.withheld = np.empty(0, np.int32)
         for batch in self.extras.batches():
             batch = replace(batch, ids=pc.utf8_trim_whitespace(batch.ids))
             batch = batch.filter(pc.not_equal(batch.ids, ""))
             self.rows += len(batch.ids)
             if len(self.matcher.forgotten):
-                is_forgotten = self.matcher.match(batch.ids.to_pylist()).rows == FORGOTTEN
-                self.forgotten_rows += int(is_forgotten.sum())
-                batch = batch.filter(pa.array(~is_forgotten))
+                rows = (match := self.matcher.match(batch.ids.to_pylist())).rows
+                is_withheld = rows < 0 if match.may_hide_forgotten else rows == FORGOTTEN
+                self.withheld = np.append(self.withheld, rows[is_withheld])
+                batch = batch.filter(pa.array(~is_withheld))
             if len(batch.ids):
                 yield batch
 
@@ -149,7 +150,7 @@ class _Reader:
 
     def _typed(self, name: str, batch: ExtraRows) -> tuple[pa.Field, pa.Array]:
         stored_name = "metadata_id" if name == "id" else normal(name)
-        cells = _in_one_form(batch.columns[name].combine_chunks())
+        cells = in_one_form(batch.columns[name].combine_chunks())
         if (typing := self._typings.get(name)) is None:
             return pa.field(stored_name, cells.type), cells
         values = typing.apply(cells)
@@ -180,21 +181,6 @@ class _Reader:
 def _holds_the_ids(batch: ExtraRows) -> bool:
     """Tell whether the column `id` only repeats the ids. It may be something else, if the user has named another."""
     return [cell_text(value).strip() for value in batch.columns["id"].to_pylist()] == batch.ids.to_pylist()
-
-
-def _in_one_form(column: pa.Array) -> pa.Array:
-    """Normalise text, also inside lists, and give each of Arrow's kinds of text and of list the one kind."""
-    if pa.types.is_dictionary(column.type):
-        return _in_one_form(column.dictionary_decode())
-    if is_list(column.type) and _is_text(column.type.value_type):
-        offsets = np.append(0, np.cumsum(column.value_lengths().fill_null(0))).astype(np.int32)
-        return pa.ListArray.from_arrays(offsets, _in_one_form(column.flatten()), mask=column.is_null())
-    return normalised(column) if _is_text(column.type) else column
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null())
 
 
 def _in_parts(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:

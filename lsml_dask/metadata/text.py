@@ -4,11 +4,13 @@ import re
 import unicodedata
 from collections.abc import Callable
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lsml_dask.arrays import Array
 from lsml_dask.ids import normal
+from lsml_dask.sources.parquet import is_list
 
 # What Unicode does not take apart into a plain letter and an accent.
 _PLAIN_LETTERS = {"ø": "o", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "ł": "l", "æ": "ae", "œ": "oe", "þ": "th"}
@@ -34,6 +36,21 @@ def normalised(texts: pa.Array) -> pa.Array:
     """Give texts the one form in which they are stored. An empty one has no value."""
     texts = _beyond_ascii(pc.utf8_trim_whitespace(texts.cast(pa.string())), normal)
     return pc.if_else(pc.equal(texts, ""), None, texts)
+
+
+def in_one_form(column: pa.Array) -> pa.Array:
+    """Normalise text, also inside lists, and give each of Arrow's kinds of text and of list the one kind."""
+    if pa.types.is_dictionary(column.type):
+        return in_one_form(column.dictionary_decode())
+    if is_list(column.type) and _is_text(column.type.value_type):
+        offsets = np.append(0, np.cumsum(column.value_lengths().fill_null(0))).astype(np.int32)
+        return pa.ListArray.from_arrays(offsets, in_one_form(column.flatten()), mask=column.is_null())
+    return normalised(column) if _is_text(column.type) else column
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null())
 
 
 def _fold(text: str) -> str:

@@ -39,6 +39,7 @@ class Match(NamedTuple):
     keys: Array = NO_KEYS  # of the names as they are written
     is_loose: bool = False  # some were matched in a way that depends on which items there are
     guess: str = ""  # the boldest way in which one was, for a warning
+    may_hide_forgotten: bool = False  # a name that matched no item could be a forgotten one's, whose file is gone
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ class Matcher:
         rows[unknown] = self._by_key(respelt_keys)
         is_current[unknown] = self.lookup.meant(respelt_keys) >= 0
         guess = self._match_loosely(rows, names, paths, stems) if (rows == UNKNOWN).any() else ""
-        return Match(rows, keys, bool(((rows >= 0) & ~is_current).any()), guess)
+        is_loose = bool(((rows >= 0) & ~is_current).any())
+        return Match(rows, keys, is_loose, guess, is_loose and len(self.forgotten) > 0)
 
     def exact(self, ids: Sequence[str]) -> Array:
         """Return the rows of ids that the store itself wrote down, which may be earlier ones."""
@@ -274,10 +276,14 @@ class Tally:
         for outcome, examples in self.examples.items():
             missed = np.flatnonzero(match.rows == outcome)
             self.missed[outcome] += len(missed)
-            examples += [names[at] for at in missed[:_EXAMPLES] if names[at] not in examples]
+            if not match.may_hide_forgotten:
+                examples += [names[at] for at in missed[:_EXAMPLES] if names[at] not in examples]
 
     def _shown(self, outcome: int) -> str:
         return ", ".join(map(repr, self.examples[outcome][:_EXAMPLES]))
+
+    def _such_as(self, outcome: int) -> str:
+        return f", such as {self._shown(outcome)}" if self.examples[outcome] else ""
 
     def check(self, matcher: Matcher) -> None:
         """Refuse a table in which no id matches."""
@@ -295,9 +301,9 @@ class Tally:
         if self.guess:
             yield f"{self.origin}: its ids were matched {self.guess}."
         if count := self.missed[UNKNOWN]:
-            yield f"{self.origin}: {plural(count, 'unknown id')} ignored, such as {self._shown(UNKNOWN)}."
+            yield f"{self.origin}: {plural(count, 'unknown id')} ignored{self._such_as(UNKNOWN)}."
         if count := self.missed[SEVERAL]:
             yield (
-                f"{self.origin}: {plural(count, 'id')} could be several items, such as {self._shown(SEVERAL)}. "
+                f"{self.origin}: {plural(count, 'id')} could be several items{self._such_as(SEVERAL)}. "
                 "Write each with its folder; until then it is ignored."
             )
