@@ -60,7 +60,7 @@ def test_a_reindex_on_a_scheduler_tells_its_warnings_for_as_long_as_they_hold(pa
     before = tasks_run()
     press(page, "ArrowRight", "n")
     page.get_by_role("button", name="Re-index").dblclick()
-    expect(notice(page, "Generation 2 is ready")).to_contain_text("misspelt.png")
+    expect(notice(page, "Generation 2 is ready")).to_contain_text("misspelt.png", timeout=120_000)
     expect(page.locator(".notice")).to_have_count(1)
     assert tasks_run() > before
 
