@@ -16,7 +16,7 @@ from lsml_dask.errors import InputError, plural
 from lsml_dask.ids import Lookup, keys_of, plain_id, respelt
 from lsml_dask.numbering import Numbering
 from lsml_dask.sources.catalogue import CatalogueListing
-from lsml_dask.sources.listing import Batch, Listing
+from lsml_dask.sources.listing import Listing, Named
 from lsml_dask.sources.pages import Page
 
 # In place of a row:
@@ -55,11 +55,11 @@ class Matcher:
 
     @classmethod
     def of(cls, listing: Listing, aliases: Lookup | None = None, forgotten: Array = NO_KEYS) -> Self:
-        example = partial(_first_id, listing.batches(Numbering.counting(1), 1)[0][1])
+        example = partial(_first_id, listing.id_batches(Numbering.counting(1), 1)[0][1])
         if isinstance(listing, CatalogueListing):
             names = partial(_ids_and_paths, listing.pages)
         else:
-            batches = listing.batches(Numbering.counting(len(listing)), 1 << 16)
+            batches = listing.id_batches(Numbering.counting(len(listing)), 1 << 16)
             names = partial(_ids, batches, None if listing.item_shape is None else example)
         return cls(listing.lookup, listing.root, example, names, aliases, forgotten)
 
@@ -171,11 +171,11 @@ class Matcher:
         return entries["hash"][order], entries["row"][order]
 
 
-def _first_id(batch: Batch) -> str:
+def _first_id(batch: Named) -> str:
     return batch.ids()[0]
 
 
-def _ids(batches: list[tuple[Numbering, Batch]], example: Callable[[], str] | None) -> Iterator[tuple[int, list[str]]]:
+def _ids(batches: list[tuple[Numbering, Named]], example: Callable[[], str] | None) -> Iterator[tuple[int, list[str]]]:
     """Yield the ids of files, and those of an array's rows only if an example shows that they are files' names."""
     if example is None or _FILE_SUFFIX.search(example()):
         yield from ((int(rows.firsts[0]), batch.ids()) for rows, batch in batches)
