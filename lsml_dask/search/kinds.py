@@ -18,7 +18,7 @@ from lsml_dask.ids import keys_of
 from lsml_dask.index.copies import copy_members
 from lsml_dask.index.oddness import oddest
 from lsml_dask.methods.labelling.classifier import Fit, check_class_count, fit_classifier, in_turns
-from lsml_dask.methods.labelling.offering import offers
+from lsml_dask.methods.labelling.offering import are_covered, offers
 from lsml_dask.methods.labelling.sample import MAX_ROWS, Sample, sample_size
 from lsml_dask.search.labels import NamedLabels, model_guesses, published_labels, weighted_descriptors
 from lsml_dask.storage import schema
@@ -104,9 +104,10 @@ class Kinds:
 
         places = np.array([place for offer in found for place in (offer.centre, *offer.members)], int)
         ids = dict(zip(places.tolist(), self._ids[state.sample.rows[places]].tolist(), strict=True))
+        guesses = _likely_names(state, [offer.centre for offer in found])
         return [
-            Group(ids[offer.centre], [ids[place] for place in offer.members], _likely_name(state, offer.centre))
-            for offer in found
+            Group(ids[offer.centre], [ids[place] for place in offer.members], guess)
+            for offer, guess in zip(found, guesses, strict=True)
         ]
 
     def kinds(self, labels: Labels) -> list[Kind]:
@@ -219,10 +220,13 @@ class Kinds:
         return published_labels(self._generation).over(model_guesses(Workspace(), self._generation))
 
 
-def _likely_name(state: _State, place: int) -> str | None:
-    if not state.fit or state.fit.sampled.confidences[place] < _LIKELY:
-        return None
-    return state.fitted.names[state.fit.sampled.classes[place]]
+def _likely_names(state: _State, places: list[int]) -> list[str | None]:
+    """Guess the names of offered items. They were chosen for being far from every label, so some label must be near."""
+    if not state.fit:
+        return [None] * len(places)
+    classes, confidences = state.fit.sampled
+    is_likely = (confidences >= _LIKELY) & are_covered(state.sample, state.fitted.labels.rows)
+    return [state.fitted.names[classes[place]] if is_likely[place] else None for place in places]
 
 
 def _check_count(count: int) -> None:

@@ -46,7 +46,7 @@ def test_later_rounds_offer_what_no_name_covers_and_then_guess(kinds):
     last = [group for group in kinds.groups(labels, 10) if group.id != "399"]
     assert not labels.keys() & {item for group in last for item in (group.id, *group.members)}
     assert all(group.label in (truth(group.id)[group.id], None) for group in last)
-    assert sum(group.label is not None for group in last) >= 3
+    assert sum(group.label is not None for group in last) >= 5
 
 
 def test_one_name_finds_more_of_its_kind(kinds):
