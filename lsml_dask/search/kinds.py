@@ -18,7 +18,7 @@ from lsml_dask.ids import keys_of
 from lsml_dask.index.copies import copy_members
 from lsml_dask.index.oddness import oddest
 from lsml_dask.methods.labelling.classifier import Fit, check_class_count, fit_classifier, in_turns
-from lsml_dask.methods.labelling.offering import are_covered, offers
+from lsml_dask.methods.labelling.offering import offers
 from lsml_dask.methods.labelling.sample import MAX_ROWS, Sample, sample_size
 from lsml_dask.search.labels import NamedLabels, model_guesses, published_labels, weighted_descriptors
 from lsml_dask.storage import schema
@@ -225,7 +225,7 @@ def _likely_names(state: _State, places: list[int]) -> list[str | None]:
     if not state.fit:
         return [None] * len(places)
     classes, confidences = state.fit.sampled
-    is_likely = (confidences >= _LIKELY) & are_covered(state.sample, state.fitted.labels.rows)
+    is_likely = (confidences >= _LIKELY) & state.fit.is_reached
     return [state.fitted.names[classes[place]] if is_likely[place] else None for place in places]
 
 

@@ -82,6 +82,7 @@ class Fit(NamedTuple):
     judged: Judged
     sampled: Guesses  # for the items of the sample, as if they had no label
     strengths: Array  # their best scores, which tell apart guesses of one confidence
+    is_reached: Array  # whether the graph joins each of them closely to some label
 
 
 def check_class_count(count: int, width: int) -> None:
@@ -104,12 +105,14 @@ def fit_classifier(sample: Sample, labels: Labels) -> Fit:
     left_out = standard.apply_left_out(regression.left_out(tested.labels), tested.classes, np.bincount(labels.classes))
     factor = temperature(left_out, tested.classes, tested.weights, usual)
     judged = _judge_all(regression, standard, factor, labels)
-    cuts = _cuts(regression, tested, values[is_open], scores[is_open], unseen[is_open].argmax(axis=1))
+    is_reached = sample.reached_from(labels.rows[in_turns(labels.classes)[: len(sample)]])
+    unlabelled = _Unlabelled(values[is_open], scores[is_open], unseen[is_open].argmax(axis=1), is_reached[is_open])
+    cuts = _cuts(regression, tested, unlabelled)
 
     smoothed = sample.smoothed(standard.apply(scores))
     shares = softmax(_WEAK_TEMPERATURE * smoothed, axis=1)
     weak = shares[is_open] * Membership.among(smoothed[is_open], cuts).chances(smoothed[is_open])[:, None]
-    regression.add_shares(values[is_open], weak, _WEAK_TRUST)
+    regression.add_shares(unlabelled.values, weak, _WEAK_TRUST)
     scores = regression.scorer.scores(points, values)
 
     # Weak labels make a fit surer by more than they make it better, so it is held to the first's mean confidence.
@@ -118,7 +121,16 @@ def fit_classifier(sample: Sample, labels: Labels) -> Fit:
     final = standard.apply(scores[is_judge])
     factor = matching_temperature(final, best_chances(factor * unseen[is_judge]).mean())
     classifier = Classifier(scale, regression.scorer, standard, factor, Membership.among(final, cuts))
-    return Fit(classifier, judged, classifier.from_scores(scores), scores.max(axis=1))
+    return Fit(classifier, judged, classifier.from_scores(scores), scores.max(axis=1), is_reached)
+
+
+class _Unlabelled(NamedTuple):
+    """The sample's items that have no label, as the first fit sees them."""
+
+    values: Array  # of the kernel
+    scores: Array
+    classes: Array
+    is_reached: Array
 
 
 class _Tested(NamedTuple):
@@ -169,13 +181,15 @@ def _as_unseen(scores: Array, sample: Sample, labels: Labels, regression: Regres
     return unseen
 
 
-def _cuts(regression: Regression, tested: _Tested, values: Array, scores: Array, guesses: Array) -> Array:
+def _cuts(regression: Regression, tested: _Tested, unlabelled: _Unlabelled) -> Array:
     """Rank some labels among the unlabelled items that are guessed as their class, and weigh the cuts by that."""
     labels, classes, weights = (column[:_RANKED_LABELS] for column in (tested.labels, tested.classes, tested.weights))
-    guessed = np.bincount(guesses, minlength=scores.shape[1])[classes]
-    ranks = 1 - (count_ahead(*regression.left_out_among(labels, values, scores)) + 0.5) / (guessed + 1)
+    class_count = unlabelled.scores.shape[1]
+    guessed = np.bincount(unlabelled.classes, minlength=class_count)[classes]
+    left_out, others = regression.left_out_among(labels, unlabelled.values, unlabelled.scores)
+    ranks = 1 - (count_ahead(left_out, others, unlabelled.is_reached) + 0.5) / (guessed + 1)
     is_among = (ranks > 0) & (guessed > 0)
-    return weigh_cuts(ranks[is_among], classes[is_among], weights[is_among], scores.shape[1])
+    return weigh_cuts(ranks[is_among], classes[is_among], weights[is_among], class_count)
 
 
 def _votes(sample: Sample, labels: Labels) -> Array:

@@ -13,8 +13,8 @@ from scipy.special import expit, logit, softmax
 
 from lsml_dask.arrays import Array
 
-_CUTS = np.linspace(-3, 5, 33)  # in log odds of a rank
-_STEEPNESS = 3
+_CUTS = np.tile(np.linspace(-3, 5, 33), 2)  # in log odds of a rank
+_STEEPNESS = np.repeat([1.4, 4], 33)  # each cut is tried once soft and once sharp
 _CUT_SPREAD = 0.6  # of the classes' cuts around the archive's typical one
 _STRAYS = 0.3  # the share of the labels that rank anywhere, whatever the cut
 _VERY_TOP = 8
@@ -22,16 +22,17 @@ _KEPT_LEAD = 0.6
 _EVEN_RANKS = (np.arange(1000) + 0.5) / 1000
 
 
-def count_ahead(scores: Array, others: Array) -> Array:
+def count_ahead(scores: Array, others: Array, is_reached: Array) -> Array:
     """Count the items that outscore each left-out label. `others` has a column of their scores for each.
 
     People often label a picture together with its nearest, and such labels vouch for each other and outscore every
-    other member. So a label at the very top keeps only part of its lead. Where a gap follows it, that changes nothing.
+    other member. So a label at the very top keeps only part of its lead over the items that the labels reach.
     """
     ahead = np.count_nonzero(others > scores, axis=0)
     usual = others.mean(axis=0) if len(others) else scores
     lowered = usual + _KEPT_LEAD * (scores - usual)
-    return np.where(ahead < _VERY_TOP, np.count_nonzero(others > np.minimum(lowered, scores), axis=0), ahead)
+    nearly_ahead = np.count_nonzero(others[is_reached] > lowered, axis=0)
+    return np.where(ahead < _VERY_TOP, np.maximum(ahead, nearly_ahead), ahead)
 
 
 def weigh_cuts(ranks: Array, classes: Array, weights: Array, class_count: int) -> Array:
@@ -47,6 +48,7 @@ def weigh_cuts(ranks: Array, classes: Array, weights: Array, class_count: int) -
 
     around = np.eye(len(_CUTS) + 1)  # by typical cut, the chance of each cut of a class
     around[1:, 1:] = np.exp(-(((_CUTS[:, None] - _CUTS) / _CUT_SPREAD) ** 2) / 2)
+    around[1:, 1:] *= _STEEPNESS[:, None] == _STEEPNESS
     around /= around.sum(axis=1, keepdims=True)
     fits = likelihoods @ around.T
 

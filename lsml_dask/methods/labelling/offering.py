@@ -15,7 +15,6 @@ from lsml_dask.methods.labelling.sample import Sample
 from lsml_dask.neighbors.nearest import exact_nearest
 
 MEMBERS = 11
-_WELL_WITHIN = 0.7  # of the squared reach
 
 
 class Offer(NamedTuple):
@@ -31,7 +30,9 @@ def offers(sample: Sample, named: Array, is_open: Array, needs: Array, count: in
     `named` are rows that stand for their surroundings already. For each sampled item, `is_open` says whether it may be
     offered, and `needs` how much it wants a name.
     """
-    to_named = _distances_to(sample, named)
+    to_named = np.full(len(sample), np.inf, np.float32)
+    if len(named):
+        to_named = exact_nearest(sample.directions, sample.directions_of(named), 1).distances[:, 0]
     is_open = is_open & ~np.isin(sample.rows, named)
     centres = _centres(sample, to_named, is_open, needs * is_open, count)
     if not centres:
@@ -45,18 +46,6 @@ def offers(sample: Sample, named: Array, is_open: Array, needs: Array, count: in
     members = members[np.argsort(distances[members], kind="stable")]
     homes = nearest.rows[members, 0]
     return [Offer(centre, members[homes == number][:MEMBERS]) for number, centre in enumerate(centres)]
-
-
-def are_covered(sample: Sample, named: Array) -> Array:
-    """Tell which sampled items have one of the `named` rows well within their surroundings."""
-    return _distances_to(sample, named) <= _WELL_WITHIN * sample.surroundings.distances[:, -1]
-
-
-def _distances_to(sample: Sample, rows: Array) -> Array:
-    """Return the squared distance from each sampled item to the nearest of these rows."""
-    if not len(rows):
-        return np.full(len(sample), np.inf, np.float32)
-    return exact_nearest(sample.directions, sample.directions_of(rows), 1).distances[:, 0]
 
 
 def _centres(sample: Sample, to_named: Array, is_open: Array, needs: Array, count: int) -> list[int]:

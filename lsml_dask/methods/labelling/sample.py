@@ -20,6 +20,7 @@ _SPREAD = 0.85  # the share of a value that comes from the neighbours, in each r
 _ROUNDS = 10
 _SMOOTHED_SHARE = 0.7  # the rest stays the item's own, since its neighbours may be near for another reason
 _SURROUNDINGS = 192
+_REACHED = 0.02  # of what an item would get if the sources were spread evenly
 
 
 def sample_size(width: int, classes: int) -> int:
@@ -52,6 +53,12 @@ class Sample:
         """Return the share of the sampled items' neighbours that are of the same class as they are."""
         edges = self._graph.tocoo()
         return float(edges.data[classes[edges.row] == classes[edges.col]].sum() / len(self))
+
+    def reached_from(self, rows: Array) -> Array:
+        """Tell which sampled items the graph joins closely to any of these items."""
+        entries = exact_nearest(self.embeddings[rows] - self._centre, self._centred, 1).rows[:, 0]
+        sources = np.bincount(entries, minlength=len(self)) * (len(self) / len(rows))
+        return self._spread(sources) > _REACHED
 
     def directions_of(self, rows: Array) -> Array:
         """Return where any items lie once smoothed, as unit vectors from the archive's centre."""
