@@ -22,6 +22,7 @@ from lsml_dask.index.taught import (
 from lsml_dask.ingest.facets import same_facets
 from lsml_dask.ingest.recognising import Changes
 from lsml_dask.methods.chains import AUTO
+from lsml_dask.numbering import Numbering
 from lsml_dask.run.remembered import Resolved
 from lsml_dask.settings import Request, Settings
 from lsml_dask.storage import schema
@@ -161,10 +162,18 @@ def _unlearned(previous: Generation, edition: Edition, changes: Changes) -> list
         means_the_same = not previous.manifest.drift and feedback_digest(feedback) == fitted.side_digest
         return [] if means_the_same else news
     learned = taught_feedback(previous).renumbered(changes.old_rows.inverse(previous.manifest.items).__getitem__)
-    if has_more_marks(feedback, learned):
+    if has_more_marks(feedback, learned) and _has_marks_unseen_by(previous.fitted, edition):
         return [WAITING_MARKS]
     common = feedback.with_labels(np.isin(feedback.labelled, learned.labelled))
     return [] if np.array_equal(common.classes, learned.classes) else ["pictures that were moved to another folder"]
+
+
+def _has_marks_unseen_by(fitted: Generation, edition: Edition) -> bool:
+    """Tell whether any mark is on an item that the fit did not have. One that has merely been away since, it had."""
+    marked = np.unique(np.concatenate([marks.ravel() for marks in marks_of(edition.feedback)]))
+    keys = edition.inventory.column(schema.KEYS, Numbering.of(marked))[:]
+    learned = fitted[schema.KEYS][taught_feedback(fitted).taught]
+    return not np.isin(keys, edition.aliases.follow(learned, fitted.manifest.created)).all()
 
 
 def _is_current(previous: Generation, edition: Edition, changes: Changes) -> bool:
