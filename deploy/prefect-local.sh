@@ -2,18 +2,21 @@
 # Start a Prefect server and a worker on this machine, with the deployments of prefect.yaml. Ctrl+C stops both.
 #
 #   deploy/prefect-local.sh SOURCE STORE [CRON]
+#
+# LSML_NEIGHBORS and LSML_EXPORT may name files that each run is to write.
 set -euo pipefail
 
 if [ $# -lt 2 ] || [ $# -gt 3 ]; then
   echo "usage: $0 SOURCE STORE [CRON, in UTC; by default '0 2 * * *']" >&2
   exit 2
 fi
-absolute() { case $1 in /* | *://*) echo "$1" ;; *) echo "$PWD/$1" ;; esac; }
+absolute() { case $1 in '' | /* | *://*) echo "$1" ;; *) echo "$PWD/$1" ;; esac; }
 here=$(cd "$(dirname "$0")" && pwd)
 port=${LSML_PREFECT_PORT:-4200}
 
 LSML_SOURCE=$(absolute "$1") LSML_STORE=$(absolute "$2") LSML_CRON=${3:-0 2 * * *}
-export LSML_SOURCE LSML_STORE LSML_CRON LSML_SCHEDULER=${LSML_SCHEDULER:-}
+LSML_NEIGHBORS=$(absolute "${LSML_NEIGHBORS:-}") LSML_EXPORT=$(absolute "${LSML_EXPORT:-}")
+export LSML_SOURCE LSML_STORE LSML_CRON LSML_NEIGHBORS LSML_EXPORT LSML_SCHEDULER=${LSML_SCHEDULER:-}
 export PATH="$PATH:$here/../.venv/bin"
 export PREFECT_HOME=${PREFECT_HOME:-$HOME/.lsml-prefect} PREFECT_API_URL=http://127.0.0.1:$port/api
 export DO_NOT_TRACK=1 PREFECT_SERVER_ANALYTICS_ENABLED=false PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT=false

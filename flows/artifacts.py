@@ -1,27 +1,37 @@
 """What a flow run leaves in Prefect's interface."""
 
-from typing import Any
-
 from prefect.artifacts import create_table_artifact
 
+from lsml_dask.flows.outputs import Output
 from lsml_dask.run.outcome import Outcome
-from lsml_dask.storage.store import Store
+from lsml_dask.storage.generations import Generation
 
 MAX_SKIPS_SHOWN = 200
-_COUNTS = ("view", "generation", "committed", "refitted", "items", "added", "changed", "removed", "decoded", "skipped")
+_COUNTS = (
+    *("view", "generation", "committed", "refitted", "churn"),
+    *("items", "added", "changed", "renamed", "removed", "decoded", "skipped"),
+)
 
 
-def leave_artifacts(outcome: Outcome, store: Store) -> None:
-    skips = store.generation(outcome.generation).skips()[:MAX_SKIPS_SHOWN]
+def show_run(outcome: Outcome, generation: Generation) -> None:
+    """Leave tables of what the run found, skipped and learned, and of how long it took."""
+    counts = {name: getattr(outcome, name) for name in _COUNTS}
+    create_table_artifact([counts], key="lsml-counts", description="What the run found.")
+
+    skips = [{"id": skip.id, "reason": skip.reason} for skip in generation.skips()[:MAX_SKIPS_SHOWN]]
+    description = f"{outcome.skipped} files were skipped; `lsml skipped` lists all."
+    create_table_artifact(skips, key="lsml-skipped", description=description)
+
     scores = [score | {"settings": str(score["settings"] or "")} for score in outcome.scores]
-    tables: dict[str, tuple[str, list[dict[str, Any]]]] = {
-        "counts": ("What the run found.", [{name: getattr(outcome, name) for name in _COUNTS}]),
-        "skipped": (
-            f"{outcome.skipped} files were skipped; `lsml skipped` lists all.",
-            [{"id": skip.id, "reason": skip.reason} for skip in skips],
-        ),
-        "method": (outcome.verdict, scores or [{"method": outcome.method, "chosen": True}]),
-        "stage-times": ("Seconds.", [{"stage": stage, "seconds": s} for stage, s in outcome.seconds.items()]),
-    }
-    for key, (description, rows) in tables.items():
-        create_table_artifact(rows, key=f"lsml-{key}", description=description)
+    methods = scores or [{"method": outcome.method, "chosen": True}]
+    create_table_artifact(methods, key="lsml-method", description=outcome.verdict)
+
+    times = [{"stage": stage, "seconds": seconds} for stage, seconds in outcome.seconds.items()]
+    create_table_artifact(times, key="lsml-stage-times", description="Seconds.")
+
+
+def show_output(output: Output, generation: Generation, contents: str) -> None:
+    """Leave a table that says which generation a file now holds."""
+    manifest = generation.manifest
+    row = {"path": output.path, "view": manifest.view, "generation": manifest.generation, "holds": contents}
+    create_table_artifact([row], key=f"lsml-{output.command}", description="A file that the run wrote.")

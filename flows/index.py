@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Annotated, Any
 
 import httpx
@@ -15,28 +16,31 @@ from prefect.settings import PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS, t
 from pydantic import Field
 
 from lsml_dask.errors import CommitConflict, DamagedStore, InputError, LsmlError
-from lsml_dask.flows.artifacts import leave_artifacts
+from lsml_dask.flows.artifacts import show_output, show_run
+from lsml_dask.flows.outputs import Export, Neighbors, Output, Texts, check_outputs
+from lsml_dask.flows.privacy import untracked
 from lsml_dask.run.context import open_run
 from lsml_dask.run.given import Given
 from lsml_dask.run.job import each_view
 from lsml_dask.run.journal import StageProgress
 from lsml_dask.run.outcome import Outcome
-from lsml_dask.run.stages import Stages
+from lsml_dask.run.stages import RETRY_DELAYS, Stages
 from lsml_dask.settings import Request, keyword_parameters, spread_options
+from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.runs import turn_at
 from lsml_dask.storage.store import Store
-
-RETRY_DELAYS = [5.0, 60.0]
 
 _progress: ContextVar[StageProgress | None] = ContextVar("progress", default=None)
 
 
-def _may_pass(task: Any, run: Any, state: Any) -> bool:
-    """Whether another try could go better. It cannot mend bad input or damage, or win back a lost commit."""
+def _is_worth_another_try(task: Any, run: Any, state: Any) -> bool:
+    """Tell whether another try could go better. It cannot mend bad input or damage, or win back a lost commit."""
     return not isinstance(state.data, InputError | DamagedStore | CommitConflict)
 
 
 def as_task(name: str, work: Callable[[], Any]) -> Any:
+    """Run a stage as a Prefect task, which tries it again after a fault."""
+
     # The stage is closed over, not passed, so that Prefect neither copies nor stores its inputs.
     @task(
         name=name,
@@ -44,7 +48,7 @@ def as_task(name: str, work: Callable[[], Any]) -> Any:
         persist_result=False,
         retries=len(RETRY_DELAYS),
         retry_delay_seconds=RETRY_DELAYS,
-        retry_condition_fn=_may_pass,
+        retry_condition_fn=_is_worth_another_try,
     )
     def stage() -> Any:
         return work()
@@ -53,49 +57,83 @@ def as_task(name: str, work: Callable[[], Any]) -> Any:
 
 
 @contextmanager
-def _warnings_shown() -> Iterator[None]:
-    """Send this package's warnings, from any thread, to the flow run's log in Prefect's interface."""
-    handler, logger, run = APILogHandler(logging.WARNING), logging.getLogger("lsml_dask"), flow_run.id
+def _only_our_warnings_shown() -> Iterator[None]:
+    """Send this package's warnings, from any thread, to the flow run's log, and keep dask's chatter off its console."""
+    run = flow_run.id
 
     def addressed(record: logging.LogRecord) -> bool:
         record.flow_run_id = run
         return True
 
+    handler = APILogHandler(logging.WARNING)
     handler.addFilter(addressed)
-    logger.addHandler(handler)
+    ours = logging.getLogger("lsml_dask")
+    dasks = logging.getLogger("distributed")
+    did_propagate = dasks.propagate
+    ours.addHandler(handler)
+    dasks.propagate = False
     try:
         yield
     finally:
-        logger.removeHandler(handler)
+        ours.removeHandler(handler)
+        dasks.propagate = did_propagate
 
 
-def _index(source: str, store: str, **options: Any) -> Outcome:
-    """Build or update an index. A parameter that is left empty stays as it was in the last run."""
+def _index(
+    source: str,
+    store: str,
+    *,
+    neighbors: Annotated[
+        list[Neighbors | str] | Neighbors | str | None,
+        Field(description="Afterwards, write every item's results here, as `lsml neighbors` does."),
+    ] = None,
+    export: Annotated[
+        list[Export | str] | Export | str | None,
+        Field(description="Afterwards, write the embeddings or the transform here, as `lsml export` does."),
+    ] = None,
+    **options: Any,
+) -> Outcome:
+    """Build or update an index, and write a site's files. A setting that is left empty stays as it was."""
     request = Request.of(options)
-    logging.getLogger("distributed").propagate = False  # Prefect's console would show all of dask's chatter
+    opened = Store.open(store, request.view, may_be_new=True)
+    outputs: list[Output] = [*Neighbors.each_of(neighbors), *Export.each_of(export)]
+    check_outputs(outputs, source, opened, request)
 
     def update(given: Given, request: Request) -> Outcome:
         with open_run(given, store, request, progress=_progress.get()) as run:
             outcome = Stages(run, as_task).carry_out()
             get_run_logger().info(f"{outcome.reason} {outcome.verdict}".strip())
-            leave_artifacts(outcome, run.store)
+            show_run(outcome, run.store.generation(outcome.generation))
         return outcome
 
-    with _warnings_shown(), turn_at(Store.open(store, may_be_new=True)):
-        return each_view(Given(source, {}), store, request, update)
+    with _only_our_warnings_shown(), turn_at(opened):
+        outcome = each_view(Given(source, {}), store, request, update)
+        for output in outputs:
+            generation = Store.open(store, output.view or outcome.view).generation()
+            as_task(output.command, partial(_write, output, generation, request))
+    return outcome
 
 
-def _described(name: str, kind: Any) -> Any:
+def _write(output: Output, generation: Generation, request: Request) -> None:
+    show_output(output, generation, output.write(generation, request))
+
+
+def _as_parameter(name: str, kind: Any) -> Any:
+    """Annotate an option for Prefect, whose server checks types. One text may stand for a list of one."""
+    kind = Texts if kind == list[str] | None else kind
     return Annotated[kind, Field(description=Request.model_fields[name].description)]
 
 
-index = flow(name="lsml-index", persist_result=False)(
-    spread_options(_index, keyword_parameters(Request.model_fields, _described))
-)
+with untracked():
+    index = flow(name="lsml-index", persist_result=False)(
+        spread_options(_index, keyword_parameters(Request.model_fields, _as_parameter))
+    )
 
 
 def _server_fault(error: BaseException | None) -> BaseException | None:
-    return next((e for e in (error, error and error.__cause__) if isinstance(e, httpx.HTTPError)), None)
+    """Return the failed request to Prefect's server that lies behind an error, if there is one."""
+    causes = (error, error and error.__cause__)
+    return next((cause for cause in causes if isinstance(cause, httpx.HTTPError)), None)
 
 
 def _is_unexpected(record: logging.LogRecord) -> bool:
@@ -111,7 +149,7 @@ def run_here(source: str, store: str, *, progress: StageProgress | None = None, 
         handler.addFilter(_is_unexpected)
     token = _progress.set(progress)
     try:
-        with temporary_settings(set_defaults={PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS: 90}):
+        with untracked(), temporary_settings(set_defaults={PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS: 90}):
             return index(source, store, **options)
     except (httpx.HTTPError, RuntimeError) as error:
         if not (cause := _server_fault(error)):

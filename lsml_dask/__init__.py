@@ -4,20 +4,10 @@ The names in `__all__`, and those of `lsml_dask.evaluate`, are public. Each is i
 `lsml --help` and `lsml query` pay for no library that they do not need.
 """
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from lsml_dask.version import __version__ as __version__
-
-# These must be set before the libraries that read them are imported.
-for _name, _value in {
-    "DO_NOT_TRACK": "1",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "ORT_DISABLE_TELEMETRY": "1",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-}.items():
-    os.environ.setdefault(_name, _value)
 
 if TYPE_CHECKING:
     from lsml_dask.errors import CommitConflict, DamagedStore, InputError, LsmlError

@@ -13,7 +13,8 @@ Array = NDArray[Any]
 Rows = slice | Array
 
 BLOCK_BYTES = 16 << 20
-_SEARCH_ROWS, _FEW_KEYS = 1 << 16, 48
+_SEARCH_ROWS = 1 << 16
+_FEW_KEYS = 48
 MAX_MAGNITUDE = 1e15  # squared distances must fit float32
 
 
@@ -34,17 +35,17 @@ class WritableTable(Table, Protocol):
 
 
 def spans(stop: int, size: int, start: int = 0) -> list[slice]:
-    """Consecutive slices of `size` rows."""
+    """Cut a range of rows into consecutive slices of `size` rows."""
     return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
 
 def spans_of(sizes: Iterable[int]) -> list[slice]:
-    """Consecutive slices of these sizes."""
+    """Return consecutive slices of these sizes."""
     return [slice(start, stop) for start, stop in pairwise(accumulate(map(int, sizes), initial=0))]
 
 
 def block_rows(width: int) -> int:
-    """How many rows of this width make a block that is cheap to hold, even in float64."""
+    """Return how many rows of this width make a block that is cheap to hold, even in float64."""
     return max(1, BLOCK_BYTES // (8 * max(width, 1)))
 
 
@@ -53,18 +54,18 @@ def row_numbers(rows: Rows, length: int) -> Array:
 
 
 def as_slice(rows: Array) -> Rows:
-    """A slice, which is quicker to read by, if the rows are consecutive."""
+    """Turn consecutive rows into a slice, which is quicker to read by. Other rows stay as they are."""
     is_run = rows.ndim == 1 and len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all()
     return slice(int(rows[0]), int(rows[-1]) + 1) if is_run else rows
 
 
 def stable_order(keys: Array) -> Array:
-    """The stable argsort of keys from 0 up. NumPy sorts narrow integers by radix, several times faster."""
+    """Argsort keys that are not negative. NumPy sorts narrow integers by radix, several times faster."""
     return np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
 
 
 def groups(keys: Array) -> Iterator[tuple[int, Array]]:
-    """Each distinct key, from 0 up, with the positions that hold it."""
+    """Yield each distinct key, in rising order, with the positions that hold it."""
     if len(keys) <= _FEW_KEYS:  # one query groups a handful of keys several times over
         found: dict[int, list[int]] = {}
         for at, key in enumerate(keys.tolist()):
@@ -79,21 +80,21 @@ def groups(keys: Array) -> Iterator[tuple[int, Array]]:
 
 
 def insertion_points(table: Table, values: Array) -> Array:
-    """`np.searchsorted` in a sorted table, of which only the blocks on the way to the values are read."""
-    order, points = np.argsort(values), np.empty(len(values), np.int64)  # in order, the search stays in the cache
+    """Do as `np.searchsorted` does in a sorted table, reading only the blocks on the way to the values."""
+    points = np.empty(len(values), np.int64)
 
-    def search(first: int, stop: int, own: Array) -> None:
-        if first >= stop or not len(own):
-            points[own] = min(first * _SEARCH_ROWS, table.shape[0])
+    def search(first: int, stop: int, sought: Array) -> None:
+        if first >= stop or not len(sought):
+            points[sought] = min(first * _SEARCH_ROWS, table.shape[0])
             return
         middle = (first + stop) // 2
         block = table[middle * _SEARCH_ROWS : (middle + 1) * _SEARCH_ROWS]
-        at = np.searchsorted(block, values[own])
-        points[own] = middle * _SEARCH_ROWS + at
-        search(first, middle, own[at == 0])
-        search(middle + 1, stop, own[at == len(block)])
+        at = np.searchsorted(block, values[sought])
+        points[sought] = middle * _SEARCH_ROWS + at
+        search(first, middle, sought[at == 0])
+        search(middle + 1, stop, sought[at == len(block)])
 
-    search(0, -(-table.shape[0] // _SEARCH_ROWS), order)
+    search(0, -(-table.shape[0] // _SEARCH_ROWS), np.argsort(values))  # in order, the search stays in the cache
     return points
 
 

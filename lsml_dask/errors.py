@@ -38,7 +38,7 @@ class CommitConflict(LsmlError):
 
 
 def may_pass(error: BaseException) -> bool:
-    """Whether the fault lies with a server or the network, so that the same request may well work later."""
+    """Tell whether the fault lies with a server or the network, so that the same request may well work later."""
     return isinstance(error, ConnectionError | TimeoutError) or getattr(error, "errno", None) in _PASSING_ERRNOS
 
 

@@ -106,14 +106,16 @@ class Lookup:
 
     def first_rows(self) -> Array:
         """Return for each row the first row that has its key."""
-        keys, rows = self.keys[:], self.rows[:]
+        keys = self.keys[:]
+        rows = self.rows[:]
         first = np.empty_like(rows)
         first[rows] = rows[np.searchsorted(keys, keys)]
         return first
 
     def first_repeat(self) -> tuple[int, int] | None:
         """Find the earliest row that repeats a key, and return the row that it repeats and itself."""
-        keys, rows = self.keys[:], self.rows[:]
+        keys = self.keys[:]
+        rows = self.rows[:]
         if not len(repeats := np.flatnonzero(keys[1:] == keys[:-1])):
             return None
         at = repeats[np.argmin(rows[repeats + 1])]

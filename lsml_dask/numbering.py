@@ -21,9 +21,10 @@ class Numbering:
 
     @staticmethod
     def of_runs(firsts: Any, lengths: Any) -> "Numbering":
-        """Empty runs are dropped, and those that continue each other are joined."""
-        firsts, lengths = np.asarray(firsts, np.int64), np.asarray(lengths, np.int64)
-        firsts, lengths = firsts[lengths > 0], lengths[lengths > 0]
+        """Make a numbering from runs. Empty ones are dropped, and those that continue each other are joined."""
+        is_filled = np.asarray(lengths) > 0
+        firsts = np.asarray(firsts, np.int64)[is_filled]
+        lengths = np.asarray(lengths, np.int64)[is_filled]
         begins = np.ones(len(firsts), bool)
         begins[1:] = firsts[1:] != np.where(firsts < 0, -1, firsts + lengths)[:-1]
         bounds = np.append(0, np.cumsum(lengths))
@@ -47,11 +48,12 @@ class Numbering:
 
     @staticmethod
     def joined(pieces: Iterable["Numbering"]) -> "Numbering":
-        return Numbering.of_runs(*np.concatenate([np.empty((0, 2), np.int64), *(own.runs for own in pieces)]).T)
+        runs = np.concatenate([np.empty((0, 2), np.int64), *(piece.runs for piece in pieces)])
+        return Numbering.of_runs(*runs.T)
 
     @property
     def runs(self) -> Array:
-        """The first number and the length of each."""
+        """Return the first number and the length of each run."""
         return np.column_stack([self.firsts, np.diff(self.bounds)])
 
     @property
@@ -70,10 +72,8 @@ class Numbering:
 
     def __getitem__(self, rows: Rows, /) -> Array:
         if isinstance(rows, slice):
-            own = self.cut(rows)
-            lengths = np.diff(own.bounds)
-            numbers = np.arange(len(own)) + (own.firsts - own.bounds[:-1]).repeat(lengths)
-            return np.where((own.firsts < 0).repeat(lengths), -1, numbers)
+            piece = self.cut(rows)
+            return np.where((piece.firsts < 0).repeat(np.diff(piece.bounds)), -1, piece._expanded())
         run = np.searchsorted(self.bounds, rows, "right") - 1
         return np.where(self.firsts[run] < 0, -1, self.firsts[run] + rows - self.bounds[run])
 
@@ -82,26 +82,27 @@ class Numbering:
         return self.take(Numbering.counting(stop - start, start))
 
     def split(self, at: Array) -> list["Numbering"]:
-        """The pieces that start at these sorted rows."""
+        """Cut it into pieces that start at these sorted rows."""
         bounds = np.union1d(self.bounds, at)
-        firsts, cuts = self[bounds[:-1]], np.searchsorted(bounds, np.append(at, len(self))).tolist()
+        firsts = self[bounds[:-1]]
+        cuts = np.searchsorted(bounds, np.append(at, len(self))).tolist()
         return [Numbering(firsts[a:b], bounds[a : b + 1] - bounds[a]) for a, b in pairwise(cuts)]
 
     def batches(self, size: int) -> list["Numbering"]:
         return self.split(np.arange(0, len(self), size))
 
     def rank(self, numbers: Array) -> Array:
-        """How many of its own are below each of these. Its own must be sorted, with none missing."""
+        """Count its numbers that are below each of these. It must be sorted, with none missing."""
         if not len(self):
             return np.zeros(len(numbers), np.int64)
         run = (np.searchsorted(self.firsts, numbers, "right") - 1).clip(0)
         return self.bounds[run] + (numbers - self.firsts[run]).clip(0, np.diff(self.bounds)[run])
 
     def take(self, rows: "Numbering") -> "Numbering":
-        """`self[rows]`, with none where a row is none."""
-        present, stops = rows.firsts >= 0, rows.firsts + np.diff(rows.bounds)
-        low, high = np.searchsorted(self.bounds, rows.firsts, "right"), np.searchsorted(self.bounds, stops)
-        counts = np.where(present, high - low, 0)  # of own bounds that lie inside each of their runs
+        """Return `self[rows]` as a numbering, with none where a row is none."""
+        low = np.searchsorted(self.bounds, rows.firsts, "right")
+        high = np.searchsorted(self.bounds, rows.firsts + np.diff(rows.bounds))
+        counts = np.where(rows.firsts >= 0, high - low, 0)  # of its bounds that lie inside each run of `rows`
         inner = self.bounds[Numbering.of_runs(low, counts)._expanded()]
         starts = np.sort(np.append(rows.bounds[:-1], inner + (rows.bounds[:-1] - rows.firsts).repeat(counts)))
         numbers = rows[starts]
@@ -112,15 +113,15 @@ class Numbering:
         return np.arange(len(self)) + (self.firsts - self.bounds[:-1]).repeat(np.diff(self.bounds))
 
     def present(self) -> "Numbering":
-        """The rows that have a number."""
+        """Return the rows that have a number."""
         return Numbering.of_runs(self.bounds[:-1], np.diff(self.bounds) * (self.firsts >= 0))
 
     def missing(self) -> "Numbering":
-        """The rows that have none."""
+        """Return the rows that have no number."""
         return Numbering.of_runs(self.bounds[:-1], np.diff(self.bounds) * (self.firsts < 0))
 
     def numbers(self) -> "Numbering":
-        """Without the rows that have none."""
+        """Return its numbers, leaving out the rows that have none."""
         return self.take(self.present())
 
     def repeats(self) -> bool:
@@ -128,7 +129,7 @@ class Numbering:
         return bool(((firsts[:-1] >= 0) & (firsts[:-1] + lengths[:-1] > firsts[1:])).any())
 
     def inverse(self, length: int) -> "Numbering":
-        """The row that holds each number below `length`. No number may repeat."""
+        """Return the row that holds each number below `length`. No number may repeat."""
         order = np.argsort(self.firsts)[np.count_nonzero(self.firsts < 0) :]
         firsts, lengths = self.runs[order].T
         gaps = np.append(firsts, length) - np.append(0, firsts + lengths)
@@ -138,21 +139,21 @@ class Numbering:
         )
 
     def _beside(self, other: "Numbering") -> tuple[Array, Array, Array]:
-        """The stretches in which neither breaks: the first number of each in both, and its length."""
+        """Find the stretches in which neither breaks. Return their first numbers in both, and their lengths."""
         bounds = np.union1d(self.bounds, other.bounds)
         return self[bounds[:-1]], other[bounds[:-1]], np.diff(bounds)
 
     def put(self, rows: "Numbering", numbers: "Numbering") -> "Numbering":
-        """With `numbers` in `rows`, none of which may repeat."""
+        """Return a copy that has `numbers` in `rows`. No row may repeat."""
         where = rows.inverse(len(self))
-        chosen = Numbering.counting(len(self), len(numbers))._beside(where)
-        sources = Numbering.of_runs(np.where(chosen[1] < 0, chosen[0], chosen[1]), chosen[2])
+        old, new, lengths = Numbering.counting(len(self), len(numbers))._beside(where)
+        sources = Numbering.of_runs(np.where(new < 0, old, new), lengths)
         return Numbering.joined([numbers, self]).take(sources)
 
     def without(self, rows: "Numbering") -> "Numbering":
         return self.put(rows, Numbering.none(len(rows)))
 
     def differences(self, other: "Numbering") -> "Numbering":
-        """The rows in which another of the same length has another number."""
-        own, theirs, lengths = self._beside(other)
-        return Numbering.of_runs(np.cumsum(lengths) - lengths, lengths * (own != theirs))
+        """Return the rows in which another of the same length has another number."""
+        ours, theirs, lengths = self._beside(other)
+        return Numbering.of_runs(np.cumsum(lengths) - lengths, lengths * (ours != theirs))

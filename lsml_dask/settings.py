@@ -55,8 +55,13 @@ def _assignments(value: Any) -> Any:
     """Also accept {"lsml.lam": 2} and {"lsml": {"lam": 2}}, as Python and TOML would write them."""
     if not isinstance(value, Mapping):
         return _several(value)
-    nested = [f"{scope}.{key}={v}" for scope, d in value.items() if isinstance(d, Mapping) for key, v in d.items()]
-    return nested + [f"{key}={v}" for key, v in value.items() if not isinstance(v, Mapping)]
+    assignments = []
+    for name, entry in value.items():
+        if isinstance(entry, Mapping):
+            assignments += [f"{name}.{key}={setting}" for key, setting in entry.items()]
+        else:
+            assignments.append(f"{name}={entry}")
+    return assignments
 
 
 Names = Annotated[list[str] | None, BeforeValidator(_several)]
@@ -134,7 +139,7 @@ class Settings(BaseModel):
     )
 
     def updated(self, given: "Settings", unset: list[str]) -> "Settings":
-        """These settings without those named in `unset`, and with `given` on top.
+        """Return these settings without those named in `unset`, and with `given` on top.
 
         Assignments add up by key. Exclusions add up too, so that what was kept out stays out.
         """
@@ -159,7 +164,7 @@ class Settings(BaseModel):
 
     @property
     def overrides(self) -> dict[str, dict[str, str | None]]:
-        """The assignments by scope, then by parameter."""
+        """Return the assignments by scope, then by parameter."""
         scopes: dict[str, dict[str, str | None]] = {}
         for key, value in _by_key(self.set).items():
             scope, _, name = key.partition(".")
@@ -224,7 +229,7 @@ class Request(Settings):
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
         """Check the options, and read the config file that they may name."""
-        given = _validated(cls, {name: value for name, value in options.items() if value is not None}, "")
+        given = validated(cls, {name: value for name, value in options.items() if value is not None}, "")
         if given.config is None:
             return given
         try:
@@ -232,10 +237,11 @@ class Request(Settings):
                 table = {key.replace("-", "_"): value for key, value in tomllib.load(file).items()}
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot read the config file {given.config}: {error}") from None
-        read = _validated(cls, table, f"{given.config}: ")
+        read = validated(cls, table, f"{given.config}: ")
         values = read.model_dump(exclude_none=True)
         for name in values.keys() & path_settings():  # relative to the file that names them
-            values[name] = [p if "://" in p else os.path.join(os.path.dirname(given.config), p) for p in values[name]]
+            folder = os.path.dirname(given.config)
+            values[name] = [path if "://" in path else os.path.join(folder, path) for path in values[name]]
         assignments = [*(read.set or []), *(given.set or [])]
         return cls.model_validate(values | given.model_dump(exclude_none=True) | {"set": assignments or None})
 
@@ -245,17 +251,20 @@ class Request(Settings):
 
 
 def keyword_parameters(names: Iterable[str], annotate: Callable[[str, Any], Any]) -> list[inspect.Parameter]:
-    """Options of `Request` as a function's parameters. `annotate(name, type)` gives each its annotation."""
-    kind, declared = inspect.Parameter.KEYWORD_ONLY, Request.model_fields
-    return [inspect.Parameter(n, kind, default=None, annotation=annotate(n, declared[n].annotation)) for n in names]
+    """Turn options of `Request` into a function's parameters. `annotate(name, type)` gives each its annotation."""
+    annotations = {name: annotate(name, Request.model_fields[name].annotation) for name in names}
+    return [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in annotations.items()
+    ]
 
 
 def spread_options(function: F, parameters: list[inspect.Parameter]) -> F:
     """Make a function's `**options` look like these parameters to typer or Prefect, which read signatures."""
     signature = inspect.signature(function)
-    own = [parameter for parameter in signature.parameters.values() if parameter.kind != parameter.VAR_KEYWORD]
-    function.__signature__ = signature.replace(parameters=[*own, *parameters])  # type: ignore[attr-defined]
-    function.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *parameters]}
+    declared = [parameter for parameter in signature.parameters.values() if parameter.kind != parameter.VAR_KEYWORD]
+    function.__signature__ = signature.replace(parameters=[*declared, *parameters])  # type: ignore[attr-defined]
+    function.__annotations__ = {parameter.name: parameter.annotation for parameter in [*declared, *parameters]}
     return function
 
 
@@ -268,7 +277,7 @@ def path_settings() -> list[str]:
 
 
 def _spelt(key: str) -> str:
-    """The one spelling of METHOD.KEY: hyphens in the method, and underscores in the key."""
+    """Return the one spelling of METHOD.KEY: hyphens in the method, and underscores in the key."""
     scope, _, name = key.strip().lower().partition(".")
     return f"{scope.replace('_', '-')}.{name.replace('-', '_')}"
 
@@ -280,7 +289,8 @@ def _by_key(assignments: list[str] | None) -> dict[str, str]:
     return {_spelt(key): value.strip() for key, _, value in (text.partition("=") for text in assignments or [])}
 
 
-def _validated(kind: type[T], values: Mapping[str, Any], prefix: str) -> T:
+def validated(kind: type[T], values: Mapping[str, Any], prefix: str) -> T:
+    """Build a model or a dataclass, or refuse the first bad value in one line that starts with `prefix`."""
     try:
         return TypeAdapter(kind).validate_python(values)
     except ValidationError as error:
@@ -290,9 +300,9 @@ def _validated(kind: type[T], values: Mapping[str, Any], prefix: str) -> T:
 
 
 def checked_options(kind: type[T], values: Mapping[str, Any], scope: str) -> T:
-    """An options dataclass from values that may be text."""
+    """Build a dataclass of options from values that may be text."""
     known = [field.name for field in fields(kind)]  # type: ignore[arg-type]
     for name in values:
         if name not in known:
             raise InputError(f"{scope} has no parameter {name!r}. It has: {', '.join(known) or 'none'}.")
-    return _validated(kind, values, f"{scope}.")
+    return validated(kind, values, f"{scope}.")

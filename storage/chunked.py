@@ -23,7 +23,7 @@ class Chunked:
     packed = False  # if so, they are when they are many, since unpacking leaves Python's lock free
 
     def read(self, chunk: int, rows: Rows) -> Array:
-        """Rows of one chunk, numbered from its start."""
+        """Return rows of one chunk, numbered from its start."""
         raise NotImplementedError
 
     def __len__(self) -> int:
@@ -39,8 +39,11 @@ class Chunked:
             if len(chunks) == 1:
                 return self.read(chunks[0], slice(start - starts[chunks[0]], stop - starts[chunks[0]]))
             cuts = pairwise([start, *(starts[chunk] for chunk in chunks[1:]), stop])
-            wanted = [(n, slice(a - starts[n], b - starts[n])) for n, (a, b) in zip(chunks, cuts, strict=True)]
-            return np.concatenate(overlapped(lambda own: self.read(*own), wanted, self.remote))
+            pieces = [
+                (chunk, slice(first - starts[chunk], last - starts[chunk]))
+                for chunk, (first, last) in zip(chunks, cuts, strict=True)
+            ]
+            return np.concatenate(overlapped(lambda piece: self.read(*piece), pieces, self.remote))
         flat = rows.ravel()
         out = np.empty((len(flat), *self.shape[1:]), self.dtype)
         numbers = flat // starts.step if isinstance(starts, range) else np.searchsorted(starts, flat, "right") - 1

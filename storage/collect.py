@@ -23,7 +23,7 @@ _TRIES = 5
 
 @dataclass(frozen=True)
 class Swept:
-    """The generations are those of one view."""
+    """What a collection did. The generations are those of one view."""
 
     kept: list[int]
     spared: list[int]  # beyond `keep`, but current so lately that a reader may still have them open
@@ -51,14 +51,18 @@ def collect(
 
 
 def needed_by(store: Store, views: Iterable[View]) -> set[str]:
-    return {path for view in views for k in view.kept for path in (view.clicks, *store.at(k.path).references())}
+    """Return every folder that these views need."""
+    return {path for view in views for kept in view.kept for path in (view.clicks, *store.at(kept.path).references())}
 
 
 def _collect(store: Store, keep: int, grace_hours: float, all_views: bool, caller: str | None) -> Swept:
     head = store.published()
     cutoff = time.time() - grace_hours * 3600
     shown = head.of(store.view) if all_views else store.state(head)
-    views = {n: _thinned(v, keep, cutoff) if all_views or n == store.view else v for n, v in head.all_views.items()}
+    views = {
+        name: _thinned(view, keep, cutoff) if all_views or name == store.view else view
+        for name, view in head.all_views.items()
+    }
     needed = {*needed_by(store, views.values()), head.exclusions}
     # Folders are listed before runs, so that whoever is writing one of them has been seen.
     folders = store.folders(GENERATIONS, DELTAS, SEGMENTS, TABLES, EXCLUSIONS, VIEWS, WORK)
@@ -119,7 +123,7 @@ def _condemn(store: Store, head: Commit, views: dict[str, View], paths: list[str
 
 
 def _freed(entries: list[Entry]) -> int:
-    """A file's bytes are freed with the last of its hard links."""
+    """Count the bytes that deleting these files frees. A file's bytes go with the last of its hard links."""
     shared = Counter((entry.inode, entry.links, entry.size) for entry in entries if entry.links > 1)
     alone = sum(entry.size for entry in entries if entry.links == 1)
     return alone + sum(size for (_, links, size), count in shared.items() if count == links)

@@ -47,17 +47,16 @@ class View(Record):
     clicks: str = FEEDBACK  # a folder that no other view has had, even under this name
 
     def switch_to(self, generation: int, path: str) -> "View":
-        now = time.time()
-        others = [
-            k if k.retired else k.model_copy(update={"retired": now}) for k in self.kept if k.generation != generation
-        ]
-        kept = tuple(sorted([*others, Kept(generation=generation, path=path)], key=lambda k: k.generation))
+        """Return this view with another generation current. The last one retires now."""
+        others = [other for other in self.kept if other.generation != generation]
+        others = [other.model_copy(update={"retired": other.retired or time.time()}) for other in others]
+        kept = tuple(sorted([*others, Kept(generation=generation, path=path)], key=lambda entry: entry.generation))
         latest = max(generation, self.latest_generation)
         return View(generation=generation, latest_generation=latest, kept=kept, clicks=self.clicks)
 
     @property
     def position(self) -> tuple[int, int]:
-        """Changes whenever a run or a rollback commits to this view."""
+        """Return a pair that changes whenever a run or a rollback commits to this view."""
         return self.generation, self.latest_generation
 
     def rewritten(self, paths: Mapping[str, str | None]) -> "View":

@@ -14,5 +14,5 @@ def picture_hashes(pixels: Array) -> Array:
 
 
 def content_columns(recipe: Recipe) -> tuple[schema.Spec, ...]:
-    """The arrays of a segment that tell its items by content. The stamp of an array's row is a hash of its values."""
+    """Name the arrays that tell a segment's items by content. The stamp of an array's row hashes its values."""
     return (schema.STAMPS,) if recipe.item_shape else (schema.DIGESTS, schema.CONTENTS)

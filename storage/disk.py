@@ -89,7 +89,8 @@ class Disk:
                 shutil.copyfileobj(original, copy)
 
     def _link(self, source: str, key: str) -> None:
-        original, link = os.path.join(self.url, source), os.path.join(self.url, key)
+        original = os.path.join(self.url, source)
+        link = os.path.join(self.url, key)
         try:
             os.link(original, link)
         except FileNotFoundError:

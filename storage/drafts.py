@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,9 @@ _GROUP = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": {}}).
 
 
 def _codecs(spec: Spec, is_sparse: bool) -> list[Any]:
-    """Numbers are compressed a byte of each at a time, since their high bytes repeat and their low ones do not.
+    """Choose how an array is packed.
 
+    Numbers are compressed a byte of each at a time, since their high bytes repeat and their low ones do not.
     If most are zero, that would only cut each run of zeros into four.
     """
     packing = (
@@ -65,18 +67,19 @@ class Draft:
         self._encode(spec, block, start, length, rows, _codecs(spec, is_sparse))
 
     def patch(self, source: Folder, spec: Spec, rows: Array, values: Any, length: int | None = None) -> None:
-        """The array of `source` with other values in these rows, cut or extended to `length`."""
+        """Write the array of `source` with other values in these rows, cut or extended to `length`."""
         old = source[spec]
-        length, size = len(old) if length is None else length, old.chunk_rows
+        length = len(old) if length is None else length
+        size = old.chunk_rows
         values = np.broadcast_to(np.asarray(values, old.dtype), (len(rows), *old.shape[1:]))
         changed = dict(groups(rows // size))
         if length != len(old):  # or the last chunk would keep what was cut off
             changed.setdefault((length - 1) // size, rows[:0])
-        for chunk, own in changed.items():
+        for chunk, inside in changed.items():
             block = np.zeros((min(size, length - chunk * size), *old.shape[1:]), old.dtype)
             kept = old[chunk * size : chunk * size + len(block)]
             block[: len(kept)] = kept
-            block[rows[own] - chunk * size] = values[own]
+            block[rows[inside] - chunk * size] = values[inside]
             self._encode(spec, block, chunk * size, length, size, old.codecs, describe=True)
         chunks = (chunk_key(spec.name, chunk, len(old.shape)) for chunk in range(-(-length // size)))
         self.share(source, [f"{spec.name}/zarr.json", *chunks])
@@ -109,15 +112,14 @@ class Draft:
         self.put({f"{spec.name}/{key}": buffer.to_bytes() for key, buffer in encoded.items()})
 
     def put(self, contents: dict[str, bytes]) -> None:
-        """Each file waits for its server, or for the disk to flush it, so they wait together."""
+        """Write some files at once, since each has to wait for its server or for the disk to flush it."""
         overlapped(lambda key: self.files.write(f"{self.path}/{key}", contents[key]), contents)
         self.written.update({key: checksum(data) for key, data in contents.items()})
 
     def seal(self, manifest: Manifest) -> None:
         """Finish the folder. Until its manifest exists, it does not count."""
-        folders = {key.rpartition("/")[0] for key in self.written}
-        parents = {"/".join(names[:n]) for names in (f.split("/") for f in folders) for n in range(len(names) + 1)}
-        self.put(dict.fromkeys({f"{parent}/zarr.json".lstrip("/") for parent in parents} - self.written.keys(), _GROUP))
+        markers = {str(parent / "zarr.json") for key in self.written for parent in PurePosixPath(key).parents}
+        self.put(dict.fromkeys(markers - self.written.keys(), _GROUP))  # every folder that is no array is a group
         self.files.sync(f"{self.path}/{key}" for key in self.written)
         manifest = manifest.model_copy(update={"path": self.path, "files": self.written})
         self.files.write(f"{self.path}/{MANIFEST}", seal(manifest.model_dump(mode="json")))

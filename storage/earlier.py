@@ -36,7 +36,7 @@ def upgraded_manifest(manifest: Document) -> Document:
 
 
 def _upgraded_recipe(recipe: Document, decoder: int) -> Document:
-    """Formats 1 and 2 had one extractor, which is now the only facet."""
+    """Make the one extractor of formats 1 and 2 the only facet."""
     facet = {"name": recipe["name"], "extractor": recipe["name"], "parameters": recipe["parameters"]}
     if recipe["name"] in ("hf", "onnx"):
         facet |= _upgraded_model(recipe["name"], dict(recipe["parameters"]))
@@ -44,9 +44,9 @@ def _upgraded_recipe(recipe: Document, decoder: int) -> Document:
 
 
 def _upgraded_model(extractor: str, parameters: Document) -> Document:
-    """The first release prepared pictures wrongly for some models, and the second went on so under the name `legacy`.
+    """Give version 0 to a model's vectors if they may be wrong, so that the next run describes their pictures anew.
 
-    Such vectors get version 0, so that the next run describes their pictures anew.
+    The first release prepared pictures wrongly for some models, and the second went on so under the name `legacy`.
     """
     was_right = parameters.pop("legacy", None) is False or parameters["model"].startswith(_ALWAYS_PREPARED_RIGHTLY)
     if extractor == "onnx" and not was_right:
@@ -63,7 +63,7 @@ def _upgraded_settings(settings: Document) -> Document:
 
 
 def _upgraded_generation(manifest: Document) -> Document:
-    """A generation of format 2 may use segments of format 1, so the next run asks each for its decoder."""
+    """Fill in what a generation did not record. Its segments may be of format 1, so it gets the first decoder."""
     feedback = manifest["feedback"]
     if feedback.get("folders") is None:
         feedback = feedback | {"folders": bool(manifest["settings"].get("labels_from_folders"))}
@@ -81,7 +81,7 @@ def _upgraded_generation(manifest: Document) -> Document:
 
 
 def _rows_learned(settings: Document, taught: Document, feedback: Document) -> dict[str, int]:
-    """The rows of a file were not recorded. They are known where one file gave all the feedback of its kind."""
+    """Work out the rows of each file, which is possible where one file gave all the feedback of its kind."""
     counts = {
         "labels": 0 if feedback["folders"] else taught["labels"],
         "pairs": 0 if feedback["batches"] else taught["similar"] + taught["dissimilar"],
@@ -98,7 +98,7 @@ def missing_column(spec: schema.Spec, column: Callable[[schema.Spec], Table]) ->
 
 
 def may_decode_differently(location: str) -> bool:
-    """Whether today's decoder may give other pixels for a file than an earlier one gave."""
+    """Tell whether today's decoder may give other pixels for a file than an earlier one gave."""
     return not location.lower().endswith(_SAME_IN_EVERY_DECODER)
 
 

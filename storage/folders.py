@@ -86,7 +86,7 @@ class Folder(Generic[M]):
         return f"{spec.name}/zarr.json" in self.manifest.files
 
     def keys_of(self, spec: Spec) -> list[str]:
-        """The files of an array; none if it is absent."""
+        """List the files of an array, or none if it is absent."""
         return [key for key in self.manifest.files if key.startswith(f"{spec.name}/")]
 
     def __getitem__(self, spec: Spec) -> "StoredArray":
@@ -95,13 +95,13 @@ class Folder(Generic[M]):
         return self._arrays[spec.name]
 
     def cached(self, spec: Spec) -> "StoredArray":
-        """The array, keeping the chunks read most recently. Its readers share them, until the last lets go of it."""
+        """Open an array that keeps the chunks read most recently. Its readers share them, until the last lets go."""
         if (array := self._cached.get(spec.name)) is None:
             self._cached[spec.name] = array = StoredArray(self, spec.name, True)
         return array
 
     def faults(self) -> Iterator[str]:
-        """What is wrong with the folder, reading every byte of it."""
+        """Read every byte of the folder, and yield what is wrong with it."""
         try:
             keys = list(self.manifest.files)
         except DamagedStore as error:
@@ -115,14 +115,20 @@ class Folder(Generic[M]):
 
 
 class StoredArray(Chunked):
+    """A zarr array of a folder, of which every chunk is checked as it is read."""
+
     def __init__(self, folder: Folder, name: str, cached: bool) -> None:
-        self._arguments, self.remote = (folder, name, cached), is_url(folder.files.url)
+        self._arguments = (folder, name, cached)
+        self.remote = is_url(folder.files.url)
         described = json.loads(folder.read(f"{name}/zarr.json"))
         layout, *self.codecs = described["codecs"]
         shape = tuple(described["chunk_grid"]["configuration"]["chunk_shape"])
-        is_text, packing = layout["name"] == "vlen-utf8", self.codecs[0]["name"]
+        is_text = layout["name"] == "vlen-utf8"
+        packing = self.codecs[0]["name"]
         self.dtype = dtype = np.dtypes.StringDType() if is_text else np.dtype(described["data_type"])
-        self.shape, self.chunk_rows, self.packed = tuple(described["shape"]), shape[0], packing == "blosc"
+        self.shape = tuple(described["shape"])
+        self.chunk_rows = shape[0]
+        self.packed = packing == "blosc"
         self.starts = range(0, self.shape[0], self.chunk_rows)
 
         def load(chunk: int) -> Array:

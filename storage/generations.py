@@ -36,18 +36,18 @@ class Delta(Folder[DeltaManifest]):
 
     @property
     def stamps(self) -> Array:
-        """Of the items in the order of the lookup."""
+        """Return the stamps of its items, in the order of the lookup."""
         return self[schema.LOOKUP_STAMPS][:] if schema.LOOKUP_STAMPS in self else unknown_stamps(self.manifest.rows)
 
 
 class Generation(Folder[GenerationManifest]):
-    """Its own arrays are whole, and by row. It is searched in layers: a base, and the deltas that were placed since."""
+    """Has whole arrays, by row, and is searched in layers: a base, and the deltas that were placed since."""
 
     declared = GenerationManifest
 
     @property
     def fitted(self) -> "Generation":
-        """The generation that holds the fitted chain: this one, unless it was made without a refit."""
+        """Return the generation that holds the fitted chain: this one, unless it was made without a refit."""
         return self._other(self.manifest.model)
 
     @property
@@ -73,7 +73,7 @@ class Generation(Folder[GenerationManifest]):
 
     @cached_property
     def tables(self) -> list[KeptTable]:
-        """Of metadata."""
+        """Open its tables of metadata."""
         return [KeptTable(self.files, path, self.owner) for path in self.manifest.metadata]
 
     @property
@@ -90,7 +90,7 @@ class Generation(Folder[GenerationManifest]):
         return Aliases(np.asfortranarray(self[schema.ALIASES][:])) if schema.ALIASES in self else Aliases()
 
     def references(self) -> list[str]:
-        """Every folder that it needs, itself first."""
+        """List every folder that it needs, itself first."""
         manifest = self.manifest
         others = [delta.path for delta in manifest.deltas] + [segment.path for segment in manifest.segments]
         others += manifest.metadata + manifest.given_tables
@@ -100,12 +100,12 @@ class Generation(Folder[GenerationManifest]):
         return [Skip(*entry) for entry in zip(*(self[spec][:].tolist() for spec in schema.SKIPS), strict=True)]
 
     def source_order(self) -> Numbering:
-        """The row of each item that the source listed, in its order; none for one that was left out."""
+        """Return the row of each item that the source listed, in its order; none for one that was left out."""
         runs = self[schema.ORDER][:] if schema.ORDER in self else np.array([[0, self.manifest.items]])
         return Numbering.of_runs(*runs.T)
 
     def rows_of(self, keys: Array) -> Array:
-        """The row of each key, or -1."""
+        """Return the row of each key, or -1."""
         rows = np.full(len(keys), -1, np.int32)
         for layer in self.layers if len(keys) else []:
             slots = slots_in(layer, keys)
@@ -113,7 +113,7 @@ class Generation(Folder[GenerationManifest]):
         return rows
 
     def rows_once_called(self, keys: Array, when: float | Array) -> Array:
-        """The row of the item that had each key at that time, whatever it is called now; or -1."""
+        """Return the row of the item that had each key at that time, whatever it is called now; or -1."""
         rows = self.rows_of(self.aliases.follow(keys, when))
         lost = np.flatnonzero(rows < 0)  # a page that was left open still shows the old ids
         rows[lost] = self.rows_of(self.aliases.last_bearer(keys[lost]))
@@ -121,5 +121,5 @@ class Generation(Folder[GenerationManifest]):
 
 
 def slots_in(layer: Folder, keys: Array) -> Array:
-    """The slot of each key in a base or a delta, even if its item has gone since; or -1."""
+    """Return the slot of each key in a base or a delta, even if its item has gone since; or -1."""
     return Lookup(layer[schema.LOOKUP_KEYS], layer[schema.LOOKUP_ROWS]).exact(keys)

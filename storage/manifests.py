@@ -9,7 +9,7 @@ INSIDE = "store:"  # starts the location of a file that the store itself keeps
 
 
 def kept_table_of(location: str) -> str | None:
-    """The folder of the table, if the store keeps one at this location."""
+    """Return the folder of the table, if the store keeps one at this location."""
     return location.removeprefix(INSIDE).rpartition("/")[0] if location.startswith(f"{INSIDE}tables/") else None
 
 
@@ -57,8 +57,9 @@ class Recipe(Record):
 
     @property
     def columns(self) -> dict[str, slice]:
-        """Where each facet lies in a descriptor, by name."""
-        columns, start = {}, 0
+        """Return where each facet lies in a descriptor, by name."""
+        columns = {}
+        start = 0
         for facet in self.facets:
             columns[facet.name] = slice(start, facet.width and start + facet.width)
             start += facet.width or 0
@@ -96,7 +97,7 @@ class TableManifest(Manifest):
 
 
 class ShardEntry(Record):
-    """Lets the next run pass over a shard that has not changed."""
+    """What lets the next run pass over a shard that has not changed."""
 
     version: str
     shape: list[int]
@@ -132,7 +133,7 @@ class Taught(Record):
 
 
 class Score(Record):
-    """Of one candidate, on feedback that it was not shown."""
+    """The score of one candidate method, on feedback that it was not shown."""
 
     method: str
     settings: dict[str, float]  # where they differ from the defaults
@@ -161,7 +162,7 @@ class Inputs(Record):
 
     @property
     def given_tables(self) -> list[str]:
-        """The folders of the tables that Python gave in place of files."""
+        """Return the folders of the tables that Python gave in place of files."""
         named = (text for value in self.settings.values() if isinstance(value, list) for text in value)
         return list(filter(None, map(kept_table_of, named)))
 
@@ -195,7 +196,7 @@ class Counts(Record):
 
     @property
     def changes(self) -> int:
-        """The items whose content came or went. A renamed item is none of them."""
+        """Count the items whose content came or went. A renamed item is none of them."""
         return self.added + self.changed + self.removed
 
 

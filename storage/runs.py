@@ -29,7 +29,7 @@ _SILENT_SECONDS = 120
 
 
 def _process_space() -> str:
-    """Names the set of processes that this one can see. Containers may share a host name but not this."""
+    """Name the set of processes that this one can see. Containers may share a host name but not this."""
     namespace = "/proc/self/ns/pid"
     return f"{socket.gethostname()}:{os.stat(namespace).st_ino if os.path.exists(namespace) else 0}"
 
@@ -42,7 +42,7 @@ def _is_running(pid: int) -> bool:
 
 
 def live_runs(store: Store, view: str | None = None, sign: str = HEARTBEAT) -> dict[str, str]:
-    """Work folders with a recent heartbeat, and who owns each. Clears those of dead processes on this host."""
+    """Find the work folders with a recent heartbeat, and their owners. Delete those of dead processes on this host."""
     live = {}
     for path in store.folders(WORK):
         with suppress(FileNotFoundError, ValueError, KeyError):
@@ -57,7 +57,7 @@ def live_runs(store: Store, view: str | None = None, sign: str = HEARTBEAT) -> d
 
 @contextmanager
 def announced(store: Store) -> Iterator[str]:
-    """A work folder with a heartbeat, removed when the run ends."""
+    """Yield a work folder with a heartbeat, and remove it when the run ends."""
     for owner in live_runs(store, store.view).values():
         log.warning("Another run (%s) is writing to this view. Both go on, and only the first will commit.", owner)
     with _beating(store, HEARTBEAT) as path:
@@ -70,15 +70,18 @@ def turn_at(store: Store) -> Iterator[None]:
 
     The turn is a heartbeat in the store itself, so it ends with its process, whatever becomes of any server.
     """
-    began, warning = time.monotonic(), 0.0
+    began = time.monotonic()
+    warning = 0.0
     while True:
         if not (others := live_runs(store, sign=_TURN) | live_runs(store)):
-            with _beating(store, _TURN) as own:
+            with _beating(store, _TURN) as ours:
                 # Of two that start together, at least one sees the other, and steps back.
-                if not (others := {p: owner for p, owner in live_runs(store, sign=_TURN).items() if p != own}):
+                others = {path: owner for path, owner in live_runs(store, sign=_TURN).items() if path != ours}
+                if not others:
                     yield
                     return
-        owner, waited = next(iter(others.values())), time.monotonic() - began
+        owner = next(iter(others.values()))
+        waited = time.monotonic() - began
         if waited >= TURN_SECONDS:
             raise LsmlError(f"Another run ({owner}) is still writing to {store.url}. End it, or run again later.")
         if waited >= warning:
@@ -91,7 +94,8 @@ def turn_at(store: Store) -> Iterator[None]:
 def _beating(store: Store, sign: str) -> Iterator[str]:
     path = f"{WORK}/{uuid.uuid4().hex[:16]}"
     owner_fields = {"host": socket.gethostname(), "space": _process_space(), "pid": os.getpid(), "view": store.view}
-    created = [] if is_url(store.url) else [p for p in (f"{store.url}/{WORK}", store.url) if not os.path.exists(p)]
+    local_folders = [] if is_url(store.url) else [f"{store.url}/{WORK}", store.url]
+    created = [folder for folder in local_folders if not os.path.exists(folder)]
     ended = threading.Event()
 
     def beat() -> None:

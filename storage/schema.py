@@ -110,7 +110,7 @@ REDUCTION = "model/reduction"  # the group of the PCA
 
 
 def space_group(number: int) -> str:
-    """Space 0 holds the features, and each step of the chain leads to the next."""
+    """Name a space's group. Space 0 holds the features, and each step of the chain leads to the next."""
     return f"search/{number}"
 
 
@@ -119,5 +119,5 @@ def step_group(number: int) -> str:
 
 
 def vectors_of(space: int) -> Spec:
-    """Features hardly compress, and placing a night's items reads nearly all of them, so they are kept raw."""
+    """Declare a space's vectors. Features stay raw: they hardly compress, and a night reads nearly all of them."""
     return replace(VECTORS.under(space_group(space)), compressed=space > 0)

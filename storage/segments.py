@@ -19,7 +19,7 @@ class Segment(Folder[SegmentManifest]):
 
     @property
     def columns(self) -> list[schema.Spec]:
-        """The arrays that `column` gives."""
+        """List the arrays that `column` gives."""
         hashes = content_columns(self.manifest.recipe)
         return [spec for spec in schema.SEGMENT if spec in self or spec in hashes]
 

@@ -32,7 +32,7 @@ class Slots:
 
 
 def _translated(numbers: Array, known: Array, meanings: Array) -> Array:
-    """A number that is not `known` means itself."""
+    """Look each number up among the `known`. One that is not there means itself."""
     if not len(known):
         return numbers
     at = np.minimum(np.searchsorted(known, numbers.astype(known.dtype)), len(known) - 1)

@@ -69,11 +69,11 @@ class Store:
 
     @property
     def identity(self) -> str:
-        """A name that the store keeps wherever it is copied or moved."""
+        """Return a name that the store keeps wherever it is copied or moved."""
         return blake2b(read_required(self.files, numbered(COMMITS, 1)), digest_size=8).hexdigest()
 
     def resolve(self, location: str) -> str:
-        """The path or URL of a file that a setting names. One that the store keeps moves with it."""
+        """Return the path or URL of a file that a setting names. One that the store keeps moves with it."""
         return f"{self.url}/{location.removeprefix(INSIDE)}" if location.startswith(INSIDE) else location
 
     def establish(self) -> None:
@@ -102,12 +102,12 @@ class Store:
         return views[self.view]
 
     def generation(self, number: int | None = None) -> Generation:
-        """A kept generation; by default the current one."""
+        """Open a kept generation: by default the current one."""
         state = self.state()
         return self.at(state.path_of(state.generation if number is None else number))
 
     def current_generations(self, head: Commit) -> dict[str, Generation]:
-        """The current generation of each view."""
+        """Open the current generation of each view."""
         return {name: self.at(view.path_of(view.generation)) for name, view in head.all_views.items()}
 
     def at(self, path: str) -> Generation:
@@ -138,7 +138,8 @@ class Store:
     def drop_view(self) -> Commit:
         """Remove this view from the store. gc then deletes what only it needed."""
         head = self.published()
-        if self.state(head) and self.view == DEFAULT_VIEW:
+        self.state(head)  # refuses a view that does not exist
+        if self.view == DEFAULT_VIEW:
             raise InputError("The default view cannot be dropped: programs that read the store with zarr rely on it.")
         if len(head.all_views) == 1:
             raise InputError(f"{self.view!r} is the only view. To be rid of it, delete the store.")
@@ -152,7 +153,7 @@ class Store:
         return [f"{kind}/{name}" for kind in kinds for name in self.files.children(kind)]
 
     def draft(self, kind: str, prefix: str = "") -> "Draft":
-        """A folder under a name of its own, so that two attempts at one task never meet."""
+        """Start a folder under a name of its own, so that two attempts at one task never meet."""
         from lsml_dask.storage.drafts import Draft  # only a writer needs zarr
 
         return Draft(self.files, f"{kind}/{prefix}{uuid.uuid4().hex[:16]}")

@@ -39,7 +39,7 @@ class KeptTable(Folder[TableManifest]):
 
     @property
     def location(self) -> str:
-        """What a setting calls a table of one part."""
+        """Return what a setting calls a table of one part."""
         return f"{INSIDE}{self.path}/{self.manifest.parts[0]}"
 
     @cached_property
@@ -47,7 +47,7 @@ class KeptTable(Folder[TableManifest]):
         return Lookup(*map(self.cached, LOOKUP))
 
     def names_any(self, keys: Array) -> Array:
-        """Which entries of the lookup are these items', however their ids were spelt."""
+        """Tell which entries of the lookup are these items', however their ids were spelt."""
         return np.isin(self.lookup.keys[:] | SPELLING_MASK, keys | SPELLING_MASK)
 
 
@@ -66,8 +66,9 @@ def write_kept_table(
     digest: str,
     earlier: Iterable[KeptTable] = (),
 ) -> None:
-    """A part is named for its content, so one that an `earlier` table has is shared and not written."""
-    holders, names = {name: table for table in earlier for name in table.manifest.parts}, []
+    """Write and seal a table. A part is named for its content, so one that an `earlier` table has is shared."""
+    holders = {name: table for table in earlier for name in table.manifest.parts}
+    names = []
     for number, data in enumerate(parts):
         names.append(name := f"{number:05d}-{blake2b(data, digest_size=12).hexdigest()}.parquet")
         if name in holders:

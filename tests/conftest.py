@@ -16,7 +16,8 @@ from lsml_dask.compute.cluster import local_client
 from tests import servers
 from tests.support import ROOT, add_photos, index, write_pairs
 
-os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")
+os.environ.update(DO_NOT_TRACK="1", ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
+os.environ.update(PREFECT_SERVER_ANALYTICS_ENABLED="false")
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -86,7 +87,8 @@ def lsml(capsys, monkeypatch):
         capsys.readouterr()
         with pytest.raises(SystemExit) as ended:
             cli.main()
-        logger.handlers, logger.propagate = [], True
+        logger.handlers = []
+        logger.propagate = True
         for number, handler in handlers.items():
             signal.signal(number, handler)
         gc.unfreeze()

@@ -43,7 +43,8 @@ def frozen_store(name, place):
 
 def decompressed(store):
     """All that anyone could read from a store's files, whether or not a commit names them: bytes, by file or array."""
-    files, contents = open_files(store), {}
+    files = open_files(store)
+    contents = {}
     raw = {entry.key: files.read(entry.key) for entry in files.walk("")}
     for key, data in raw.items():
         if key.endswith(".parquet"):
@@ -118,10 +119,8 @@ def at(stage, action):
 def stored(store, spec=schema.EMBEDDINGS, generation=None, view=None):
     """By id, in the source's order."""
     opened = Store.open(store, view).generation(generation)
-    table, order = (
-        stored_features(opened) if spec is schema.FEATURES else opened[spec],
-        opened.source_order().numbers()[:],
-    )
+    table = stored_features(opened) if spec is schema.FEATURES else opened[spec]
+    order = opened.source_order().numbers()[:]
     return dict(zip(opened[schema.IDS][order].tolist(), table[order], strict=True))
 
 

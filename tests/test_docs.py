@@ -55,7 +55,8 @@ PUBLIC = {name: getattr(home, name) for home in (lsml_dask, evaluate) for name i
 @pytest.mark.parametrize("name", [name for name, value in PUBLIC.items() if "errors" not in value.__module__])
 def test_a_public_docstring_names_every_parameter_and_attribute_and_its_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    value, text = PUBLIC[name], inspect.getdoc(PUBLIC[name])
+    value = PUBLIC[name]
+    text = inspect.getdoc(PUBLIC[name])
     expected = set(inspect.signature(value).parameters)
     if inspect.isclass(value):
         fitted = value(**{"image_shape": (2, 4)} if name == "TwoDSML" else {}).fit(*blobs(30))

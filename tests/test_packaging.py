@@ -41,7 +41,8 @@ def test_the_wheel_equals_the_tree(wheel):
 def test_the_lower_bounds_install_and_run_the_flow_on_workers_and_s3(wheel, bucket, tmp_path):
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     assert all(">=" in requirement for requirement in declared)
-    uv, python = [sys.executable, "-m", "uv", "--quiet"], tmp_path / "venv/bin/python"
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    python = tmp_path / "venv/bin/python"
     subprocess.run([*uv, "venv", "--python", sys.executable, tmp_path / "venv"], check=True)
     lowest = [requirement.replace(">=", "==") for requirement in declared]
     subprocess.run([*uv, "pip", "install", "--native-tls", "--python", python, wheel.filename, *lowest], check=True)

@@ -4,24 +4,35 @@ import logging
 import os
 import signal
 import sys
+from collections.abc import Callable
 from typing import Annotated, NoReturn
 
 import typer
 
 from lsml_dask.cli import building, exporting, maintaining, predicting, scoring, searching, serving, showing
+from lsml_dask.cli.help import GroupedCommands, GroupedFlags
 from lsml_dask.cli.terminal import WarningHandler, say
 from lsml_dask.errors import Collected, DamagedStore, InputError, LsmlError, interrupted
 from lsml_dask.version import __version__
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "To start with": [showing.demo, building.index, serving.serve, searching.query, exporting.neighbors],
+    "See whether it helped": [scoring.evaluate, showing.report],
+    "For other programs": [exporting.export, exporting.transform, predicting.predict],
+    "Look into a store": [maintaining.info, maintaining.skipped, maintaining.history, maintaining.views],
+    "Look after a store": [maintaining.rollback, maintaining.forget, maintaining.verify, maintaining.gc],
+}
 
-for _command in (
-    *(building.index, searching.query, scoring.evaluate, serving.serve, showing.report, showing.demo),
-    *(exporting.export, exporting.neighbors, exporting.transform, predicting.predict),
-    *(maintaining.info, maintaining.skipped, maintaining.history, maintaining.rollback, maintaining.verify),
-    *(maintaining.gc, maintaining.views, maintaining.forget),
-):
-    app.command()(_command)
+app = typer.Typer(
+    cls=GroupedCommands,
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for _title, _commands in _COMMANDS.items():
+    for _command in _commands:
+        app.command(cls=GroupedFlags if _command is building.index else None, rich_help_panel=_title)(_command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -43,7 +54,7 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 def _stop(number: int, _: object) -> NoReturn:
-    """Unwinds, so that workers and scratch files go too."""
+    """End the command by an exception, so that its workers and scratch files go too."""
     interrupted.set()
     logging.disable()  # dask reports each connection that is cut, with a traceback
     say("Stopping.")
@@ -51,8 +62,10 @@ def _stop(number: int, _: object) -> NoReturn:
 
 
 def main() -> None:
+    """Run the command line, and turn each expected failure into one line and an exit status."""
     logger = logging.getLogger("lsml_dask")
-    logger.handlers, logger.propagate = [WarningHandler()], False
+    logger.handlers = [WarningHandler()]
+    logger.propagate = False
     logging.getLogger("distributed.client").disabled = True  # the run says in one line that its scheduler is lost
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) is not signal.SIG_IGN:

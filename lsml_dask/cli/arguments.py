@@ -26,7 +26,10 @@ Since = Annotated[
 
 Where = Annotated[
     list[str] | None,
-    typer.Option(metavar="COLUMN=VALUE", help="Also != < <= > >=. All must hold; several = on a column mean any."),
+    typer.Option(
+        metavar="COLUMN=VALUE",
+        help="Also != < <= > >=, and ~ for words. All must hold; several = on a column mean any.",
+    ),
 ]
 Same = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Only results with the query item's value.")]
 Different = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="No result with the query item's value.")]
@@ -45,9 +48,8 @@ def with_flags(names: Iterable[str]) -> Callable[[F], F]:
     """Give a command these options of `Request` as flags. They arrive in its `**options`."""
 
     def annotate(name: str, kind: Any) -> Any:
-        flag, description = flag_of(name), Request.model_fields[name].description
-        return Annotated[
-            kind, typer.Option(f"--{name.replace('_', '-')}", metavar=flag.metavar if flag else None, help=description)
-        ]
+        metavar = flag.metavar if (flag := flag_of(name)) else None
+        description = Request.model_fields[name].description
+        return Annotated[kind, typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=description)]
 
     return lambda command: spread_options(command, keyword_parameters(names, annotate))

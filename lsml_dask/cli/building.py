@@ -6,11 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lsml_dask.cli.arguments import (
-    AsJson,
-    SourcePath,
-    with_flags,
-)
+from lsml_dask.cli.arguments import AsJson, SourcePath, with_flags
 from lsml_dask.cli.terminal import print_json, progress_bars
 from lsml_dask.errors import plural
 from lsml_dask.settings import Request
@@ -41,12 +37,13 @@ def index(
     if as_json:
         print_json(asdict(outcome))
     else:
-        for own in (outcome, *outcome.other_views):
-            view = f"View {own.view}: " if outcome.other_views else ""
-            print(*filter(None, [view + summary(own), own.reason, own.verdict]), sep="\n")
+        for result in (outcome, *outcome.other_views):
+            view = f"View {result.view}: " if outcome.other_views else ""
+            print(*filter(None, [view + summary(result), result.reason, result.verdict]), sep="\n")
 
 
 def summary(outcome: "Outcome") -> str:
+    """Say in one line which generation is current, and what happened to its items."""
     if not outcome.committed:
         return f"Nothing is new. Generation {outcome.generation} stays current, with {outcome.items:,} items."
     counts = {name: getattr(outcome, name) for name in ("added", "changed", "renamed", "removed", "decoded", "skipped")}

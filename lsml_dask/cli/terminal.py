@@ -5,7 +5,7 @@ import logging
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import groupby
 from typing import Any
 
@@ -13,7 +13,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def printable(value: object) -> str:
-    """Text that cannot move the cursor or forge a line, whatever a file was named."""
+    """Return text that cannot move the cursor or forge a line, whatever a file was named."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(value))
 
 
@@ -42,28 +42,28 @@ def print_table(rows: Iterable[Sequence[object]]) -> None:
 
 
 def score_lines(scores: list[dict[str, Any]]) -> list[str]:
-    """A table of the candidates for each measure."""
+    """Return the lines of a table of the candidate methods, for each measure that they were scored by."""
     titles = {"rank": "log rank of hidden partners (lower is better)", "order": "hidden ✓ nearer than ✕"}
 
     def row(score: dict[str, Any]) -> list[str]:
         name = " ".join([score["method"], *(f"{key}={value:g}" for key, value in score["settings"].items())])
         return ["*" * score["chosen"], name, f"{score['score']:.3f}", f"{score['gain']:+.3f} ± {score['error']:.3f}"]
 
-    tables = groupby(scores, key=lambda score: titles[score["measure"]])
-    return [line for title, own in tables for line in table_lines([["", "candidate", title, "gain"], *map(row, own)])]
+    lines = []
+    for title, measured in groupby(scores, key=lambda score: titles[score["measure"]]):
+        lines += table_lines([["", "candidate", title, "gain"], *map(row, measured)])
+    return lines
 
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str, str, int, int], None]]:
-    """A bar for each stage. Where stderr is a log and not a terminal, they are printed once, at the end."""
+    """Show a bar for each stage while the work lasts. Where stderr is a log and not a terminal, show nothing."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
     columns = TextColumn("{task.description:<10}"), BarColumn(), TimeElapsedColumn(), TextColumn("{task.fields[step]}")
     console = Console(stderr=True)
-    bars = Progress(
-        *columns, console=console, redirect_stdout=False, auto_refresh=console.is_terminal, refresh_per_second=4
-    )
+    bars = Progress(*columns, console=console, redirect_stdout=False, refresh_per_second=4)
     tasks: dict[str, TaskID] = {}
 
     def report(stage: str, step: str, done: int, total: int) -> None:
@@ -74,5 +74,5 @@ def progress_bars() -> Iterator[Callable[[str, str, int, int], None]]:
         else:
             bars.update(tasks[stage], completed=done, total=total, step="")
 
-    with bars:
+    with bars if console.is_terminal else nullcontext():
         yield report

@@ -123,7 +123,9 @@ def erase(erasure: Erasure) -> None:
 
 
 def _rewrite(erasure: Erasure) -> None:
-    store, head, traces = erasure.store, erasure.head, erasure.traces
+    store = erasure.store
+    head = erasure.head
+    traces = erasure.traces
     with announced(store), publishing(store, head, "forget") as publication:
         scrubber = Scrubber(publication, traces, erasure.tainted, erasure.root)
         current: list[Generation] = []

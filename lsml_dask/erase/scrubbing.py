@@ -32,7 +32,8 @@ _NONE = np.empty(0, np.int64)
 
 def erased_rows(folder: Folder, traces: Traces) -> Array:
     """Return the rows of a segment or a generation that hold any of the items."""
-    keys, stamps = folder[schema.KEYS], folder[schema.STAMPS]
+    keys = folder[schema.KEYS]
+    stamps = folder[schema.STAMPS]
     blocks = spans(len(keys), _BLOCK_ROWS)
     return np.concatenate([_NONE, *(at.start + np.flatnonzero(traces.cover(keys[at], stamps[at])) for at in blocks)])
 
@@ -130,7 +131,8 @@ class Scrubber:
         """Copy a generation for those that use it as their base or their fit. They follow none of its references."""
         if generation.path in self._copies:
             return
-        draft, rows = self._draft_like(generation.path), erased_rows(generation, self.traces)
+        draft = self._draft_like(generation.path)
+        rows = erased_rows(generation, self.traces)
         blank_search_indexes(draft, generation, rows)
         blank_sketches(draft, generation, rows)
         if blank_centres(draft, generation, rows):
@@ -180,7 +182,8 @@ class Scrubber:
     def _clean(self, path: str) -> str:
         """Return the path of a segment, a delta or a table, or else that of a copy without the items."""
         if path in self.tainted and path not in self._copies:
-            draft, files = self._draft_like(path), self._store.files
+            draft = self._draft_like(path)
+            files = self._store.files
             if path.startswith(SEGMENTS):
                 _scrub_segment(draft, Segment(files, path), self.traces)
             elif path.startswith(DELTAS):
@@ -211,7 +214,8 @@ def _scrub_delta(draft: Draft, delta: Delta, traces: Traces) -> None:
 
 def _scrub_table(draft: Draft, table: KeptTable, traces: Traces, root: str) -> None:
     """The copy's digest is blank, so that no run takes it for the table that it was."""
-    lookup, size = table.lookup, table.manifest.part_rows
+    lookup = table.lookup
+    size = table.manifest.part_rows
     gone = lookup.rows[:][table.names_any(traces.keys)]
 
     def part(number: int) -> bytes:

@@ -72,7 +72,8 @@ class _Store:
 
     def rows_with(self, keys: set[int], contents: set[int]) -> list[_Row]:
         """Return the rows of all segments that have one of these keys or contents."""
-        wanted_keys, wanted_contents = _array(keys), _array(contents)
+        wanted_keys = _array(keys)
+        wanted_contents = _array(contents)
 
         def of(segment: Segment) -> list[_Row]:
             try:
@@ -183,9 +184,11 @@ def _with_other_ids(parts: _Store, keys: set[int]) -> set[int]:
         known = _array(keys)
         more: set[int] = set()
         for generation in parts.generations:
-            earlier, present = generation.aliases.earlier, generation.aliases.present
+            earlier = generation.aliases.earlier
+            present = generation.aliases.present
             touched = np.isin(earlier, known) | np.isin(present, known)
-            earlier, present = earlier[touched], present[touched]
+            earlier = earlier[touched]
+            present = present[touched]
             is_given_up = generation.rows_of(earlier) < 0
             is_given_up &= ~np.any(
                 [(each.rows_of(earlier) >= 0) & (each.rows_of(present) >= 0) for each in parts.current], axis=0

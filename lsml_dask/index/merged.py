@@ -20,18 +20,20 @@ class Interleaving:
 
     def __init__(self, starts: Sequence[Array], gone: Sequence[Array]) -> None:
         """For each layer: where its cells start, and the sorted positions that are gone."""
-        left = np.array([own - np.searchsorted(dead, own) for own, dead in zip(starts, gone, strict=True)])
-        self.starts, self._gone = left.sum(axis=0), gone
+        left = np.array([cuts - np.searchsorted(dead, cuts) for cuts, dead in zip(starts, gone, strict=True)])
+        self.starts = left.sum(axis=0)
+        self._gone = gone
         self.bounds = np.union1d(self.starts, np.arange(0, self.starts[-1], _MOST_CHUNK_ROWS))  # of the chunks
         cells = np.searchsorted(self.starts, self.bounds, "right") - 1
         sizes = np.diff(left, append=left[:, -1:])[:, cells]
         ahead = sizes.cumsum(axis=0) - sizes
         live = left[:, cells] + np.clip(self.bounds - self.starts[cells] - ahead, 0, sizes)
-        dead = [np.searchsorted(own - np.arange(len(own)), count) for own, count in zip(gone, live, strict=True)]
+        dead = [np.searchsorted(gaps - np.arange(len(gaps)), count) for gaps, count in zip(gone, live, strict=True)]
         self._before = np.stack([live + dead, dead], axis=2)  # of each layer and bound: positions, and those gone
 
     def chunk(self, number: int, tables: Sequence[Table]) -> Array:
-        pieces, spans = [], self._before[:, number : number + 2].tolist()
+        pieces = []
+        spans = self._before[:, number : number + 2].tolist()
         for table, gone, ((start, first), (stop, last)) in zip(tables, self._gone, spans, strict=True):
             if start < stop:
                 piece = table[start:stop]
@@ -43,8 +45,10 @@ class Merged(Chunked):
     def __init__(
         self, interleaving: Interleaving, tables: Sequence[Table], finish: Callable[[Array], Array], cached: bool
     ) -> None:
-        length, self.starts = int(interleaving.bounds[-1]), interleaving.bounds[:-1]
-        self.shape, self.dtype = (length, *tables[0].shape[1:]), tables[0].dtype
+        length = int(interleaving.bounds[-1])
+        self.starts = interleaving.bounds[:-1]
+        self.shape = (length, *tables[0].shape[1:])
+        self.dtype = tables[0].dtype
         self.remote = getattr(tables[0], "remote", False)
 
         def load(chunk: int) -> Array:

@@ -14,7 +14,7 @@ from lsml_dask.storage.generations import Generation
 
 
 def stored_centroids(base: Generation, number: int) -> CellIndex | None:
-    """Those of one space, if it is large enough to have cells."""
+    """Return the centres of one space's cells, if it is large enough to have cells."""
     return centroids_in(base, schema.space_group(number))
 
 
@@ -45,7 +45,8 @@ class StoredIndex:
     """The search index of one space. It reads the cells that queries probe, and keeps the latest."""
 
     def __init__(self, generation: Generation, number: int, *, cached: bool = True) -> None:
-        group, layers = schema.space_group(number), generation.layers
+        group = schema.space_group(number)
+        layers = generation.layers
         starts = [layer[schema.STARTS.under(group)][:] for layer in layers]
         interleaving = None
         if len(generation.slots):
@@ -56,7 +57,8 @@ class StoredIndex:
             tables = [layer.cached(spec.under(group)) if cached else layer[spec.under(group)] for layer in layers]
             return Merged(interleaving, tables, finish, cached) if interleaving else tables[0]
 
-        self.rows, self.names = table(schema.ROWS, generation.slots.rows_of), table(schema.NAMES)
+        self.rows = table(schema.ROWS, generation.slots.rows_of)
+        self.names = table(schema.NAMES)
         self.index: CellIndex = _Remembering(
             table(schema.VECTORS),
             interleaving.starts if interleaving else starts[0],

@@ -33,7 +33,7 @@ def read_feedback(generation: Generation, group: str) -> Feedback:
     return Feedback.of(**arrays, names=names)
 
 
-def taught_feedback(generation: Generation, *, named: bool = True) -> Feedback:
+def taught_feedback(generation: Generation) -> Feedback:
     """Return what the chain learned from, by this generation's rows."""
     feedback = read_feedback(generation.fitted, schema.TAUGHT)
     return feedback if generation.refitted else feedback.renumbered(_rows_since_the_fit(generation, feedback.taught))

@@ -15,7 +15,8 @@ MAX_SMALL_SEGMENTS = 8
 
 def compacted(workspace: Workspace, store: Store, recipe: Recipe, inventory: Inventory, size: int) -> Inventory:
     """Copy the live rows of mostly dead segments, and of small ones once they are many, into segments of `size`."""
-    segments, members = inventory.segments, inventory.members
+    segments = inventory.segments
+    members = inventory.members
     live = live_rows(segments, members)
     is_small = (live > 0) & (4 * live < size)
     is_wasteful = 2 * live < [segment.rows for segment in segments]

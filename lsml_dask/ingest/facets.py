@@ -33,7 +33,8 @@ def split(descriptors: Array, recipe: Recipe) -> list[Array]:
 def stored_descriptors(segments: Segments, members: Array, wanted: Recipe) -> Array:
     """Read these members' descriptors as a recipe lays them out. Their segments must have all of its facets."""
     numbers, rows = as_stored(members).T
-    blocks, places = [], []
+    blocks = []
+    places = []
     for number, at in groups(numbers):
         segment = segments.open(number)
         block = segment[schema.DESCRIPTORS][as_slice(rows[at])]

@@ -98,7 +98,8 @@ class _Matching:
         new_hashes = self._inventory.column(spec, Numbering.of(self._items[new]))[:]
         old_hashes = self._old_column(spec)[self._rows[old]]
         is_shared = np.isin(new_hashes, old_hashes) & (new_hashes != 0)
-        new, new_hashes = new[is_shared], new_hashes[is_shared]
+        new = new[is_shared]
+        new_hashes = new_hashes[is_shared]
 
         rows_with_same_id = same_id[self._items[new]].astype(np.uint64)
         self._pair(
@@ -114,9 +115,11 @@ class _Matching:
         self._pair(new[is_alone], new_hashes[is_alone], old, old_hashes)
 
         is_left = self._row_of[new] < 0
-        new, new_hashes = new[is_left], new_hashes[is_left]
+        new = new[is_left]
+        new_hashes = new_hashes[is_left]
         is_left = self._is_free[old] & np.isin(old_hashes, new_hashes)
-        old, old_hashes = old[is_left], old_hashes[is_left]
+        old = old[is_left]
+        old_hashes = old_hashes[is_left]
         if len(new) and len(old):
             new_names = _file_names(self._inventory.column(schema.IDS, Numbering.of(self._items[new]))[:])
             old_names = _file_names(self._earlier[schema.IDS][self._rows[old]])

@@ -62,7 +62,8 @@ def surveyed(run: Run, stack: ExitStack) -> tuple[Survey, Lessons | None]:
 
 def take_in(run: Run, found: Survey, lessons: Lessons | None, stack: ExitStack) -> Intake:
     """Describe the items that the store does not have, and find how all of them differ from the last generation's."""
-    request, listing = run.request, found.listing
+    request = run.request
+    listing = found.listing
     reusable = run.trusted if run.trusted and same_facets(run.trusted.manifest.recipe, found.recipe) else None
     size = request.chunk_size or listing.batch_rows(found.extractor.most_rows if found.extractor else None)
     timeout = request.decode_timeout or DEFAULT_DECODE_TIMEOUT
@@ -88,8 +89,10 @@ def take_in(run: Run, found: Survey, lessons: Lessons | None, stack: ExitStack) 
 def _changes(run: Run, found: Survey, inventory: Inventory) -> Changes:
     if found.compared_with is None:
         return Changes.all_new(len(inventory))
-    comparison, rows = found.comparison, inventory.listed.present()
-    same_id, unchanged = comparison.same_id.take(rows), comparison.unchanged.take(rows)
+    comparison = found.comparison
+    rows = inventory.listed.present()
+    same_id = comparison.same_id.take(rows)
+    unchanged = comparison.unchanged.take(rows)
     redecoded = inventory.listed.take(comparison.redecoded).numbers()
     candidates = unchanged.put(redecoded, redecoded).missing()
     arguments = run.workspace, found.compared_with, inventory, found.recipe, same_id, unchanged
@@ -102,7 +105,7 @@ def _changes(run: Run, found: Survey, inventory: Inventory) -> Changes:
 
 
 def _aliases_so_far(run: Run) -> Aliases:
-    """A new view knows the earlier ids that the first view knows, since it may be given the same files."""
+    """Return the view's aliases. A new view takes those of the first, since it may be given the same files."""
     others = run.store.current_generations(run.head).values()
     try:
         last = run.previous or next(iter(others), None)
@@ -149,13 +152,15 @@ def _tell_of_losses(run: Run, skips: list[Skip], changes: Changes) -> None:
 
 def edition_of(run: Run, found: Survey, intake: Intake, metadata: list[str], *, in_full: bool = False) -> Edition:
     """Gather what the next generation is to hold. A refit needs the feedback `in_full`, with its weights."""
-    lessons, inventory = intake.lessons, intake.inventory
+    lessons = intake.lessons
+    inventory = intake.inventory
     carried = None if in_full else _carried_feedback(run, intake)
     if carried:
         feedback, read, rows_read = carried
     else:
         feedback = lessons.taught.feedback.renumbered(inventory.listed.__getitem__)
-        read, rows_read = lessons.taught.read, lessons.taught.rows_read
+        read = lessons.taught.read
+        rows_read = lessons.taught.rows_read
         if len(feedback.taught) < len(lessons.taught.feedback.taught):  # some of its items could not be read
             read = read.model_copy(update={"unmatched": read.unmatched + 1})
     is_listed_anew = run.given.source != IN_MEMORY or run.given.arrays
@@ -181,10 +186,12 @@ def _carried_feedback(run: Run, intake: Intake) -> tuple[Feedback, FeedbackRead,
 
     That spares an ordinary night the sorting of every id.
     """
-    previous, changes = run.trusted, intake.changes
+    previous = run.trusted
+    changes = intake.changes
     if previous is None or len(changes.renamed):
         return None
-    manifest, settings = previous.manifest, intake.lessons.settings
+    manifest = previous.manifest
+    settings = intake.lessons.settings
     read = manifest.published
     may_match_more = (read.unmatched or read.folders) and changes.counts["added"]
     if intake.lessons.sources.since(read) or may_match_more or settings.id_column != manifest.settings.get("id_column"):

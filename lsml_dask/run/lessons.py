@@ -86,7 +86,8 @@ class Lessons:
     @cached_property
     def taught(self) -> Taught:
         """All the feedback: folders, then files, then what was said on the page. What comes later wins."""
-        store, settings = self._run.store, self.settings
+        store = self._run.store
+        settings = self.settings
         reader = FeedbackReader(self._matcher, settings)
         if settings.labels_from_folders:
             reader.add_folders(self._listing.folders())

@@ -68,7 +68,8 @@ def changed_settings(resolved: Resolved, recipe: Recipe, previous: Generation | 
         return []
     fitted = previous.fitted.manifest
     fitted_settings = Settings(**fitted.settings)
-    before, now = _fitting(fitted_settings), _fitting(resolved.settings)
+    before = _fitting(fitted_settings)
+    now = _fitting(resolved.settings)
     differs = {name: before[name] != now[name] for name in before}
     differs["features"] = not same_facets(recipe, fitted.recipe)
     differs["dim"] = resolved.settings.dim != fitted_settings.dim and resolved.dim != fitted.dim
@@ -93,7 +94,7 @@ def check_unchanged(changed: list[str], request: Request, settings: Settings) ->
 
 
 def plan_repair(when: When, previous: Generation | None) -> Plan:
-    """A repair can trust nothing of the last generation, so it has nothing to compare."""
+    """Plan a repair, which can trust nothing of the last generation, and so has nothing to compare."""
     if when == "never" and previous:
         return Place("", previous.manifest.drift)
     return Refit("Refitted for the repair." if when == "auto" else "")
@@ -157,7 +158,8 @@ def _known_to_the_fit(previous: Generation, edition: Edition, changes: Changes) 
 
 def _unlearned(previous: Generation, edition: Edition, changes: Changes) -> list[str]:
     """Say in words which of the edition's feedback the last fit has not learned."""
-    feedback, fitted = edition.feedback, previous.fitted.manifest
+    feedback = edition.feedback
+    fitted = previous.fitted.manifest
     if news := edition.inputs.published.since(fitted.feedback):
         means_the_same = not previous.manifest.drift and feedback_digest(feedback) == fitted.side_digest
         return [] if means_the_same else news
@@ -178,7 +180,9 @@ def _has_marks_unseen_by(fitted: Generation, edition: Edition) -> bool:
 
 def _is_current(previous: Generation, edition: Edition, changes: Changes) -> bool:
     """Tell whether the previous generation has these very items, settings, metadata and feedback."""
-    manifest, inputs, feedback = previous.manifest, edition.inputs, edition.feedback
+    manifest = previous.manifest
+    inputs = edition.inputs
+    feedback = edition.feedback
     if not rows_in_order(previous).equals(changes.lineage.unchanged):
         return False
     published = published_feedback(previous).renumbered(changes.old_rows.inverse(manifest.items).__getitem__)

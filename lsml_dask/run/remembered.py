@@ -86,13 +86,17 @@ def resolve_settings(request: Request, remembered: Settings, given_tables: Itera
 
 
 def _anchored(settings: Settings) -> Settings:
-    given = {name: paths for name in path_settings() if (paths := getattr(settings, name))}
-    paths = {name: [p if p.startswith(INSIDE) else absolute(p) for p in values] for name, values in given.items()}
+    """Make every path absolute, so that a later run finds it from any folder."""
+    paths = {
+        name: [path if path.startswith(INSIDE) else absolute(path) for path in getattr(settings, name)]
+        for name in path_settings()
+        if getattr(settings, name)
+    }
     return settings.model_copy(update=paths | {"features": settings.features and anchored(settings.features)})
 
 
 def _warn_of_dropped(remembered: Settings, settings: Settings, request: Request) -> None:
-    """A flag that can be repeated replaces its whole list, where a user may have meant to add to it."""
+    """Warn where a flag has replaced a remembered list, since the user may have meant to add to it."""
     for name in (*path_settings(), "keep_column"):
         dropped = [value for value in getattr(remembered, name) or [] if value not in (getattr(settings, name) or [])]
         dropped = [value for value in dropped if not value.startswith(INSIDE)]

@@ -54,7 +54,8 @@ def rollback(
     """
     head = store.published()
     state = store.state(head)
-    target, current = store.at(state.path_of(number)), store.at(state.path_of(state.generation))
+    target = store.at(state.path_of(number))
+    current = store.at(state.path_of(state.generation))
     for path in target.references():
         for fault in store.folder(path).faults():
             raise damaged(store.files, target.path, f"cannot be made current: {fault}")
@@ -111,7 +112,7 @@ def _relearned(workspace: Workspace, publication: Publication, target: Generatio
 
 
 def _rows_read(then: dict[str, int], today: Edition) -> dict[str, int]:
-    """The feedback files may be put back as they were, without seeming to have shrunk."""
+    """Count feedback files as they were then, so that they can be put back without seeming to have shrunk."""
     metadata = today.inputs.settings.get("metadata", [])
     return then | {path: rows for path, rows in today.inputs.rows_read.items() if path in metadata}
 

@@ -14,7 +14,7 @@ from lsml_dask.build.place import place, without_items
 from lsml_dask.build.rebase import needs_rebase, rebase
 from lsml_dask.build.refit import write_fit
 from lsml_dask.build.verdict import without_refit
-from lsml_dask.errors import CommitConflict
+from lsml_dask.errors import CommitConflict, interrupted, may_pass
 from lsml_dask.index.churn import churn
 from lsml_dask.index.editions import Edition, Lineage
 from lsml_dask.index.exclusions import excluded_items, with_exclusions
@@ -37,14 +37,26 @@ T = TypeVar("T")
 StageRunner = Callable[[str, Callable[[], Any]], Any]
 
 
-def run_directly(name: str, work: Callable[[], T]) -> T:
+RETRY_DELAYS = [5.0, 60.0]
+
+
+def run_with_retries(name: str, work: Callable[[], T]) -> T:
+    """Run a stage, and again after a fault of a server or the network. What it had decoded is not decoded twice."""
+    for delay in RETRY_DELAYS:
+        try:
+            return work()
+        except OSError as error:
+            if not may_pass(error):
+                raise
+            log.warning("%s. The stage %s is tried again in %g s.", str(error).rstrip("."), name, delay)
+        interrupted.wait(delay)
     return work()
 
 
 class Stages:
     """`runner(name, work)` calls each stage. It may call one again after a fault: no stage harms its inputs."""
 
-    def __init__(self, run: Run, runner: StageRunner = run_directly, when: When | None = None) -> None:
+    def __init__(self, run: Run, runner: StageRunner = run_with_retries, when: When | None = None) -> None:
         """`when` says when to refit, for this run alone."""
         self._run = run
         self._runner = runner
@@ -61,7 +73,8 @@ class Stages:
             match decided:
                 case Nothing():
                     assert run.previous is not None
-                    generation, changed = run.previous, 0.0
+                    generation = run.previous
+                    changed = 0.0
                 case Place():
                     placed = self._stage("place", self._place, publication, assignment)
                     generation, changed = self._stage("publish", self._publish, publication, placed, changes)
@@ -111,7 +124,8 @@ class Stages:
     def _place(self, publication: Publication, task: Assignment) -> Generation:
         run = self._run
         assert run.previous is not None
-        onto, lineage = run.previous, task.lineage
+        onto = run.previous
+        lineage = task.lineage
         if run.request.repair:  # the fit has to be whole in any case, and nothing later need be
             onto = run.previous.fitted
             unchanged = changes_since(run.workspace, onto, task.edition, by_content=False).lineage.unchanged
@@ -157,7 +171,8 @@ class Stages:
             log.warning("%s", error)
 
     def _outcome(self, decided: Plan, edition: Edition, generation: Generation, changed: float) -> Outcome:
-        run, manifest = self._run, generation.manifest
+        run = self._run
+        manifest = generation.manifest
         committed = not isinstance(decided, Nothing)
         verdict = without_refit(generation.fitted.manifest) if isinstance(decided, Place) else manifest.verdict
         return Outcome(

@@ -11,6 +11,7 @@ from lsml_dask.features.extractor import Extractor
 from lsml_dask.features.pca import check_pca
 from lsml_dask.features.registry import extractor_of, parse_extractor, recipe_of
 from lsml_dask.feedback.feedback import Feedback
+from lsml_dask.index.guesses import check_kinds
 from lsml_dask.ingest import guards
 from lsml_dask.ingest.comparing import Comparison, compare
 from lsml_dask.run.context import Run
@@ -38,12 +39,12 @@ class Survey:
 
     @property
     def arrivals(self) -> int:
-        """How many items are new, or are not as they were."""
+        """Count the items that are new, or are not as they were."""
         return len(self.comparison.unchanged.take(self.comparison.wanted.numbers()).missing())
 
     @property
     def departures(self) -> int:
-        """How many items of the previous generation are gone, or are not as they were."""
+        """Count the items of the previous generation that are gone, or are not as they were."""
         before = self.compared_with.manifest.items if self.compared_with else 0
         return before - len(self.comparison.unchanged.present())
 
@@ -55,6 +56,7 @@ def survey(run: Run) -> Survey:
     extractor = _extractor(run, listing.item_shape)
     recipe = recipe_of(extractor, listing.item_shape, listing.vector_facets)
     Mixture.before_feedback(recipe, run.resolved.settings.overrides.get("shares", {}))  # refuses an unknown facet
+    check_kinds(recipe, run.resolved.settings.kind or [])
     changed = changed_settings(run.resolved, recipe, run.previous)
     check_unchanged(changed, run.request, run.resolved.settings)
 
@@ -96,7 +98,10 @@ def _holder_of_arrays(run: Run) -> Generation:
 
 
 def _forgotten_keys(run: Run, listing: Listing) -> Array:
-    """A row's number passes to the next row when it is deleted, so there only the content tells a forgotten item."""
+    """Return the keys of the forgotten ids.
+
+    A row's number passes to the next row when it is deleted, so there only the content tells a forgotten item.
+    """
     items = [item for item in run.head.forgotten if not (listing.numbered and item.contents)]
     keys = from_hex(key for item in items for key in item.keys)
     if run.given.source == IN_MEMORY and not run.given.arrays:  # what a generation holds is not forgotten

@@ -76,10 +76,8 @@ def test_help_and_query_load_no_scheduler_and_compile_nothing(photos, taught):
         (["query", taught, "--id", name_of(0)], heavy | {"numba", "zarr", "PIL", "scipy.sparse"}),
         (["query", taught, photos / name_of(0)], heavy),
     ]:
-        command, env = (
-            [sys.executable, "-X", "importtime", *LSML[1:], *arguments],
-            os.environ | {"NUMBA_DEBUG_CACHE": "1"},
-        )
+        command = [sys.executable, "-X", "importtime", *LSML[1:], *arguments]
+        env = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
         ran = subprocess.run(command, capture_output=True, text=True, check=True, env=env)
         loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
         assert "typer" in loaded and not loaded & absent

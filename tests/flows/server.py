@@ -23,7 +23,8 @@ class Patient(httpx.HTTPTransport):
 
 class Server:
     def __init__(self, folder, port, environment):
-        self.folder, self.environment = folder, environment | {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
+        self.folder = folder
+        self.environment = environment | {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
         self.http = httpx.Client(
             base_url=self.environment["PREFECT_API_URL"], timeout=60, trust_env=False, transport=Patient()
         )

@@ -30,7 +30,8 @@ def test_the_prefect_flag_needs_no_server(photos, taught, tmp_path, home):
 
 def test_a_server_that_dies_during_a_run_blocks_no_later_run(photos, store, tmp_path, home):
     """Its database outlives it, as that of a server that is restarted does."""
-    port, slow = free_port(), with_hostile_decoder(tmp_path) | {"PREFECT_HOME": home}
+    port = free_port()
+    slow = with_hostile_decoder(tmp_path) | {"PREFECT_HOME": home}
     environment = slow | {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api", "PREFECT_CLIENT_MAX_RETRIES": "1"}
     environment |= {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1"}
     command = [sys.executable, "-m", "prefect", "server", "start", "--no-ui", "--host", "127.0.0.1", "--port", port]

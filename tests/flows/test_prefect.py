@@ -33,7 +33,8 @@ pytestmark = pytest.mark.external
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     """Started by the one command that a newcomer would use, with a run every minute."""
-    folder, port = tmp_path_factory.mktemp("prefect"), free_port()
+    folder = tmp_path_factory.mktemp("prefect")
+    port = free_port()
     (add_photos(folder / "photos", range(20)) / "bad.jpg").touch()
     environment = with_hostile_decoder(folder) | {
         "PREFECT_HOME": str(folder / "home"),

@@ -132,7 +132,8 @@ def written(lsml, store, folder):
         ("predict", ["csv", "parquet"], "--view", "other"),
     ]:
         for suffix in suffixes:
-            path, since = folder / f"{command}.{suffix}", " --since" * ("--since" in flags)
+            path = folder / f"{command}.{suffix}"
+            since = " --since" * ("--since" in flags)
             assert lsml(command, store, path, *flags).status == 0
             yield from (f"lsml {command} OUT.{suffix}{since}: gives {column}" for column in readers[suffix](path))
 
@@ -195,14 +196,17 @@ def routes(store):
         ("POST", "rollback", {}, {"json": {"generation": 1}}),
     ]:
         response = api.request(method, f"/api/{path}", params=parameters, **body)
-        subject, kind = f"{method} {response.url.raw_path.decode()}", response.headers["content-type"]
+        subject = f"{method} {response.url.raw_path.decode()}"
+        kind = response.headers["content-type"]
         yield f"{subject}: answers {response.status_code} with {kind}"
         yield from keys(subject, response.json() if "json" in kind else None)
         if path == "reindex":
             wait_until(lambda: api.get("/api/status").json()["reindex"]["state"] == "done")
     for path, methods in api.app.openapi()["paths"].items():
         for method, route in methods.items():
-            yield from (f"{method.upper()} {path}: takes {own['name']}" for own in route.get("parameters", []))
+            yield from (
+                f"{method.upper()} {path}: takes {parameter['name']}" for parameter in route.get("parameters", [])
+            )
 
 
 def surface(lsml, photos, folder):

@@ -105,7 +105,8 @@ def test_every_generation_answers_and_exports_as_it_did(fixture, tmp_path, lsml)
 
 def test_format_1_places_a_new_shard_with_its_kernel_chain_and_then_learns_from_its_clicks(tmp_path, lsml):
     old = frozen_store("format-1-shards", tmp_path)
-    before, source = stored(old), fixture_shards(tmp_path / "shards", [1, 2, 3, 4])
+    before = stored(old)
+    source = fixture_shards(tmp_path / "shards", [1, 2, 3, 4])
     expected = open_index(old).transform(np.load(source.with_name("4.npy")))
     outcome = index(source, old, no_refit=True, unset="labels")
     assert (outcome.added, outcome.changed, outcome.removed, outcome.method) == (40, 0, 0, "kernel-rca,lsml")
@@ -133,7 +134,8 @@ def format_of(store):
 
 def test_format_1_is_upgraded_by_its_next_commit_with_no_decoding_and_no_refit(tmp_path, lsml):
     old = frozen_store("format-1-no-refit", tmp_path)
-    before, photos = stored(old), fixture_photos(tmp_path / "photos", range(1, 14))
+    before = stored(old)
+    photos = fixture_photos(tmp_path / "photos", range(1, 14))
     lsml("export", old, tmp_path / "out.parquet")
     assert format_of(old) == 1
     (photos / "7é.bmp").unlink()

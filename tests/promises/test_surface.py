@@ -34,14 +34,15 @@ METHODS = {
 OTHER_SCOPES = {
     "ccv": "tau=0.1 sqrt=false",
     "pixels": "size=3x4 colour=true normalize=true",
-    "hf": "batch_size=2 revision=main legacy=false size=98 precision=bfloat16",
-    "onnx": "batch_size=2 legacy=false",
+    "hf": "batch_size=2 revision=main size=98 precision=bfloat16",
+    "onnx": "batch_size=2",
     "graph": "recall=0.9 exact_below=10 cell_rows=4 part_rows=16 region_rows=64",
 }
 
 
 def test_all_that_was_released_is_still_offered_and_needs_nothing_more(lsml, photos, tmp_path):
-    current, subjects = surface(lsml, photos, tmp_path), {line.partition(": ")[0] for line in RELEASED}
+    current = surface(lsml, photos, tmp_path)
+    subjects = {line.partition(": ")[0] for line in RELEASED}
     assert not sorted(line for line in RELEASED - current if ": needs " not in line)
     assert not sorted(line for line in current - RELEASED if ": needs " in line and line.partition(": ")[0] in subjects)
 
@@ -62,7 +63,8 @@ def test_the_plain_zarr_recipe_reads_the_current_generation(photos, taught):
     commit = json.loads(max(taught.glob("commits/*.json")).read_text())
     path = next(kept["path"] for kept in commit["kept"] if kept["generation"] == commit["generation"])
     generation = zarr.open(taught / path, mode="r")
-    ids, embeddings = generation["ids"][:], generation["embeddings"][:]
+    ids = generation["ids"][:]
+    embeddings = generation["embeddings"][:]
 
     assert sorted(ids) == sorted(name_of(n) for n in range(31) if n != 4)
     assert embeddings == pytest.approx(open_index(taught).transform([photos / name for name in ids]), abs=1e-5)

@@ -37,7 +37,8 @@ def test_a_renamed_archive_is_not_decoded_or_moved_and_keeps_its_files_and_click
     save_batch(Store.open(taught), [Judgement(name_of(0), name_of(1), False)])
     (tmp_path / "years.csv").write_text("id,year\n" + "".join(f"{name_of(n)},{1900 + n}\n" for n in range(30)))
     index(photos, taught, metadata=tmp_path / "years.csv", refit=refit)
-    before, learned = stored(taught), lsml("info", taught, "--json").json["taught"]
+    before = stored(taught)
+    learned = lsml("info", taught, "--json").json["taught"]
     for old, new in zip("abc", "zyx", strict=True):
         (photos / old).rename(photos / new)
     outcome = index(photos.rename(tmp_path / "elsewhere"), taught)

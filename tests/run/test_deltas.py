@@ -28,15 +28,17 @@ class Shards:
     """A source whose item n is `POINTS[version]`, in shards of a hundred."""
 
     def __init__(self, folder, count):
-        self.folder, self.items, self.saved = Path(folder, "in"), {n: n for n in range(count)}, {}
+        self.folder = Path(folder, "in")
+        self.items = {n: n for n in range(count)}
+        self.saved = {}
         self.folder.mkdir()
 
     def save(self):
         for shard in range(40):
-            own = {n: version for n, version in sorted(self.items.items()) if n // 100 == shard}
-            if own != self.saved.get(shard, {}):
-                np.savez(self.folder / f"{shard:02d}.npz", X=POINTS[list(own.values())], ids=[f"n{n}" for n in own])
-                self.saved[shard] = own
+            held = {n: version for n, version in sorted(self.items.items()) if n // 100 == shard}
+            if held != self.saved.get(shard, {}):
+                np.savez(self.folder / f"{shard:02d}.npz", X=POINTS[list(held.values())], ids=[f"n{n}" for n in held])
+                self.saved[shard] = held
         return self.folder / "*.npz"
 
 
@@ -56,13 +58,16 @@ NIGHTS = st.lists(
 def test_any_nights_answer_as_exact_search_over_what_is_there(monkeypatch, nights, layout):
     monkeypatch.setattr(drafts, "CHUNK_BYTES", 2048)
     with tempfile.TemporaryDirectory() as folder:
-        shards, store = Shards(folder, 600), Path(folder, "store")
+        shards = Shards(folder, 600)
+        store = Path(folder, "store")
         index(shards.save(), store, method="mahalanobis", set=layout, refit="never", dim=0)
         place = open_index(store).transform
         for edits in nights:
             shards.items = {n: version for n, version in (shards.items | edits).items() if version is not None}
             index(shards.save(), store)
-            numbers, found, opened = sorted(shards.items), stored(store), open_index(store)
+            numbers = sorted(shards.items)
+            found = stored(store)
+            opened = open_index(store)
             features = POINTS[[shards.items[n] for n in numbers]]
             assert list(found) == [f"n{n}" for n in numbers] and verify(Store.open(store)).ok
             np.testing.assert_allclose(list(found.values()), place(features), atol=1e-6)
@@ -104,7 +109,8 @@ def test_a_night_of_many_tasks_starts_workers_once_it_has_taken_as_long(tmp_path
 
 
 def test_many_nights_keep_few_deltas_and_end_in_a_new_base_that_moves_nothing(tmp_path, store):
-    shards, layers = Shards(tmp_path, 1000), []
+    shards = Shards(tmp_path, 1000)
+    layers = []
     index(shards.save(), store, method="lsml", set=SMALL_CELLS, refit="never")
     before = stored(store)
     for night in range(27):
@@ -112,7 +118,8 @@ def test_many_nights_keep_few_deltas_and_end_in_a_new_base_that_moves_nothing(tm
         index(shards.save(), store)
         layers.append(len(Store.open(store).generation().deltas))
     assert max(layers) == 2 and layers[-2:] == [0, 1]
-    after, size = stored(store), disk_bytes(store)
+    after = stored(store)
+    size = disk_bytes(store)
     assert all(after[name].tobytes() == row.tobytes() for name, row in before.items())
     assert collect(Store.open(store), 1, 0).bytes_freed == pytest.approx(size - disk_bytes(store), rel=0.01)
     assert len(Store.open(store).folders("deltas")) == 1 and verify(Store.open(store)).ok
@@ -159,9 +166,11 @@ def test_the_changed_lists_applied_to_the_old_table_give_the_new(two_nights, sto
             found.setdefault(row["id"], []).extend([(row["neighbor_id"], row["distance"])] * bool(row["rank"]))
         return found
 
-    old, changes, new = lists("--generation", 1), lists("--since", 1), lists()
-    assert {name: own for name, own in (old | changes).items() if own} == new
-    assert all(old.get(name) != own for name, own in changes.items()) and changes["n4"] == changes["n250"] == []
+    old = lists("--generation", 1)
+    changes = lists("--since", 1)
+    new = lists()
+    assert {name: held for name, held in (old | changes).items() if held} == new
+    assert all(old.get(name) != held for name, held in changes.items()) and changes["n4"] == changes["n250"] == []
     assert two_nights == "always" or len(changes) < 60
     assert (
         lists("--since", 2) == {}

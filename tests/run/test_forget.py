@@ -84,8 +84,10 @@ def lived_in(photos, taught):
 
 
 def test_an_item_is_erased_from_every_view_and_generation_and_nothing_else_moves(photos, lived_in, lsml):
-    known, before = traces(lived_in, VICTIM), [stored(lived_in, view=view) for view in (None, "deep")]
-    first, untouched = stored(lived_in, generation=1), snapshot(lived_in)
+    known = traces(lived_in, VICTIM)
+    before = [stored(lived_in, view=view) for view in (None, "deep")]
+    first = stored(lived_in, generation=1)
+    untouched = snapshot(lived_in)
     said = lsml("forget", lived_in, VICTIM, "--dry-run")
     assert "generations 1, 2, 3, 4 of the view default" in said.err and snapshot(lived_in) == untouched
     assert lsml("forget", lived_in, photos / VICTIM, "--json").json["rewritten"] == {
@@ -137,10 +139,8 @@ def test_an_item_that_left_the_source_long_ago_is_found(photos, taught, lsml):
 
 def test_an_item_that_is_a_landmark_is_erased_and_the_next_night_refits(photos, store, tmp_path, lsml):
     index(photos, store, method="kernel-rca", pairs=write_pairs(tmp_path / "pairs.csv"), refit="auto")
-    landmarks, features = (
-        Store.open(store).generation()[schema.LANDMARKS.under("model/0")][:],
-        stored(store, schema.FEATURES),
-    )
+    landmarks = Store.open(store).generation()[schema.LANDMARKS.under("model/0")][:]
+    features = stored(store, schema.FEATURES)
     name = next(name for name, row in features.items() if np.abs(landmarks - row).max(axis=1).min() < 1e-6)
     assert "until it is refitted" in lsml("forget", store, name).err
     landmarks = Store.open(store).generation().fitted[schema.LANDMARKS.under("model/0")][:]
@@ -159,9 +159,11 @@ def test_a_format_1_store_forgets_too(tmp_path, lsml):
 def test_an_interruption_at_any_point_leaves_a_whole_store_and_a_second_try_finishes(
     taught, tmp_path, monkeypatch, victim
 ):
-    known, original = traces(taught, VICTIM), getattr(Disk, victim)
+    known = traces(taught, VICTIM)
+    original = getattr(Disk, victim)
     for allowed in range(0, 400, 29 if victim == "write" else 2):
-        store, calls = shutil.copytree(taught, tmp_path / f"copy{allowed}"), itertools.count()
+        store = shutil.copytree(taught, tmp_path / f"copy{allowed}")
+        calls = itertools.count()
 
         def dying(*arguments, calls=calls, allowed=allowed, **options):
             return original(*arguments, **options) if next(calls) < allowed else sys.exit()

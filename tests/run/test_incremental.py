@@ -20,11 +20,9 @@ def counts(outcome):
 
 
 def test_only_what_changed_is_decoded_and_the_result_is_that_of_a_fresh_run(place, tmp_path):
-    source, store, pairs = (
-        add_photos(f"{place}/photos", range(20)),
-        f"{place}/store",
-        write_pairs(tmp_path / "pairs.csv"),
-    )
+    source = add_photos(f"{place}/photos", range(20))
+    store = f"{place}/store"
+    pairs = write_pairs(tmp_path / "pairs.csv")
     settings = {"pairs": pairs, "method": "lsml", "dim": 7}
     add_photos(f"{source}/old", [50])
     assert counts(index(source, store, **settings)) == (1, 21, 0, 0, 21)
@@ -78,7 +76,8 @@ def test_going_back_to_earlier_features_decodes_nothing(photos, taught):
 @pytest.mark.parametrize("method", ["none", "lsml", "rca,lsml", "kernel-rca"])
 def test_no_refit_moves_no_old_item_and_places_new_ones_as_queries(photos, store, tmp_path, lsml, method):
     index(photos, store, pairs=write_pairs(tmp_path / "pairs.csv"), method=method)
-    before, placed = stored(store), open_index(store).transform([picture(n) for n in range(30, 34)])
+    before = stored(store)
+    placed = open_index(store).transform([picture(n) for n in range(30, 34)])
     for night in range(2):
         (photos / name_of(night)).unlink()
         add_photos(photos, [30 + 2 * night, 31 + 2 * night])

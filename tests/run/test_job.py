@@ -101,7 +101,8 @@ def test_the_seams_between_regions_cost_little(vectors, tmp_path):
     source, taught = vectors
     for name, layout in (("one", SMALL_CELLS), ("five", SMALL_REGIONS)):
         index(source, tmp_path / name, method="lsml", set=layout, **taught)
-    one, five = matrix(tmp_path / "one"), matrix(tmp_path / "five")
+    one = matrix(tmp_path / "one")
+    five = matrix(tmp_path / "five")
     assert 0 < np.linalg.norm(five - one) < 0.25 * np.linalg.norm(one - matrix(tmp_path / "one", schema.FEATURES))
     assert purity_curve(five, LABELS)[-1] > purity_curve(one, LABELS)[-1] - 0.01
 
@@ -109,7 +110,8 @@ def test_the_seams_between_regions_cost_little(vectors, tmp_path):
 @pytest.mark.parametrize("method", ["lsml", "s3ml"])
 def test_no_task_reads_more_as_the_collection_grows(tmp_path, monkeypatch, method):
     """With four times the items, in parts of the same size. Reading a byte an item would show."""
-    read, sizes = ScratchTable.read, []
+    read = ScratchTable.read
+    sizes = []
 
     def counted(*arguments):
         sizes[-1][1] += (rows := read(*arguments)).nbytes
@@ -132,7 +134,8 @@ def test_no_task_reads_more_as_the_collection_grows(tmp_path, monkeypatch, metho
     monkeypatch.setattr(ScratchTable, "read", counted)
     monkeypatch.setattr(Threads, "map", one_by_one)
     (tmp_path / "pairs.csv").write_text("".join(f"{n},{n + 1}\n" for n in range(0, 40, 2)))
-    small, large = most_read(8192), most_read(32768)
+    small = most_read(8192)
+    large = most_read(32768)
     # These are far below their caps at this size.
     sampled = {"nearness", "_sample", "_send_by_district", "_fit", "_means", "_fit_rule"}
     assert {name for name in large if large[name] - small.get(name, 0) > 32768 - 8192} <= sampled | {"client"}
@@ -204,7 +207,8 @@ def test_scale_and_offset_change_no_neighbours(vectors, tmp_path, scale, offset,
 
 def test_learning_improves_retrieval_on_corel(data, store, tmp_path, lsml, client):
     paths = sorted((data / "corel1k").glob("*/*.jpg"))
-    names, classes = np.array([f"{p.parent.name}/{p.name}" for p in paths]), [p.parent.name for p in paths]
+    names = np.array([f"{p.parent.name}/{p.name}" for p in paths])
+    classes = [p.parent.name for p in paths]
     (tmp_path / "pairs.csv").write_text("".join(f"{a},{b}\n" for a, b in names[sample_pairs(classes, 500)]))
     (tmp_path / "truth.csv").write_text(
         "".join(f"{name},{label}\n" for name, label in zip(names, classes, strict=True))

@@ -29,7 +29,8 @@ def kept_tables(store):
 
 
 def test_a_change_in_metadata_alone_refits_and_decodes_nothing(photos, taught, tmp_path, lsml):
-    before, years = stored(taught), write_years(tmp_path / "years.csv", range(40))
+    before = stored(taught)
+    years = write_years(tmp_path / "years.csv", range(40))
     for first in (1900, 1800):
         outcome = index(photos, taught, metadata=write_years(years, range(40), first))
         assert (outcome.committed, outcome.refitted, outcome.decoded) == (True, False, 0)
@@ -77,7 +78,8 @@ def ids(results):
 )
 def test_bad_metadata_is_refused_and_the_store_stays_as_it_was(photos, taught, tmp_path, lsml, text, words):
     (bad := tmp_path / "bad.csv").write_text(text)
-    before, flags = snapshot(taught), ["--metadata", write_years(tmp_path / "years.csv", [0]), "--metadata", bad]
+    before = snapshot(taught)
+    flags = ["--metadata", write_years(tmp_path / "years.csv", [0]), "--metadata", bad]
     assert words in lsml("index", photos, "--store", taught, *flags).refusal
     assert snapshot(taught) == before
 

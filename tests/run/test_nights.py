@@ -37,7 +37,8 @@ def private(store, view=None):
 
 
 def test_a_mark_is_published_without_a_refit(photos, taught, tmp_path, lsml):
-    before, first = stored(taught), open_index(taught).query(id=name_of(20))[0].id
+    before = stored(taught)
+    first = open_index(taught).query(id=name_of(20))[0].id
     save_batch(Store.open(taught), [Judgement(name_of(20), first, False)])
     outcome = index(photos, taught, no_refit=True)
     assert outcome.committed and not outcome.refitted and not index(photos, taught, no_refit=True).committed

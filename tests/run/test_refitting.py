@@ -42,7 +42,8 @@ def test_auto_refits_for_feedback_settings_or_a_tenth_of_the_items_and_says_why(
 @pytest.mark.parametrize("layout", [None, SMALL_CELLS], ids=["exact", "cells"])
 def test_new_feedback_alone_reuses_the_cells_and_the_graph_and_gives_a_fresh_run(tmp_path, store, layout):
     np.save(source := tmp_path / "x.npy", blobs(700, 40)[0])
-    options, steps = {"method": "lsml", "set": layout, "pairs": tmp_path / "pairs.csv"}, set()
+    options = {"method": "lsml", "set": layout, "pairs": tmp_path / "pairs.csv"}
+    steps = set()
     for count in (10, 20, 30):
         options["pairs"].write_text("".join(f"{n},{n + 3}\n" for n in range(count)))
         steps.clear()

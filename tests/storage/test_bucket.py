@@ -61,7 +61,8 @@ def failing(fault, pattern=b"", times=None):
 def test_with_a_twentieth_of_requests_failing_a_run_on_workers_gives_the_same_embeddings(proxy, bucket, tmp_path):
     options = {"pairs": write_pairs(tmp_path / "pairs.csv"), "method": "lsml", "dim": 10, "set": SMALL_CELLS}
     index(add_photos(tmp_path / "photos", range(150)), tmp_path / "calm", **options)
-    source, store = add_photos(f"{bucket}/photos", range(150)), f"{bucket}/store"
+    source = add_photos(f"{bucket}/photos", range(150))
+    store = f"{bucket}/store"
     proxy.fault = at_random(0.05)
     outcome = index(source, store, workers=2, **options)
     assert (outcome.items, outcome.skipped) == (150, 0) and len(proxy.faults) >= 4
@@ -77,7 +78,8 @@ def test_throttling_is_sat_out_with_a_warning(proxy, bucket, caplog):
 
 def test_an_image_that_stays_throttled_fails_the_run_and_is_not_skipped(proxy, bucket, lsml, monkeypatch):
     monkeypatch.setattr(connections, "PATIENCE_SECONDS", 0.5)
-    source, store = add_photos(f"{bucket}/photos", range(5)), f"{bucket}/store"
+    source = add_photos(f"{bucket}/photos", range(5))
+    store = f"{bucket}/store"
     proxy.fault = failing(Fault.THROTTLE, name_of(3).encode())
     ran = lsml("index", source, "--store", store)
     assert ran.status == 1 and re.search(f"error: .*{name_of(3)}.*SlowDown.*did not pass", ran.err)
@@ -145,7 +147,8 @@ def test_a_conditional_put_that_fails_is_made_exactly_once(proxy, bucket, photos
 
 
 def test_a_listing_that_is_cut_goes_on_where_it_was(proxy, bucket):
-    files, keys = open_files(bucket), [f"{n:04d}" for n in range(1010)]
+    files = open_files(bucket)
+    keys = [f"{n:04d}" for n in range(1010)]
     overlapped(lambda key: files.write(key, b""), keys)
     proxy.fault = failing(Fault.CUT_ANSWER, b"continuation-token|start-after", 2)
     assert [entry.key for entry in files.walk("")] == keys and proxy.faults.total() == 2
@@ -187,7 +190,8 @@ def test_a_folder_that_a_console_made_can_be_the_store(proxy, bucket, photos):
 
 
 def test_scattered_ranges_fetch_little_else(proxy, bucket):
-    data, starts = np.random.default_rng(0).bytes(8 << 20), range(0, 8 << 20, 2 * buckets.COALESCE_BYTES)
+    data = np.random.default_rng(0).bytes(8 << 20)
+    starts = range(0, 8 << 20, 2 * buckets.COALESCE_BYTES)
     (files := open_files(bucket)).write("a", data)
     proxy.bytes_down = 0
     found = files.read_ranges("a", list(starts), [first + 240 for first in starts])
@@ -205,12 +209,14 @@ def test_a_search_reads_many_cells_with_one_request_and_finds_the_same(proxy, bu
 
 
 def test_the_chunks_of_an_array_are_written_and_read_at_once(proxy, bucket):
-    rows, draft = np.random.default_rng(0).random((16384, 64), np.float32), Store(open_files(bucket)).draft("any")
+    rows = np.random.default_rng(0).random((16384, 64), np.float32)
+    draft = Store(open_files(bucket)).draft("any")
     proxy.delay = 0.2
     draft.write(schema.EMBEDDINGS, rows)
     writes = proxy.most_at_once
     draft.seal(Manifest())
-    array, proxy.most_at_once = Folder(draft.files, draft.path)[schema.EMBEDDINGS], 0
+    array = Folder(draft.files, draft.path)[schema.EMBEDDINGS]
+    proxy.most_at_once = 0
     np.testing.assert_array_equal(array[:], rows)
     assert writes > 1 and proxy.most_at_once > 1
 

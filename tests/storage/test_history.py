@@ -61,12 +61,16 @@ class Archive(RuleBasedStateMachine):
         self.source = folder / uuid.uuid4().hex
         self.store = frozen_store("format-1-no-refit", f"{place}/{uuid.uuid4().hex}")
         self.source.mkdir()
-        self.files, self.embeddings, self.fresh = {}, {}, itertools.count(20)
+        self.files = {}
+        self.embeddings = {}
+        self.fresh = itertools.count(20)
         self.names = {}  # all that each picture was indexed under
-        self.forgotten, self.erased = set(), set()  # pictures; the erased are those of which `forget` has finished
+        self.forgotten = set()
+        self.erased = set()  # pictures; the erased are those of which `forget` has finished
         for number in range(1, 14):
             self.write(f"{number}é.bmp", number)
-        self.generations, self.current = {}, {}
+        self.generations = {}
+        self.current = {}
         self.note("default", self.files)
 
     def write(self, name, number):

@@ -40,7 +40,8 @@ from tests.support import (
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=lambda number: number.name)
 def test_a_killed_run_leaves_no_process_and_the_next_resumes(place, tmp_path, how, caplog):
-    source, store = add_photos(f"{place}/photos", range(10)), f"{place}/store"
+    source = add_photos(f"{place}/photos", range(10))
+    store = f"{place}/store"
     index(source, store)
     add_photos(source, range(10, 70))
     slow = with_hostile_decoder(tmp_path) | {"DAWDLE": "0.15"}
@@ -72,7 +73,9 @@ def test_a_kill_while_publishing_leaves_the_old_generation_or_the_new(photos, ta
 
 
 def test_a_write_that_fails_at_any_point_leaves_a_whole_store(photos, taught, monkeypatch):
-    original, budget, generations = Disk.write, [0], []
+    original = Disk.write
+    budget = [0]
+    generations = []
 
     def write(self, key, data, **options):
         budget[0] -= 1
@@ -108,7 +111,8 @@ def test_a_disk_that_takes_no_more_is_one_message(photos, taught):
 
 
 def test_of_two_overlapping_runs_the_first_to_commit_wins_and_no_work_is_lost(place, caplog):
-    source, store = add_photos(f"{place}/photos", range(10)), f"{place}/store"
+    source = add_photos(f"{place}/photos", range(10))
+    store = f"{place}/store"
     index(source, store)
     reader = open_index(store)
     expected = reader.query(id=name_of(0))
@@ -122,7 +126,8 @@ def test_of_two_overlapping_runs_the_first_to_commit_wins_and_no_work_is_lost(pl
 
 
 def test_racing_processes_lose_no_commit(place):
-    source, store = add_photos(f"{place}/photos", range(10)), f"{place}/store"
+    source = add_photos(f"{place}/photos", range(10))
+    store = f"{place}/store"
     runs = [start("index", source, "--store", store, "--workers", 0, "--dim", dim, "--json") for dim in (2, 3, 4)]
     results = [(*run.communicate(), run.returncode) for run in runs]
     won = {
@@ -138,7 +143,8 @@ def test_racing_processes_lose_no_commit(place):
 
 def test_racing_clicks_are_all_kept(place):
     index(add_photos(f"{place}/photos", range(2)), f"{place}/store")
-    store, wanted = Store.open(f"{place}/store"), [clicks.Judgement("a", str(n), True) for n in range(4)]
+    store = Store.open(f"{place}/store")
+    wanted = [clicks.Judgement("a", str(n), True) for n in range(4)]
     threads = [threading.Thread(target=clicks.save_batch, args=(store, [judgement])) for judgement in wanted]
     for thread in threads:
         thread.start()
@@ -149,7 +155,9 @@ def test_racing_clicks_are_all_kept(place):
 
 @pytest.mark.parametrize("stage", ["ingest", "features", "publish"])
 def test_gc_beside_a_writer_lets_both_succeed(place, stage):
-    source, store, swept = add_photos(f"{place}/photos", range(10)), f"{place}/store", []
+    source = add_photos(f"{place}/photos", range(10))
+    store = f"{place}/store"
+    swept = []
     index(source, store, features="pixels")
     index(source, store, features="ccv")
     # The writer wants the first generation's segments, which gc would otherwise delete.
@@ -189,7 +197,8 @@ def test_gc_on_a_full_disk_names_what_can_be_deleted(root, photos, store, lsml):
     try:
         for dim in (3, 4):
             index(photos, store, dim=dim)
-        disk, gc = os.statvfs(store), ("gc", store, "--keep", 1, "--grace-hours", 0, "--json")
+        disk = os.statvfs(store)
+        gc = ("gc", store, "--keep", 1, "--grace-hours", 0, "--json")
         (store / ".ballast").write_bytes(bytes(disk.f_bavail * disk.f_frsize))
         (named,) = re.findall(r"generations/[\w-]+", lsml(*gc).err)
         shutil.rmtree(store / named)
@@ -213,10 +222,8 @@ def test_no_writer_adopts_what_a_slow_gc_has_condemned(photos, store, monkeypatc
 
 
 def test_a_worker_that_dies_costs_only_its_tasks(tmp_path, store):
-    source, options = (
-        add_photos(tmp_path / "in", range(120)),
-        {"method": "lsml", "pairs": write_pairs(tmp_path / "p.csv")},
-    )
+    source = add_photos(tmp_path / "in", range(120))
+    options = {"method": "lsml", "pairs": write_pairs(tmp_path / "p.csv")}
     index(source, tmp_path / "calm", **options)
     with local_client(2) as client:
         victims = {("decode", 4), ("local solves", 1)}
@@ -241,7 +248,9 @@ def test_verify_finds_any_flipped_bit_or_missing_file_and_no_query_is_fooled(pho
         opened = open_index(taught)
         return opened.query(id=name_of(0)), opened.query(picture(77))
 
-    expected, rng, files = answers(), np.random.default_rng(0), snapshot(taught)
+    expected = answers()
+    rng = np.random.default_rng(0)
+    files = snapshot(taught)
     assert any("search" in str(path) for path in files)
     for path, content in files.items():
         flipped = bytearray(content)

@@ -12,7 +12,8 @@ from lsml_dask.storage.store import Store
 
 
 def test_runs_that_start_together_take_turns(place):
-    store, events = Store.open(f"{place}/store", may_be_new=True), []
+    store = Store.open(f"{place}/store", may_be_new=True)
+    events = []
 
     def run(_):
         with runs.turn_at(store):

@@ -60,7 +60,9 @@ def test_one_command_brings_all_views_up_to_date_and_decodes_once(photos, taught
     index(photos, taught, view="small", dim=2)
     moved = add_photos(photos, [30]).rename(photos.with_name("moved"))
     outcome = lsml("index", moved, "--store", taught, "--all-views", "--refit", "auto", "--seed", 0, "--json").json
-    found = [(own["view"], own["added"], own["decoded"], own["refitted"]) for own in [outcome, *outcome["other_views"]]]
+    found = [
+        (view["view"], view["added"], view["decoded"], view["refitted"]) for view in [outcome, *outcome["other_views"]]
+    ]
     assert found == [("default", 1, 1, False), ("small", 1, 0, False)]
     assert lsml("info", taught, "--view", "small", "--json").json["settings"] == {"dim": 2, "refit": "auto"}
     assert "View small: Nothing is new" in lsml("index", moved, "--store", taught, "--all-views").out
@@ -78,7 +80,8 @@ def test_a_dropped_view_takes_its_clicks_and_leaves_the_others_whole(photos, tau
 
 
 def test_runs_on_two_views_both_commit(place, caplog):
-    source, store = add_photos(f"{place}/photos", range(10)), f"{place}/store"
+    source = add_photos(f"{place}/photos", range(10))
+    store = f"{place}/store"
     index(source, store)
 
     def others():
