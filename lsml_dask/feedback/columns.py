@@ -15,9 +15,9 @@ from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError
 from lsml_dask.ids import cell_text
 from lsml_dask.settings import Settings
-from lsml_dask.sources.delimited import ROW
-from lsml_dask.sources.headers import Column, Columns, id_column, plain
-from lsml_dask.sources.sheets import Sheet
+from lsml_dask.tables.delimited import ROW
+from lsml_dask.tables.headers import Column, Columns, id_column, plain
+from lsml_dask.tables.sheets import Sheet
 
 TRIPLET_COLUMNS = {
     "query": Column(["query", "anchor"], holds_ids=True),

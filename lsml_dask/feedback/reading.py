@@ -15,14 +15,14 @@ from lsml_dask.feedback import columns, labels
 from lsml_dask.feedback.feedback import NO_TRIPLETS, Feedback
 from lsml_dask.ids import normal
 from lsml_dask.settings import Settings
-from lsml_dask.sources.delimited import ROW
-from lsml_dask.sources.headers import Columns, plain
-from lsml_dask.sources.matching import FORGOTTEN, Match, Matcher, Tally
-from lsml_dask.sources.parquet import digest
-from lsml_dask.sources.sheets import Sheet, is_filled, open_sheet
 from lsml_dask.storage.clicks import Judged, count_batches
 from lsml_dask.storage.manifests import FeedbackRead
 from lsml_dask.storage.store import Store
+from lsml_dask.tables.delimited import ROW
+from lsml_dask.tables.headers import Columns, plain
+from lsml_dask.tables.matching import FORGOTTEN, Match, Matcher, Tally
+from lsml_dask.tables.parquet import digest
+from lsml_dask.tables.sheets import Sheet, is_filled, open_sheet
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ import numpy as np
 from lsml_dask.arrays import Table, spans
 from lsml_dask.ids import Lookup
 from lsml_dask.index.gathered import of_segments
-from lsml_dask.sources.matching import Matcher
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
+from lsml_dask.tables.matching import Matcher
 
 _BLOCK_ROWS = 1 << 16
 

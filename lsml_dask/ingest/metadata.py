@@ -22,13 +22,13 @@ from lsml_dask.metadata import importing
 from lsml_dask.metadata.importing import Imported, import_extras
 from lsml_dask.settings import Settings
 from lsml_dask.sources.catalogue import CatalogueListing
-from lsml_dask.sources.extras import Extras, sheet_extras
-from lsml_dask.sources.headers import id_column, plain
 from lsml_dask.sources.listing import Listing
-from lsml_dask.sources.matching import Matcher
 from lsml_dask.storage.commits import TABLES, Commit
 from lsml_dask.storage.store import Store
 from lsml_dask.storage.tables import KeptTable, write_kept_table
+from lsml_dask.tables.extras import Extras, sheet_extras
+from lsml_dask.tables.headers import id_column, plain
+from lsml_dask.tables.matching import Matcher
 
 log = logging.getLogger(__name__)
 

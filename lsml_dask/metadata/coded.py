@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from lsml_dask.arrays import Array
 from lsml_dask.metadata.text import folded
-from lsml_dask.sources.parquet import is_list
+from lsml_dask.tables.parquet import is_list
 
 
 class Coded:

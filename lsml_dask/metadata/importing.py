@@ -17,9 +17,9 @@ from lsml_dask.metadata.forgetting import without_mentions
 from lsml_dask.metadata.inference import Cell, Evidence, Typing, decide, has_value
 from lsml_dask.metadata.readings import READINGS
 from lsml_dask.metadata.text import in_one_form, normalised
-from lsml_dask.sources.extras import ExtraRows, Extras
-from lsml_dask.sources.matching import FORGOTTEN, Match, Matcher, Tally
 from lsml_dask.storage.tables import encoded
+from lsml_dask.tables.extras import ExtraRows, Extras
+from lsml_dask.tables.matching import FORGOTTEN, Match, Matcher, Tally
 
 VERSION = 2  # of the rules by which a table is read. A stored table of another is read anew.
 PART_ROWS = 16384

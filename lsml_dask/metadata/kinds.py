@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from lsml_dask.errors import InputError
 from lsml_dask.ids import normal
-from lsml_dask.sources.parquet import is_list
+from lsml_dask.tables.parquet import is_list
 
 # Marks a column of ISO 8601 text as dates. No Arrow type holds times that each have their own zone.
 ZONED_TIMES = {b"kind": b"date"}

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from lsml_dask.arrays import Array
 from lsml_dask.ids import normal
-from lsml_dask.sources.parquet import is_list
+from lsml_dask.tables.parquet import is_list
 
 # What Unicode does not take apart into a plain letter and an accent.
 _PLAIN_LETTERS = {"ø": "o", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "ł": "l", "æ": "ae", "œ": "oe", "þ": "th"}

@@ -21,14 +21,14 @@ from lsml_dask.ids import Lookup, cell_text, escape
 from lsml_dask.metadata.forgetting import without_mentions
 from lsml_dask.metadata.importing import blanked, naming
 from lsml_dask.settings import Settings
-from lsml_dask.sources.headers import SAMPLED_ROWS, id_column, plain, spelt
-from lsml_dask.sources.matching import Matcher, Tally
 from lsml_dask.sources.memory import IN_MEMORY, Arrays
-from lsml_dask.sources.parquet import vector_columns
 from lsml_dask.storage.commits import TABLES
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.store import Store
 from lsml_dask.storage.tables import KeptTable, encoded, write_kept_table
+from lsml_dask.tables.headers import SAMPLED_ROWS, id_column, plain, spelt
+from lsml_dask.tables.matching import Matcher, Tally
+from lsml_dask.tables.parquet import vector_columns
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,6 @@ from lsml_dask.run.given import kept_in
 from lsml_dask.run.remembered import GIVEN_TABLE
 from lsml_dask.settings import Settings
 from lsml_dask.sources.listing import Listing
-from lsml_dask.sources.matching import Matcher
 from lsml_dask.storage import clicks
 from lsml_dask.storage.aliases import Aliases
 from lsml_dask.storage.manifests import FeedbackRead
@@ -41,7 +40,7 @@ class Lessons:
         self._run = run
         self._listing = listing
         self._aliases = aliases
-        self._matcher = Matcher.of(listing, self._alias_lookup(), forgotten)
+        self._matcher = listing.matcher(self._alias_lookup(), forgotten)
         self.settings = self._with_given_tables(stack)
         self.sources = read_so_far(run.store, self.settings)
         self._tables = MetadataTables(run.store, run.head, bool(run.request.repair))

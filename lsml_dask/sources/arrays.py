@@ -18,15 +18,15 @@ from lsml_dask.ids import cell_text, check_id, escape, keys_of, stamps_of
 from lsml_dask.numbering import Numbering
 from lsml_dask.settings import Settings
 from lsml_dask.sources.exclusions import Exclusions
-from lsml_dask.sources.extras import ExtraRows, Extras
-from lsml_dask.sources.headers import spelt
 from lsml_dask.sources.listing import HASHES, Batch, IsKnown, Listing, Loaded, as_hashes
-from lsml_dask.sources.parquet import Dataset, is_parquet
 from lsml_dask.sources.shards import Contents, Shard
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.locations import is_url, locate
 from lsml_dask.storage.manifests import ShardEntry
 from lsml_dask.storage.overlap import overlapped
+from lsml_dask.tables.extras import ExtraRows, Extras
+from lsml_dask.tables.headers import spelt
+from lsml_dask.tables.parquet import Dataset, is_parquet
 
 _BATCH_VALUES = 4 << 20
 _MAX_BATCH_ROWS = 65536

@@ -1,7 +1,7 @@
 """A catalogue as a source: a table that names image files, and may give each an id."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -9,18 +9,19 @@ from lsml_dask.compute.workspace import Shelf, Workspace
 from lsml_dask.errors import InputError
 from lsml_dask.ids import check_id, escape, unescape
 from lsml_dask.settings import Settings
-from lsml_dask.sources.delimited import ROW
 from lsml_dask.sources.exclusions import Exclusions
-from lsml_dask.sources.extras import Extras, sheet_extras
 from lsml_dask.sources.files import FileListing
 from lsml_dask.sources.find import examine_anywhere
-from lsml_dask.sources.headers import ADDRESS_NAMES, PATH_NAMES, Column, Columns
 from lsml_dask.sources.images.formats import lacking, suffix_of
-from lsml_dask.sources.opening import as_text, opened
 from lsml_dask.sources.pages import Listed, Page, paged
 from lsml_dask.sources.places import is_address
-from lsml_dask.sources.sheets import open_sheet
 from lsml_dask.storage.locations import is_url
+from lsml_dask.tables.delimited import ROW
+from lsml_dask.tables.extras import Extras, sheet_extras
+from lsml_dask.tables.headers import ADDRESS_NAMES, PATH_NAMES, Column, Columns
+from lsml_dask.tables.matching import Names
+from lsml_dask.tables.opening import as_text, opened
+from lsml_dask.tables.sheets import open_sheet
 
 
 @dataclass(kw_only=True)
@@ -29,6 +30,9 @@ class CatalogueListing(FileListing):
 
     def kept_columns(self, names: list[str]) -> Extras:
         return sheet_extras(self.origin, self.columns, names) if self.columns else super().kept_columns(names)
+
+    def names(self, example: Callable[[], str]) -> Names:
+        return partial(_ids_and_paths, self.pages)
 
     def all_columns(self) -> Extras:
         """Read the catalogue as its own metadata."""
@@ -44,6 +48,15 @@ class CatalogueListing(FileListing):
             return []
         with open_sheet(self.origin, self.columns) as sheet:
             return [name for name in sheet.others.values() if name]
+
+
+def _ids_and_paths(pages: list[Page]) -> Iterator[tuple[int, list[str]]]:
+    first = 0
+    for page in pages:
+        entries = page.read()
+        yield first, [entry.id for entry in entries]
+        yield first, [entry.path for entry in entries]
+        first += page.rows
 
 
 def list_catalogue(workspace: Workspace, source: str, settings: Settings) -> FileListing:

@@ -5,20 +5,21 @@ import os
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import InputError
 from lsml_dask.settings import Settings
-from lsml_dask.sources import parquet, shards, tars
+from lsml_dask.sources import shards, tars
 from lsml_dask.sources.arrays import CheckSize, list_arrays
 from lsml_dask.sources.catalogue import list_catalogue
 from lsml_dask.sources.files import FileListing
 from lsml_dask.sources.find import as_listed, examine, has_image_suffix
 from lsml_dask.sources.globs import expand, is_glob
-from lsml_dask.sources.headers import PATH_NAMES, plain
 from lsml_dask.sources.listing import Listing
-from lsml_dask.sources.opening import is_folder
 from lsml_dask.sources.pages import paged
 from lsml_dask.sources.tree import list_folder
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.locations import is_url, open_files
 from lsml_dask.storage.manifests import Recipe
+from lsml_dask.tables import parquet
+from lsml_dask.tables.headers import PATH_NAMES, plain
+from lsml_dask.tables.opening import is_folder
 
 _CATALOGUE_SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".xlsx", ".xlsm", *parquet.SUFFIXES)
 _SHARD_SUFFIXES = (*shards.SUFFIXES, ".tar", *tars.COMPRESSED)

@@ -1,9 +1,9 @@
 """What every kind of source is surveyed into."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from functools import cached_property, partial
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,9 +18,8 @@ from lsml_dask.sources.images.isolated import Failure
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation, Skip
 from lsml_dask.storage.manifests import ShardEntry
-
-if TYPE_CHECKING:
-    from lsml_dask.sources.extras import Extras
+from lsml_dask.tables.extras import Extras
+from lsml_dask.tables.matching import FILE_SUFFIX, NO_KEYS, Matcher, Names
 
 HASHES = np.dtype([("key", np.uint64), ("stamp", np.uint64)])
 
@@ -92,9 +91,19 @@ class Listing:
         """Yield the id and the folder of each item."""
         raise InputError("--labels-from-folders needs image files, and this source is an array. Use --labels.")
 
-    def kept_columns(self, names: list[str]) -> "Extras":
+    def kept_columns(self, names: list[str]) -> Extras:
         """Return the source's columns that `--keep-column` names, as metadata."""
         raise InputError(f"--keep-column {names[0]}: this source has no columns. Give them in a --metadata file.")
+
+    def matcher(self, aliases: Lookup | None = None, forgotten: Array = NO_KEYS) -> Matcher:
+        """Return what finds the items that the ids of a table name."""
+        example = partial(_first_id, self.id_batches(Numbering.counting(1), 1)[0][1])
+        return Matcher(self.lookup, self.root, example, self.names(example), aliases, forgotten)
+
+    def names(self, example: Callable[[], str]) -> Names:
+        """Return what yields the names that the items go by. `example` gives one of their ids."""
+        batches = self.id_batches(Numbering.counting(len(self)), 1 << 16)
+        return partial(_ids, batches, None if self.item_shape is None else example)
 
     def id_of(self, row: int) -> str:
         return self.id_batches(Numbering.counting(1, row), 1)[0][1].ids()[0]
@@ -131,6 +140,16 @@ class Listing:
             name = self.id_of(first)
             raise InputError(f"The id {name!r} is repeated: {self.where(first)} and {self.where(second)}.")
         return lookup
+
+
+def _first_id(batch: Named) -> str:
+    return batch.ids()[0]
+
+
+def _ids(batches: list[tuple[Numbering, Named]], example: Callable[[], str] | None) -> Iterator[tuple[int, list[str]]]:
+    """Yield the ids of files, and those of an array's rows only if an example shows that they are files' names."""
+    if example is None or FILE_SUFFIX.search(example()):
+        yield from ((int(rows.firsts[0]), batch.ids()) for rows, batch in batches)
 
 
 def _keys(hashes: Array) -> Array:

@@ -53,10 +53,10 @@ def list_given(workspace: Workspace, arrays: Arrays, check: CheckSize) -> ArrayL
 
 @dataclass(frozen=True)
 class _StoredBatch:
-    names: Table
+    stored_ids: Table
 
     def ids(self) -> list[str]:
-        return self.names[:].tolist()
+        return self.stored_ids[:].tolist()
 
     def load(self, short_side: int, timeout: float, is_known: IsKnown | None = None) -> Loaded:
         raise InputError("This needs the array itself, which the store does not keep. Give it to build_index again.")
@@ -64,10 +64,10 @@ class _StoredBatch:
 
 @dataclass(kw_only=True)
 class _StoredListing(Listing):
-    names: Table
+    stored_ids: Table
 
     def batches(self, rows: Numbering, size: int) -> list[tuple[Numbering, Batch]]:
-        return [(batch, _StoredBatch(Taken(self.names, batch))) for batch in rows.batches(size)]
+        return [(batch, _StoredBatch(Taken(self.stored_ids, batch))) for batch in rows.batches(size)]
 
     def batch_rows(self, most_images: int | None) -> int:
         return most_images or 65536
@@ -85,5 +85,5 @@ def list_kept(workspace: Workspace, generation: Generation) -> Listing:
         fresh=Taken(Derived(as_hashes, generation[schema.KEYS], generation[schema.STAMPS]), order),
         item_shape=tuple(recipe.item_shape or ()),
         vector_facets={facet.name: facet.width or 0 for facet in recipe.facets if has_facets},
-        names=Taken(generation[schema.IDS], order),
+        stored_ids=Taken(generation[schema.IDS], order),
     )

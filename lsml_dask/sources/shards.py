@@ -15,10 +15,10 @@ import pyarrow.parquet as pq
 
 from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError, check_limit
-from lsml_dask.sources.headers import spelt
-from lsml_dask.sources.opening import opened
-from lsml_dask.sources.parquet import as_rows, depth, vector_columns
 from lsml_dask.storage.locations import is_url
+from lsml_dask.tables.headers import spelt
+from lsml_dask.tables.opening import opened
+from lsml_dask.tables.parquet import as_rows, depth, vector_columns
 
 SUFFIXES = (".npy", ".npz", ".zarr", ".parquet", ".pq")
 MAX_NPZ_BYTES = 4 << 30  # a zip member can only be read from its start, so the cost grows with the square

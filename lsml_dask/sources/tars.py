@@ -21,19 +21,19 @@ from lsml_dask.errors import InputError, LsmlError
 from lsml_dask.ids import cell_text, escape, stamps_of
 from lsml_dask.numbering import Numbering
 from lsml_dask.sources.exclusions import Exclusions
-from lsml_dask.sources.extras import ExtraRows, Extras
 from lsml_dask.sources.files import FileListing, image_rows
 from lsml_dask.sources.find import has_image_suffix, is_hidden, without_twins
 from lsml_dask.sources.images.formats import lacking, suffix_of
 from lsml_dask.sources.listing import Batch, Listing, Named
 from lsml_dask.sources.members import BrokenTar, Member, headers
-from lsml_dask.sources.opening import opened
 from lsml_dask.sources.pages import PAGE_ROWS, Listed, Page, paged
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.locations import is_url, locate
 from lsml_dask.storage.manifests import ShardEntry
 from lsml_dask.storage.overlap import overlapped
+from lsml_dask.tables.extras import ExtraRows, Extras
+from lsml_dask.tables.opening import opened
 
 COMPRESSED = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
 

@@ -10,7 +10,7 @@ from lsml_dask import InputError
 from lsml_dask.feedback.reading import FeedbackReader, read_files
 from lsml_dask.ids import Lookup, keys_of
 from lsml_dask.settings import Settings
-from lsml_dask.sources.matching import Matcher
+from lsml_dask.tables.matching import Matcher
 from tests.support import index, matrix, name_of, snapshot
 
 IDS = ["a/1.jpg", "a/2.jpg", "b/1.jpg", "café.jpg", "=x.jpg", "12"]

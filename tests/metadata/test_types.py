@@ -19,9 +19,9 @@ from lsml_dask.ids import Lookup, keys_of
 from lsml_dask.metadata.coded import Coded
 from lsml_dask.metadata.conditions import Condition, holding
 from lsml_dask.metadata.importing import import_extras
-from lsml_dask.sources.extras import sheet_extras
-from lsml_dask.sources.headers import Column
-from lsml_dask.sources.matching import Matcher
+from lsml_dask.tables.extras import sheet_extras
+from lsml_dask.tables.headers import Column
+from lsml_dask.tables.matching import Matcher
 
 
 def imported(path):

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lsml_dask import InputError
-from lsml_dask.sources import delimited
-from lsml_dask.sources.delimited import Dialect, Extent
+from lsml_dask.tables import delimited
+from lsml_dask.tables.delimited import Dialect, Extent
 
 CELLS = st.text('ab ,;"\r\né', max_size=5)
 

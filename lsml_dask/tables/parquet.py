@@ -14,8 +14,8 @@ import pyarrow.dataset as ds
 
 from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError, may_pass
-from lsml_dask.sources.opening import is_folder, opened
 from lsml_dask.storage.locations import open_files
+from lsml_dask.tables.opening import is_folder, opened
 
 SUFFIXES = (".parquet", ".pq")
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lsml_dask.errors import InputError
-from lsml_dask.sources.delimited import ROW
-from lsml_dask.sources.headers import Columns, ItemOf, spelt
-from lsml_dask.sources.parquet import Dataset, digest, is_parquet
-from lsml_dask.sources.sheets import is_filled, open_sheet
+from lsml_dask.tables.delimited import ROW
+from lsml_dask.tables.headers import Columns, ItemOf, spelt
+from lsml_dask.tables.parquet import Dataset, digest, is_parquet
+from lsml_dask.tables.sheets import is_filled, open_sheet
 
 _BATCH_ROWS = 65536
 

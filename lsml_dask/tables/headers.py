@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lsml_dask.errors import InputError
 from lsml_dask.settings import Settings
-from lsml_dask.sources.delimited import Extent, Row
+from lsml_dask.tables.delimited import Extent, Row
 
 SAMPLED_ROWS = 16  # in which ids are looked up, one by one
 PATH_NAMES = ("path", "file", "filename", "file name", "filepath", "file path", "image", "image path")

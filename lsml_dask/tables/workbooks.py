@@ -16,7 +16,7 @@ from openpyxl.utils import coordinate_to_tuple, get_column_letter, range_boundar
 
 from lsml_dask.errors import InputError
 from lsml_dask.ids import cell_text
-from lsml_dask.sources.delimited import Row
+from lsml_dask.tables.delimited import Row
 
 _MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
 _RELATION = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"

@@ -17,10 +17,10 @@ import pyarrow.compute as pc
 
 from lsml_dask.errors import InputError
 from lsml_dask.ids import cell_text, escape
-from lsml_dask.sources import delimited, parquet
-from lsml_dask.sources.delimited import ROW, Dialect, Extent, Row
-from lsml_dask.sources.headers import SAMPLED_ROWS, Columns, ItemOf, Layout, find_header, layout_of
-from lsml_dask.sources.opening import as_text, not_utf8, opened
+from lsml_dask.tables import delimited, parquet
+from lsml_dask.tables.delimited import ROW, Dialect, Extent, Row
+from lsml_dask.tables.headers import SAMPLED_ROWS, Columns, ItemOf, Layout, find_header, layout_of
+from lsml_dask.tables.opening import as_text, not_utf8, opened
 
 log = logging.getLogger(__name__)
 
@@ -176,7 +176,7 @@ def _best_dialect(heads: dict[Dialect, list[Row]], columns: Columns, item_of: It
 
 @contextmanager
 def _workbook(location: str, columns: Columns, item_of: ItemOf | None) -> Iterator[_Cells]:
-    from lsml_dask.sources.workbooks import worksheets
+    from lsml_dask.tables.workbooks import worksheets
 
     with opened(location) as file, worksheets(file) as sheets:
         heads = {sheet: _head(sheet.rows()) for sheet in sheets}

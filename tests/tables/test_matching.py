@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lsml_dask.ids import Lookup, keys_of
-from lsml_dask.sources.matching import FORGOTTEN, SEVERAL, UNKNOWN, Matcher
+from lsml_dask.tables.matching import FORGOTTEN, SEVERAL, UNKNOWN, Matcher
 
 IDS = ["a/x.jpg", "a/1.jpg", "b/1.jpg", "b/my y.jpg", "2.jpg"]
 

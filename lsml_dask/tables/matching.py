@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -14,10 +14,6 @@ from xxhash import xxh3_64_intdigest
 from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError, plural
 from lsml_dask.ids import Lookup, keys_of, plain_id, respelt
-from lsml_dask.numbering import Numbering
-from lsml_dask.sources.catalogue import CatalogueListing
-from lsml_dask.sources.listing import Listing, Named
-from lsml_dask.sources.pages import Page
 
 # In place of a row:
 UNKNOWN = -1
@@ -27,7 +23,7 @@ FORGOTTEN = -3
 NO_KEYS = np.empty(0, np.uint64)
 
 _ABSOLUTE = re.compile(r"/|~/|\w+:/")
-_FILE_SUFFIX = re.compile(r"\.[A-Za-z]\w{1,4}$")
+FILE_SUFFIX = re.compile(r"\.[A-Za-z]\w{1,4}$")
 _EXAMPLES = 3
 
 # Yields the ids of all items and the paths of their files, in batches, each with its first row.
@@ -52,16 +48,6 @@ class Matcher:
     names: Names = tuple
     aliases: Lookup | None = None  # the rows of items by the ids that they had before
     forgotten: Array = field(default_factory=NO_KEYS.copy)  # keys
-
-    @classmethod
-    def of(cls, listing: Listing, aliases: Lookup | None = None, forgotten: Array = NO_KEYS) -> Self:
-        example = partial(_first_id, listing.id_batches(Numbering.counting(1), 1)[0][1])
-        if isinstance(listing, CatalogueListing):
-            names = partial(_ids_and_paths, listing.pages)
-        else:
-            batches = listing.id_batches(Numbering.counting(len(listing)), 1 << 16)
-            names = partial(_ids, batches, None if listing.item_shape is None else example)
-        return cls(listing.lookup, listing.root, example, names, aliases, forgotten)
 
     @cached_property
     def lookup(self) -> Lookup:
@@ -140,7 +126,7 @@ class Matcher:
             is_absolute = np.array([bool(_ABSOLUTE.match(path)) for path in paths])
             guess = guess or _match_below_folders(rows, paths, self._by_ending, self.root, is_absolute)
         if not ((is_found & has_folder).any() and (is_found & ~has_folder).any()):  # or bare names are whole ids
-            is_file_name = np.array([bool(_FILE_SUFFIX.search(path)) for path in paths])
+            is_file_name = np.array([bool(FILE_SUFFIX.search(path)) for path in paths])
             _fill(rows, paths, self._by_ending, is_file_name & ~has_folder)
         if stems and (rows == UNKNOWN).all():
             _fill(rows, paths, self._by_ending)
@@ -171,25 +157,6 @@ class Matcher:
         return entries["hash"][order], entries["row"][order]
 
 
-def _first_id(batch: Named) -> str:
-    return batch.ids()[0]
-
-
-def _ids(batches: list[tuple[Numbering, Named]], example: Callable[[], str] | None) -> Iterator[tuple[int, list[str]]]:
-    """Yield the ids of files, and those of an array's rows only if an example shows that they are files' names."""
-    if example is None or _FILE_SUFFIX.search(example()):
-        yield from ((int(rows.firsts[0]), batch.ids()) for rows, batch in batches)
-
-
-def _ids_and_paths(pages: list[Page]) -> Iterator[tuple[int, list[str]]]:
-    first = 0
-    for page in pages:
-        entries = page.read()
-        yield first, [entry.id for entry in entries]
-        yield first, [entry.path for entry in entries]
-        first += page.rows
-
-
 def _hash(text: str) -> int:
     return xxh3_64_intdigest(text.encode(errors="surrogatepass"))
 
@@ -202,7 +169,7 @@ def _cuts(path: str) -> list[int]:
 def _endings_of(name: str) -> list[str]:
     path = plain_id(name)
     endings = [path[cut:] for cut in (0, *_cuts(path))]
-    if suffix := _FILE_SUFFIX.search(path):
+    if suffix := FILE_SUFFIX.search(path):
         endings += [ending.removesuffix(suffix[0]) for ending in {endings[0], endings[-1]}]
     return endings
 

@@ -17,8 +17,8 @@ from hypothesis import assume, event, given, settings
 from hypothesis import strategies as st
 
 from lsml_dask import InputError
-from lsml_dask.sources.headers import Column
-from lsml_dask.sources.sheets import open_sheet
+from lsml_dask.tables.headers import Column
+from lsml_dask.tables.sheets import open_sheet
 
 COLUMNS = {"id": Column(["id"]), "label": Column(["label"])}
 ROWS = st.lists(st.tuples(*[st.text("ab0 ,;|\t\"'\né", max_size=5)] * 2), min_size=1, max_size=8)

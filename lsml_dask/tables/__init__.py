@@ -1,0 +1,1 @@
+"""Tables as people save them: their formats, their columns, and the items that their ids name."""
