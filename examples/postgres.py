@@ -36,6 +36,9 @@ def load(database: psycopg.Connection, path: str) -> None:
                     copy.write_row([row["id"], row["embedding"] and json.dumps(row["embedding"])])
         database.execute("DELETE FROM items WHERE id IN (SELECT id FROM changes)")
         database.execute("INSERT INTO items SELECT id, embedding FROM changes WHERE embedding IS NOT NULL")
+        (count,) = database.execute("SELECT count(*) FROM items").fetchone()
+        if count != int(origin["lsml.items"]):  # No file names an item that `lsml forget` has erased.
+            raise ValueError(f"{path} would leave {count} items, not {origin['lsml.items']}. Load a whole export.")
         database.execute("DELETE FROM origin")
         database.cursor().executemany("INSERT INTO origin VALUES (%s, %s)", origin.items())
 

@@ -34,9 +34,10 @@ def export(
     generation: GenerationNumber = None,
     view: ViewName = None,
 ) -> None:
-    """Write the ids and embeddings for other programs, or as OUT.onnx the transform that places a query among them.
+    """Write the embeddings, or the transform, for other programs.
 
-    With --since, only the items that were added or have moved, and the ids of those that were removed.
+    OUT.onnx holds the transform that places a query among the embeddings. With --since, a file holds only the items
+    that were added or have moved, and the ids of those that were removed.
     """
     from lsml_dask.search.export import ITEM_SUFFIXES, export_items
     from lsml_dask.search.outputs import output_path
@@ -72,8 +73,8 @@ def neighbors(
 ) -> None:
     """Write every item's results as a table.
 
-    The columns are id, rank, neighbor_id and distance, and then the neighbour's own that --column names. With --since,
-    a removed item is one row of rank 0.
+    The columns are id, rank, neighbor_id and distance, and then those of the neighbour that --column names. With
+    --since, a removed item is one row of rank 0.
     """
     from lsml_dask.search.query import Query
     from lsml_dask.search.related import export_neighbors

@@ -1,4 +1,4 @@
-"""`lsml evaluate`."""
+"""The command that scores a generation."""
 
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
@@ -31,10 +31,10 @@ def evaluate(
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Say whether learning helped, beside what smoothing gives with no feedback.
+    """Say whether learning helped, and how sure that is.
 
     It goes by labels or pairs, or else by the marks that were made on the page after the fit. What was taught is left
-    out, and results that were marked get no special treatment.
+    out, and what smoothing gives with no feedback stands beside it.
     """
     from lsml_dask.search import scoring
     from lsml_dask.search.blind import last_outcome
@@ -71,10 +71,12 @@ def evaluate(
 
 
 def _print(evaluation: "Evaluation") -> None:
+    from lsml_dask.search.evaluation import change_in_words
+
     print_table([*evaluation.score_table, *evaluation.gain_table])
     for title, kinds in (("gained", evaluation.gained), ("lost", evaluation.lost)):
         if kinds:
-            listed = ", ".join(f"{kind.label} {kind.change.gain:+.3f}" for kind in kinds)
+            listed = ", ".join(f"{kind.label} {change_in_words(kind.change)}" for kind in kinds)
             print(printable(f"Kinds that {title} most mAP, against {evaluation.kinds_baseline}: {listed}."))
     print(evaluation.verdict)
 

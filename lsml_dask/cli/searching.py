@@ -1,4 +1,4 @@
-"""`lsml query`."""
+"""The command that searches an index."""
 
 import os
 import shlex
@@ -61,7 +61,7 @@ def query(
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Find the items most like an image, an item, a vector or some words."""
+    """Find the items most like a picture, item, vector or words."""
     from lsml_dask.ids import escape
     from lsml_dask.search.query import Query
     from lsml_dask.search.searcher import Searcher
@@ -109,12 +109,11 @@ def _check_is_image(argument: str, searcher: "Searcher") -> None:
         raise InputError(f"{missing} To search for the indexed item, write --id {shlex.quote(argument)}")
     if "/" in argument or os.path.splitext(argument)[1][1:].isalnum():
         return
-    advice = f"{missing} To search by words, write --text {shlex.quote(argument)}"
-    if not searcher.knows_words:
-        from lsml_dask.search.words import no_words
+    if searcher.knows_words:
+        raise InputError(f"{missing} To search by words, write --text {shlex.quote(argument)}")
+    from lsml_dask.search.words import no_words
 
-        advice += f". {no_words(searcher.generation)}"
-    raise InputError(advice)
+    raise InputError(f"{missing} Words go after --text. {no_words(searcher.generation)}")
 
 
 def _entries(searcher: "Searcher", results: list["Result"], columns: list[str]) -> list[dict[str, Any]]:

@@ -22,7 +22,7 @@ def report(
     view: ViewName = None,
     **options: Any,
 ) -> None:
-    """Write one self-contained page that says what was taught, and whether it helped."""
+    """Write a page that says what was taught, and if it helped."""
     from lsml_dask.search.outputs import output_path
     from lsml_dask.storage.store import Store
     from lsml_dask.web.report import write_report

@@ -65,7 +65,7 @@ class Tally:
 
     @property
     def better(self) -> int | None:
-        """The side that is surely better, 0 or 1, if there is one."""
+        """Return the side that is surely better, 0 or 1, if there is one."""
         wins = self._first_wins
         if wins.low > 0.5:
             return 0
@@ -73,7 +73,7 @@ class Tally:
 
     @property
     def is_level(self) -> bool:
-        """Whether any difference between the sides is surely too small to matter."""
+        """Tell whether any difference between the sides is surely too small to matter."""
         wins = self._first_wins
         telling = share_of(self.first_only + self.second_only, self.queries)
         return telling.high * max(2 * wins.high - 1, 1 - 2 * wins.low) < LEVEL

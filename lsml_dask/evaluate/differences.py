@@ -24,7 +24,7 @@ class Difference(NamedTuple):
 
     @property
     def sign(self) -> int:
-        """1 if it is surely positive, -1 if it is surely negative, and otherwise 0."""
+        """Return 1 if it is surely positive, -1 if it is surely negative, and otherwise 0."""
         return (self.low > 0) - (self.high < 0)
 
 

@@ -42,6 +42,8 @@ class Subjects:
 
 @dataclass(frozen=True)
 class Search:
+    """One query in one space, ready to be asked for any subjects."""
+
     within: Searchable
     query: Query
     refiner: Refiner | None = None  # if the query has examples

@@ -36,7 +36,8 @@ class Aspects:
         Where most examples are crosses, few pairs are similar and little can be fitted. But the learned space is then
         the wrong place to look, so the facets get a part of the shares, equally.
         """
-        likes, unlikes = len(liked[0]), len(unliked[0])
+        likes = len(liked[0])
+        unlikes = len(unliked[0])
         learned_only = np.eye(len(self._units))[0]
         shares = fit_shares(*self._pairs(liked, unliked), learned_only)
         if np.array_equal(shares, learned_only):

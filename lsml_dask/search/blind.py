@@ -32,6 +32,7 @@ _RANKED_AMONG = 2000  # random items, so that a rank means the same in an archiv
 _DEEPEST_RANK = 300  # beyond which a result is simply far away
 _MOST_DRAWS = 5  # before it is taken that no query is left to ask about
 _LEAST_TO_ESTIMATE = 5  # queries, below which nothing can be said of how many more it will take
+_LEAST_TO_GIVE_UP = 50  # and below which a tie may still be chance
 
 
 class Question(NamedTuple):
@@ -161,7 +162,7 @@ class Outcome:
 
     @property
     def better(self) -> int | None:
-        """The generation that is surely better, if there is one."""
+        """Return the generation that is surely better, if there is one."""
         return None if self.tally.better is None else self.generations[self.tally.better]
 
     @property
@@ -170,7 +171,7 @@ class Outcome:
 
     @property
     def more_answers(self) -> int | None:
-        """About how many more would settle it. None if it is too early to say, or if it would take thousands."""
+        """Estimate how many more would settle it. None means that it is too early, or that it would take thousands."""
         queries = self.tally.queries_to_settle() if self.tally.queries >= _LEAST_TO_ESTIMATE else None
         return None if queries is None else 2 * queries
 
@@ -190,8 +191,11 @@ class Outcome:
         right = f"where they disagree most, {shares[later]} and {shares[earlier]} of their results were right"
         if self.is_settled:
             return f"{check}, generations {later} and {earlier} were equally good, to within {LEVEL:.0%}: {right}."
-        more = f"about {self.more_answers:,} more answers would" if self.more_answers else "more answers may"
-        if not self.more_answers and self.tally.queries >= 10 * _LEAST_TO_ESTIMATE:
+        if more_answers := self.more_answers:
+            more = f"about {more_answers:,} more answers would"
+        elif self.tally.queries < _LEAST_TO_GIVE_UP:
+            more = "more answers may"
+        else:
             more = "they are so close that it would take thousands of answers to"
         return f"{check}, neither generation {later} nor {earlier} is surely better yet: {right}, and {more} settle it."
 
@@ -228,17 +232,26 @@ def outcome(entries: Iterable[Entry], one: int, other: int) -> Outcome:
     return Outcome(generations, Tally.of(complete))
 
 
+def numbers_of_fit(generation: Generation, numbers: Iterable[int]) -> set[int]:
+    """Pick out the generations that are known to have this one's fit. After a rollback, they need not be adjacent."""
+    store = Store(generation.files, generation.manifest.view)
+    wanted = set(numbers)
+    found = wanted & {generation.manifest.generation, generation.fitted.manifest.generation}
+    for kept in store.state().kept if wanted - found else []:
+        if kept.generation in wanted and store.at(kept.path).manifest.fit == generation.manifest.fit:
+            found.add(kept.generation)
+    return found
+
+
 def last_outcome(generation: Generation, entries: Iterable[Entry] | None = None) -> Outcome | None:
-    """Sum up the latest check of this generation, or of an earlier one since its fit. By default, read the entries."""
-    manifest = generation.manifest
+    """Sum up the latest check of this generation's fit. Unless the view's entries are given, they are read."""
     if entries is None:
-        store = Store(generation.files, manifest.view)
+        store = Store(generation.files, generation.manifest.view)
         entries = read_batches(store, 1, count_batches(store))
-    entries = list(entries)
-    numbers = range(generation.fitted.manifest.generation, manifest.generation + 1)
-    for answer in sorted(blind_answers(entries), key=lambda answer: answer.batch, reverse=True):
-        if answer.shown_by in numbers or answer.against in numbers:
-            found = outcome(entries, answer.shown_by, answer.against)
-            if found.answers:
-                return found
+    answers = blind_answers(entries)
+    ours = numbers_of_fit(generation, (number for answer in answers for number in (answer.shown_by, answer.against)))
+    latest_first = sorted(answers, key=lambda answer: answer.batch, reverse=True)
+    for checked in dict.fromkeys((answer.shown_by, answer.against) for answer in latest_first):
+        if ours.intersection(checked) and (found := outcome(answers, *checked)).answers:
+            return found
     return None

@@ -27,7 +27,7 @@ _FILES = (str, os.PathLike, bytes, Image.Image)
 
 
 class Describer:
-    """`widths` has the number of columns of each facet, in their order."""
+    """Describes queries as the items were described. `widths` has each facet's number of columns, in order."""
 
     def __init__(self, recipe: Recipe, widths: dict[str, int], device: str) -> None:
         self._recipe = recipe

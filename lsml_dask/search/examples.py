@@ -26,7 +26,7 @@ class Examples:
 
     @property
     def centre(self) -> Array:
-        """The place to search at: the mean of the liked, pushed away from the others by half their share."""
+        """Return where to search: the mean of the liked, pushed away from the others by half their share."""
         mean = self.liked.mean(axis=0)
         share = len(self.unliked) / (len(self.liked) + len(self.unliked))
         return mean + share / 2 * (mean - self.unliked.mean(axis=0)) if share else mean

@@ -21,7 +21,6 @@ from lsml_dask.index.columns import Metadata
 from lsml_dask.search.outputs import output_path
 from lsml_dask.search.since import removed_ids, was_erased_from
 from lsml_dask.search.tabular import TABLE_SUFFIXES, as_texts, widened, write_table
-from lsml_dask.search.tabular import guarded as guarded
 from lsml_dask.storage import schema
 from lsml_dask.storage.disk import replacing
 from lsml_dask.storage.generations import Generation
@@ -59,6 +58,7 @@ def origin_of(generation: Generation, since: Generation | None = None) -> dict[s
         "lsml.view": manifest.view,
         "lsml.fit": manifest.fit,
         "lsml.generation": str(manifest.generation),
+        "lsml.items": str(manifest.items),
     }
     return origin if since is None else origin | {"lsml.since": str(since.manifest.generation)}
 

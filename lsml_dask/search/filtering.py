@@ -31,6 +31,8 @@ class Filter(NamedTuple):
 
 @dataclass(frozen=True)
 class Scope:
+    """An index of the items that pass a filter."""
+
     index: CellIndex
     positions: Array | None = None  # of its vectors in the whole space, unless it is that
     rid_of: tuple[str, ...] = ()  # the columns in which none of its items has the value that must differ

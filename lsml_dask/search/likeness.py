@@ -42,7 +42,7 @@ class _Rounded:
 
 
 class Likeness:
-    """Threads may share it. It caches at most `budget` bytes, and reads the other blocks anew for each text."""
+    """Scans the descriptors. It caches at most `budget` bytes, and reads the rest anew. Threads may share it."""
 
     def __init__(self, descriptors: Table, columns: slice, budget: int = BUDGET_BYTES // 2) -> None:
         count, total_width = descriptors.shape

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TypeVar
 
 from lsml_dask.arrays import Array, spans
@@ -14,9 +15,9 @@ from lsml_dask.numbering import Numbering
 from lsml_dask.search.export import Items
 from lsml_dask.search.query import Query, Result
 from lsml_dask.search.searcher import Searcher
-from lsml_dask.settings import DEFAULT_DECODE_TIMEOUT, Request
-from lsml_dask.sources.kinds import for_queries, list_source
-from lsml_dask.sources.listing import Batch
+from lsml_dask.settings import DEFAULT_DECODE_TIMEOUT, Request, Settings
+from lsml_dask.sources.kinds import list_source
+from lsml_dask.sources.listing import Batch, Listing
 from lsml_dask.storage.generations import Generation, Skip
 from lsml_dask.storage.locations import absolute
 
@@ -53,8 +54,7 @@ def _described(
     workspace: Workspace, generation: Generation, source: str, request: Request, finish: Finish[T]
 ) -> Iterator[T]:
     """Describe a source in batches, and yield what `finish` makes of each. Then warn of the files that were skipped."""
-    settings = for_queries(request.settings, generation.manifest.recipe)
-    listing = list_source(Workspace(), absolute(source), settings, generation.files.url)
+    listing = _listed(generation, absolute(source), request.settings)
     listing.lookup()  # refuses a repeated id
     holds_vectors = len(listing.item_shape or ()) == 1
     extractor = None if holds_vectors else Searcher(generation).extractor
@@ -74,6 +74,21 @@ def _described(
         log.warning("Skipped %r: %s.", skip.id, skip.reason)
     if not found_any:
         raise InputError(f"There is no readable image in {source}.")
+
+
+def _listed(generation: Generation, source: str, settings: Settings) -> Listing:
+    """List a source of queries. Unless other columns are named, those of the store are read, in the store's order."""
+    manifest = generation.manifest
+    has_several = len(manifest.recipe.facets) > 1 and not manifest.recipe.has_pictures
+    columns = list(manifest.recipe.columns) if has_several else Settings(**manifest.settings).vector_column
+    listed = partial(list_source, Workspace(), source, store=generation.files.url)
+    if columns and set(settings.vector_column or []) <= set(columns):
+        try:
+            return listed(settings.model_copy(update={"vector_column": columns}))
+        except InputError:
+            if has_several or settings.vector_column:  # A file's only column of vectors may have any name.
+                raise
+    return listed(settings)
 
 
 def _transform(

@@ -55,7 +55,7 @@ def _local(location: str) -> str | None:
 
 
 def _belongs_to(path: Path, source: str) -> bool:
-    """Whether a file at `path` is read as the source, or as a part of it."""
+    """Tell whether a file at `path` is read as the source, or as a part of it."""
     if globs.is_glob(source):
         root, names = globs.expand(source)
         if any(_belongs_to(path, os.path.join(root, name)) for name in names):
@@ -81,6 +81,6 @@ def _is_same(path: Path, other: str | Path) -> bool:
 
 
 def _is_inside(path: Path, folder: str) -> bool:
-    """Whether the file, or what it links to, lies at any depth in the folder."""
+    """Tell whether the file, or what it links to, lies at any depth in the folder."""
     places = (path.parent.resolve() / path.name, Path(os.path.realpath(path)))
     return any(_is_same(parent, folder) for place in places for parent in place.parents)

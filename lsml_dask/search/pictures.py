@@ -22,6 +22,8 @@ class Unreadable(LsmlError):
 
 
 class Pictures:
+    """Makes the JPEGs of one generation's items."""
+
     def __init__(self, generation: Generation) -> None:
         self._generation = generation
         self._members = generation.cached(schema.MEMBERS)

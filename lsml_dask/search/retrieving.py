@@ -29,7 +29,7 @@ class Searchable:
 
     @cached_property
     def vectors(self) -> Table:
-        """The items' vectors in this space, by row."""
+        """Return the items' vectors in this space, by row."""
         return self._open_vectors()
 
     @cached_property

@@ -30,9 +30,9 @@ _NEAR_RANK = 20
 _KINDS_SHOWN = 3
 
 _LATER_BIAS = (
-    "These marks were made after the fit, so it has not seen them. But they judge the results that a generation put "
-    "first, whose mistakes they show and whose misses they do not. That counts against the generation that was "
-    "current, and any other gains about 0.03 merely by differing. A blind check on the page has no such bias."
+    "These marks were made after the fit, so it has not seen them. But they judge the results that this generation "
+    "put first, so they show its mistakes and none of those that it avoids. That counts against it: a loss proves "
+    "nothing, and even a large gain may not show. A blind check on the page has no such bias."
 )
 
 
@@ -144,7 +144,10 @@ def by_pairs(compared: Compared, truth: Feedback, most_queries: int | None = Non
 def by_later_marks(compared: Compared, marks: Feedback, most_queries: int | None = None) -> Evaluation:
     """Score the marks that `later_marks` found as pairs, and say what biases them."""
     evaluation = by_pairs(compared, marks, most_queries)
-    return replace(evaluation, tested=plural(evaluation.counts["pairs"], "later mark"), caveats=[_LATER_BIAS])
+    if evaluation.is_fit:
+        return evaluation
+    tested = plural(evaluation.counts["pairs"], "later mark")
+    return replace(evaluation, tested=tested, is_handicapped=True, caveats=[_LATER_BIAS])
 
 
 @dataclass(frozen=True)
@@ -156,7 +159,7 @@ class _Ranked:
     ranks: Array
 
     def scores(self) -> dict[str, Score]:
-        """The AUC is a mean over the queries that have partners of both kinds. If none has, it is of all pairs."""
+        """Make each measure. The AUC is a mean over the queries with both kinds of partner, or else is of all pairs."""
         by_query = np.array([_auc(self.ranks[pairs], self.is_similar[pairs]) for _, pairs in groups(self.queries)])
         return {
             "auc": self._pooled_auc if np.isnan(by_query).all() else mean_score(by_query),

@@ -39,9 +39,9 @@ _FEW_IDS = 256  # more are found together, in one pass over the keys
 
 
 class Searcher:
-    """Threads may share it. It reads and imports only what its queries touch, within a budget.
+    """Answers the queries of one generation. It reads and imports only what they touch, within a budget.
 
-    `device` is where a model describes the pictures that are searched for.
+    Threads may share it. `device` is where a model describes the pictures that are searched for.
     """
 
     def __init__(self, generation: Generation, device: str = "cpu") -> None:
@@ -75,7 +75,7 @@ class Searcher:
 
     @property
     def knows_words(self) -> bool:
-        """Whether the items have a facet that can be searched by words."""
+        """Tell whether the items have a facet that can be searched by words."""
         from lsml_dask.features.words import word_facet
 
         return word_facet(self.generation.manifest.recipe) is not None
@@ -170,7 +170,7 @@ class Searcher:
 
     @cached_property
     def marks(self) -> Marks:
-        """Every mark that the generation was published with, whether or not it was learned."""
+        """Return every mark that the generation was published with, whether or not it was learned."""
         return Marks.of(published_feedback(self.generation))
 
     def _marks_on(self, row: int, later: Mapping[str, bool | None]) -> Bound:

@@ -20,7 +20,7 @@ def removed_ids(generation: Generation, since: Generation) -> Iterator[list[str]
 
 
 def was_erased_from(generation: Generation) -> bool:
-    """Whether `lsml forget` has run since the generation was made, so that its exports may hold more than it does."""
+    """Tell whether `lsml forget` has run since the generation was made. Its exports may then hold more than it does."""
     store = Store(generation.files)
     later = store.head()
     while later.number > 1:

@@ -31,6 +31,7 @@ def _timestamp(seconds: float) -> str:
 
 
 def info(generation: Generation) -> Document:
+    """Describe a generation, as `lsml info` prints it."""
     manifest = generation.manifest
     shown = manifest.model_dump(include=set(_SHOWN))
     return {name: shown[name] for name in _SHOWN} | {
@@ -54,9 +55,10 @@ def _features(recipe: Recipe) -> Document:
 
 
 def history(store: Store) -> list[Document]:
-    """Every commit that bears on the view, oldest first. Counts are given while the generation is kept and readable."""
-    head, entries = store.published(), []
+    """List the commits that bear on the view, oldest first, with counts for the generations that can still be read."""
+    head = store.published()
     state = store.state(head)
+    entries = []
     for commit in map(store.read_commit, range(1, head.number + 1)):
         then = commit.all_views.get(store.view)
         if then is None or then.clicks != state.clicks or commit.view not in (None, store.view):
@@ -75,6 +77,8 @@ def history(store: Store) -> list[Document]:
 
 
 def views(store: Store) -> list[Document]:
+    """Describe the current generation of each view."""
+
     def describe(name: str, view: View) -> Document:
         manifest = store.at(view.path_of(view.generation)).manifest
         facts = manifest.model_dump(include={"generation", "items", "method"})

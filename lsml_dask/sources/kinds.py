@@ -16,7 +16,6 @@ from lsml_dask.sources.pages import paged
 from lsml_dask.sources.tree import list_folder
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.locations import is_url, open_files
-from lsml_dask.storage.manifests import Recipe
 from lsml_dask.tables import parquet
 from lsml_dask.tables.headers import PATH_NAMES, plain
 from lsml_dask.tables.opening import is_folder
@@ -71,14 +70,6 @@ def list_source(
         return FileListing.of(workspace, source, folder or "/", pages, None)
     kinds = ", ".join(dict.fromkeys([*shards.SUFFIXES, ".tar", *_CATALOGUE_SUFFIXES]))
     raise InputError(f"{source} is not a source. Give a folder, a URL, a glob of shards, or one of: {kinds}.")
-
-
-def for_queries(settings: Settings, recipe: Recipe) -> Settings:
-    """Make a source of queries give the columns of vectors that a store was built from, in the store's order."""
-    facets = [facet.name for facet in recipe.facets]
-    if recipe.has_pictures or len(facets) == 1 or not set(settings.vector_column or []) <= set(facets):
-        return settings
-    return settings.model_copy(update={"vector_column": facets})
 
 
 def _tar_shards(root: str, names: list[str]) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader
 
 from lsml_dask.arrays import Array, sample_rows
+from lsml_dask.build.mixture import meaning
 from lsml_dask.errors import plural
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.index.chain import stored_features
@@ -25,13 +26,15 @@ from lsml_dask.settings import Settings
 from lsml_dask.storage import schema
 from lsml_dask.storage.disk import replacing
 from lsml_dask.storage.generations import Generation
-from lsml_dask.storage.manifests import Taught
+from lsml_dask.storage.manifests import GenerationManifest
+from lsml_dask.storage.store import Store
 from lsml_dask.web import charts
 
 EXAMPLES = 3  # at random, and as many of those that changed most
 RESULTS = 8
 MAP_ITEMS = 1000
 SKIPS_SHOWN = 500
+_NAMES_SHOWN = 5
 _QUERIES_TRIED = 60
 _PICTURE_SIDE = 112
 
@@ -40,6 +43,8 @@ Progress = Callable[[str, str, int, int], None]  # as a run reports it
 
 @dataclass(frozen=True)
 class Tile:
+    """One item, as the page shows it."""
+
     id: str
     picture: str | None  # a data URL
     is_wrong: bool  # its label is known, and is not the query's
@@ -47,6 +52,8 @@ class Tile:
 
 @dataclass(frozen=True)
 class Example:
+    """A query with its first results."""
+
     query: Tile
     before: list[Tile]
     after: list[Tile]
@@ -86,9 +93,12 @@ def write_report(generation: Generation, path: Path, given: Settings, progress: 
     page = environment.get_template("report.jinja").render(
         info=status.info(generation),
         manifest=generation.manifest,
-        taught=_in_words(generation.manifest.taught),
+        taught=_what_was_taught(generation.manifest, taught),
+        about=_what_it_is_about(generation.manifest),
+        meanings={facet.name: meaning(facet) for facet in generation.manifest.recipe.facets},
         answer=_answer(generation, held_out, check),
         check=check,
+        can_check=blind.opponent(Store(generation.files, generation.manifest.view), generation) is not None,
         held_out=held_out,
         changed=changed,
         at_random=at_random,
@@ -121,32 +131,62 @@ def _evaluations(
 
 def _answer(generation: Generation, held_out: list[Evaluation], check: blind.Outcome | None) -> str:
     """Answer "did it help?" in a few words, from the best evidence that there is."""
-    if not any(dict(generation.manifest.taught).values()):
-        return "There is nothing to judge yet."
+    manifest = generation.manifest
     if check and check.better:
-        fitted = generation.fitted.manifest.generation
-        is_ours = fitted <= check.better <= generation.manifest.generation
-        (other,) = set(check.generations) - {check.better}
-        return f"Yes: it beats generation {other}." if is_ours else f"No: generation {check.better} is better."
-    if not held_out:
-        return "That has not been shown on fresh examples yet."
-    effect = held_out[0].effect(BEFORE)
-    if effect <= 0:
-        return "No: the results got worse." if effect else "There is no sure difference."
-    if SMOOTHED in held_out[0].gains and held_out[0].effect(SMOOTHED) <= 0:
+        (worse,) = set(check.generations) - {check.better}
+        if blind.numbers_of_fit(generation, [check.better]):
+            return f"Yes: it beats generation {worse}."
+        return f"No: generation {check.better} is better."
+    if not any(dict(manifest.taught).values()) and not manifest.settings.get("kind"):
+        return "There is nothing to judge yet."
+    if not held_out or (held_out[0].is_handicapped and not held_out[0].effect(BEFORE)):
+        return "There is no sure difference." if check and check.is_settled else "That has not been shown yet."
+    best = held_out[0]
+    if best.effect(BEFORE) < 0:
+        return "No: the results got worse."
+    if best.first_results_effect < 0:
+        return "Only further down the lists." if best.effect(BEFORE) else "No: the first results got worse."
+    if not best.effect(BEFORE):
+        return "There is no sure difference."
+    if SMOOTHED in best.gains and best.effect(SMOOTHED) <= 0:
         return "The results got better, but not surely by what was taught."
     return "Yes."
 
 
-def _in_words(taught: Taught) -> str:
-    counts = {
-        "label": taught.labels,
-        "similar pair": taught.similar,
-        "dissimilar pair": taught.dissimilar,
-        "triplet": taught.triplets,
-    }
-    *others, last = [plural(count, noun) for noun, count in counts.items() if count] or ["Nothing"]
-    return f"{', '.join(others)} and {last}." if others else f"{last}."
+def _what_was_taught(manifest: GenerationManifest, feedback: Feedback) -> list[str]:
+    """Say in a sentence each what labels, marks and words the fit learned from."""
+    taught = manifest.taught
+    sentences = []
+    if taught.labels:
+        sizes = np.bincount(feedback.classes, minlength=len(feedback.names))
+        names = [feedback.names[at] for at in np.argsort(-sizes, kind="stable")] if feedback.names else []
+        sentences.append(f"{plural(taught.labels, 'label')}{_some_of(names)}.")
+    if marks := taught.similar + taught.dissimilar:
+        sentences.append(f"{plural(marks, 'mark')}: {taught.similar:,} ✓ and {taught.dissimilar:,} ✕.")
+    if taught.triplets:
+        sentences.append(f"{plural(taught.triplets, 'triplet')}, each of which says which of two items is closer.")
+    if kinds := manifest.settings.get("kind"):
+        sentences.append(f"The model's guesses for {plural(len(kinds), 'kind')} named in words{_some_of(kinds)}.")
+    return sentences or ["Nothing."]
+
+
+def _some_of(names: list[str]) -> str:
+    """List the first few names after a colon, or nothing if there are none."""
+    shown = ", ".join(f"“{name}”" for name in names[:_NAMES_SHOWN])
+    others = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return shown and f": {shown}{others}"
+
+
+def _what_it_is_about(manifest: GenerationManifest) -> str:
+    """Say what the run understood. With a single facet there was no choice, so name what that sees."""
+    if manifest.about:
+        return manifest.about
+    facet = manifest.recipe.facets[0]
+    if not manifest.recipe.has_pictures:
+        return "Whatever the given vectors hold. They are all that the index knows of the items."
+    if facet.name == facet.extractor and (model := facet.parameters.get("model")):
+        return f"Whatever the model {model} sees. That is all that the index knows of the pictures."
+    return f"Similarity by {meaning(facet)}, which is all that the index knows of the pictures."
 
 
 def _examples(
@@ -179,9 +219,8 @@ def _examples(
 def _curves(evaluation: Evaluation) -> str | None:
     if not evaluation.curves:
         return None
-    return _data_url(
-        "png", charts.purity_chart({evaluation.title(space): curve for space, curve in evaluation.curves.items()})
-    )
+    curves = {evaluation.title(space): curve for space, curve in evaluation.curves.items()}
+    return _data_url("png", charts.purity_chart(curves))
 
 
 def _data_url(kind: str, content: bytes) -> str:

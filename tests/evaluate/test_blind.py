@@ -42,7 +42,7 @@ def test_the_answers_that_are_said_to_settle_it_do_so():
 
 @pytest.fixture(scope="module")
 def twice(tmp_path_factory):
-    """A store whose first generation was taught nothing, and whose second has new ids and was taught labels."""
+    """Build a store whose first generation was taught nothing, and whose second has new ids and labels."""
     folder = tmp_path_factory.mktemp("blind")
     np.savez(folder / "x.npz", X=POINTS, ids=[f"old name {row}" for row in range(len(POINTS))])
     index(folder / "x.npz", folder / "store")
@@ -73,7 +73,9 @@ def test_questions_are_untaught_shuffled_and_from_one_generation_each(twice):
 
 
 def test_a_judge_finds_the_better_generation_and_the_store_says_so(twice):
-    store, check, answers = twice[0], check_of(twice[0]), []
+    store = twice[0]
+    check = check_of(store)
+    answers = []
     assert last_outcome(store.generation()) is None
     while not outcome(answers, 1, 2).is_settled:
         judged = {name for answer in answers for name in answer.ids}
@@ -85,6 +87,22 @@ def test_a_judge_finds_the_better_generation_and_the_store_says_so(twice):
     assert "generation 2 was better than generation 1" in found.sentence
     later, earlier = found.as_json()["shares"]
     assert later["low"] < later["share"] <= later["high"] and later["share"] > earlier["share"]
+
+
+def test_a_check_belongs_to_a_fit_and_not_to_the_generations_around_it(store, lsml):
+    for method in ("none", "lsml", "rca"):
+        index(POINTS[:99], store, labels=LABELS[:99], method=method)
+    wins = [
+        Judgement(str(row), str(side), side == 3, shown_by=side, against=5 - side)
+        for row in range(9)
+        for side in (2, 3)
+    ]
+    save_batch(Store.open(store), wins)
+    lsml("rollback", store, 1)
+    index(POINTS[:100], store, no_refit=True)
+    lsml("rollback", store, 2, "--learning-only")
+    found = {number: last_outcome(Store.open(store).generation(number)) for number in range(1, 6)}
+    assert {number: check.better for number, check in found.items() if check} == {2: 3, 3: 3, 5: 3}
 
 
 def test_an_answer_counts_until_it_is_undone_and_only_with_its_partner():

@@ -6,7 +6,8 @@ from scipy import stats
 
 from lsml_dask import LSML
 from lsml_dask.evaluate import mean_average_precision, purity_curve
-from lsml_dask.evaluate.differences import difference, mean_score
+from lsml_dask.evaluate.differences import Difference, difference, mean_score
+from lsml_dask.search.evaluation import Evaluation
 from lsml_dask.storage import schema
 from lsml_dask.storage.clicks import Judgement, save_batch
 from lsml_dask.storage.store import Store
@@ -49,7 +50,8 @@ def test_the_interval_of_a_mean_is_students():
 
 def test_untaught_queries_are_scored_before_smoothed_and_after(folder, lsml):
     found = lsml("evaluate", folder / "store", "--labels", folder / "truth.csv", "--json").json
-    features, untaught = matrix(folder / "store", schema.FEATURES), np.r_[0:20, 110:320]
+    features = matrix(folder / "store", schema.FEATURES)
+    untaught = np.r_[0:20, 110:320]
     spaces = {"before": features, "smoothed": LSML().fit_transform(features), "after": np.load(folder / "rca.npy")}
     for name, points in spaces.items():
         assert found[name] == scores(points, CLASSES[10:], untaught), name
@@ -102,4 +104,26 @@ def test_marks_made_after_the_fit_are_used_and_their_bias_is_stated(folder, lsml
     ran = lsml("evaluate", folder / "store", "--json")
     assert ran.json["pairs"] == len({frozenset(pair) for pair in pairs})
     assert ran.json["gains"]["before"]["auc"]["low"] > 0.1 and "later marks" in ran.json["verdict"]
-    assert "merely by differing" in ran.err
+    assert "a loss proves nothing" in ran.err
+
+
+def test_a_loss_on_later_marks_is_not_called_sure(store, lsml):
+    index(POINTS, store, labels={str(row): CLASSES[row] for row in range(90)}, method="rca")
+    shown = nearest(matrix(store), 10)
+    pairs = [(query, result) for query in range(200, 230) for result in shown[query]]
+    plain = np.linalg.norm(POINTS[:, None] - POINTS, axis=2)
+    save_batch(
+        Store.open(store),
+        [Judgement(str(a), str(b), bool(plain[a, b] < np.median(plain[a, shown[a]]))) for a, b in pairs],
+    )
+    found = lsml("evaluate", store, "--json").json
+    assert found["gains"]["before"]["auc"]["high"] < 0
+    assert "showed no sure gain" in found["verdict"] and "worse" not in found["verdict"]
+
+
+def test_a_gain_that_costs_the_first_results_is_said_to():
+    gains = {"purity@20": Difference(-0.02, -0.03, -0.01), "map": Difference(0.1, 0.08, 0.12)}
+    scores = {"before": {"purity@20": 0.9, "map": 0.5}, "after": {"purity@20": 0.88, "map": 0.6}}
+    found = Evaluation(scores, {"before": gains}, "map", "99 queries", {}, curves={"after": np.ones(20)})
+    assert "improved mAP" in found.verdict and found.verdict.endswith("But the first 20 results got worse.")
+    assert found.plainly.endswith("between -3.0 and -1.0 points. Further down the lists, the results got better.")

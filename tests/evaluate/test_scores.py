@@ -19,7 +19,8 @@ def test_purity_and_map_equal_their_definitions_in_any_block_size(monkeypatch, s
     monkeypatch.setattr(scores, "_DISTANCES", 200 if tiny_blocks else 10**6)
     monkeypatch.setattr(arrays, "BLOCK_BYTES", 1000 if tiny_blocks else 10**6)
     points, labels = blobs(50, spread=3, seed=seed)
-    hits, distances = labels[nearest(points, k)] == labels[:, None], cdist(points, points)
+    hits = labels[nearest(points, k)] == labels[:, None]
+    distances = cdist(points, points)
     precisions = [
         average_precision_score(np.delete(labels == labels[q], q), -np.delete(distances[q], q)) for q in range(9)
     ]

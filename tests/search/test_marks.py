@@ -38,7 +38,8 @@ def test_results_are_the_marked_similar_and_the_nearest_that_are_not_marked(mark
 
 def test_the_command_and_the_table_obey_as_python_does(marked, tmp_path, lsml):
     lsml("neighbors", marked, tmp_path / "out.parquet", "-k", 6)
-    table, opened = pq.read_table(tmp_path / "out.parquet").to_pylist(), open_index(marked)
+    table = pq.read_table(tmp_path / "out.parquet").to_pylist()
+    opened = open_index(marked)
     assert {(row["id"], row["rank"]): (row["neighbor_id"], row["distance"]) for row in table} == {
         (str(n), rank): result for n in range(120) for rank, result in enumerate(opened.query(id=n, k=6), 1)
     }

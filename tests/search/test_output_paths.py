@@ -20,7 +20,7 @@ POINTS = blobs(40)[0]
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """A store whose views read a glob of shards, labels, metadata and a folder of Parquet files."""
+    """Build a store whose views read a glob of shards, labels, metadata and a folder of Parquet files."""
     folder = tmp_path_factory.mktemp("inputs")
     for name in ("shards", "parts", "elsewhere"):
         (folder / name).mkdir()

@@ -15,7 +15,7 @@ from tests.support import SMALL_CELLS, add_photos, blobs, index, matrix, name_of
 
 
 def load(path):
-    """Ids and embeddings."""
+    """Return the ids and the embeddings of an export."""
     if path.suffix == ".npz":
         return np.load(path)["ids"].tolist(), np.load(path)["embeddings"]
     if path.suffix == ".faiss":
@@ -63,7 +63,8 @@ def test_transformed_images_query_an_outside_index_as_the_store_would(taught, tm
     (new / "bad.jpg").touch()
     assert "bad.jpg" in lsml("transform", taught, new, tmp_path / "new.parquet").err
     lsml("export", taught, tmp_path / "all.faiss")
-    (names, vectors), ids = load(tmp_path / "new.parquet"), load(tmp_path / "all.faiss")[0]
+    names, vectors = load(tmp_path / "new.parquet")
+    ids = load(tmp_path / "all.faiss")[0]
     np.testing.assert_array_equal(vectors, open_index(taught).transform([new / name for name in names]))
     for name, rows in zip(names, faiss.read_index(str(tmp_path / "all.faiss")).search(vectors, 5)[1], strict=True):
         assert {ids[row] for row in rows} == {result.id for result in open_index(taught).query(new / name, 5)}
@@ -90,6 +91,32 @@ def test_vectors_are_queried_and_transformed_from_a_file(tmp_path, store, lsml):
         open_index(store).query(picture(0))
 
 
+def test_a_file_of_queries_gives_the_stores_column_or_else_its_only_one(tmp_path, store, lsml):
+    wanted, other = (list(blobs(40, seed=seed)[0]) for seed in (0, 1))
+    pq.write_table(pyarrow.table({"other": other, "wanted": wanted}), tmp_path / "x.parquet")
+    pq.write_table(pyarrow.table({"query": wanted}), tmp_path / "renamed.parquet")
+    index(tmp_path / "x.parquet", store, vector_column="wanted", method="none")
+
+    def firsts(name, *flags):
+        lines = lsml("query", store, "--vectors", tmp_path / name, "--json", *flags).out.splitlines()
+        return [json.loads(line)["results"][0]["id"] for line in lines]
+
+    assert firsts("x.parquet") == firsts("renamed.parquet") == open_index(store).ids.tolist()
+    assert firsts("x.parquet", "--vector-column", "other") == [open_index(store).query(row)[0].id for row in other]
+
+
+@pytest.mark.parametrize("are_unit", [False, True])
+def test_a_query_is_scaled_where_the_store_has_cosine_or_unit_vectors(tmp_path, store, lsml, are_unit):
+    points = blobs(90)[0] * np.arange(1, 91)[:, None]
+    unit = points / np.linalg.norm(points, axis=1, keepdims=True)
+    index((unit if are_unit else points)[:80], store, cosine=not are_unit, method="none", dim=0)
+    np.save(tmp_path / "long.npy", 20 * points[80:])
+    expected = np.argsort(-unit[80:] @ unit[:80].T)[:, :10].astype(str).tolist()
+    lines = lsml("query", store, "--vectors", tmp_path / "long.npy", "-k", 10, "--json").out.splitlines()
+    assert [[result["id"] for result in json.loads(line)["results"]] for line in lines] == expected
+    assert [[result.id for result in found] for found in open_index(store).query_batch(points[80:], 10)] == expected
+
+
 def test_parquet_and_onnx_files_say_which_store_view_and_fit_they_belong_to(photos, taught, tmp_path, lsml):
     def origin(store, *flags):
         lsml("export", store, tmp_path / "items.parquet", *flags)
@@ -108,10 +135,6 @@ def test_parquet_and_onnx_files_say_which_store_view_and_fit_they_belong_to(phot
     lsml("forget", taught, name_of(29))
     assert origin(taught) == first and all(first)
     index(photos, taught, view="other", method="none")
-    assert [now == then for now, then in zip(origin(taught, "--view", "other"), first, strict=True)] == [
-        True,
-        False,
-        False,
-    ]
+    assert np.equal(origin(taught, "--view", "other"), first).tolist() == [True, False, False]
     index(photos, tmp_path / "another", method="none")
-    assert [now == then for now, then in zip(origin(tmp_path / "another"), first, strict=True)] == [False, True, False]
+    assert np.equal(origin(tmp_path / "another"), first).tolist() == [False, True, False]

@@ -19,7 +19,7 @@ from tests.support import SMALL_CELLS, blobs, index, matrix, stored
 
 POINTS, CLASSES = blobs(500, 12, 4)
 POINTS = POINTS.astype(np.float32)
-INDEXED, OUTSIDE = POINTS[:300], POINTS[300:]
+INDEXED, OUTSIDE = np.split(POINTS, [300])
 LABELS = {str(row): CLASSES[row] for row in range(40)}
 
 
@@ -53,7 +53,8 @@ def test_every_method_has_a_step_that_can_be_written():
     ids=lambda options: options["method"],
 )
 def test_the_file_places_queries_as_the_store_does(tmp_path, lsml, options):
-    store, out = build(tmp_path, labels=LABELS, **options), tmp_path / "out.onnx"
+    store = build(tmp_path, labels=LABELS, **options)
+    out = tmp_path / "out.onnx"
     assert "exactly as the store does" in lsml("export", store, out).err
     onnx.checker.check_model(out, full_check=True)
     queries = np.vstack([OUTSIDE, INDEXED[:9], INDEXED[:9] + 1e-3, 30 * OUTSIDE[:9], 0 * OUTSIDE[:1]])
@@ -95,8 +96,27 @@ def test_a_bounded_file_keeps_so_many_items_and_says_what_that_costs(tmp_path):
     assert few.cost.same == pytest.approx(same, abs=0.08) and few.cost.same < many.cost.same
 
 
+def test_a_forgotten_item_is_no_landmark_of_a_kernel_map(tmp_path, lsml):
+    store = build(tmp_path, labels=LABELS, method="kernel-rca")
+    out = tmp_path / "out.onnx"
+
+    def landmarks():
+        lsml("export", store, out)
+        (kernel_map,) = StoredChain(Store.open(store).generation()).steps
+        origin = np.median(kernel_map.landmarks, axis=0)
+        (held,) = (array for array in constants(out) if array.shape == kernel_map.landmarks.T.shape)
+        return held.T / -2 + origin
+
+    secret = stored(store, schema.FEATURES)["7"]
+    assert np.abs(landmarks() - secret).max(axis=1).min() < 1e-4
+    assert lsml("forget", store, "7").status == 0
+    assert np.abs(landmarks() - secret).max(axis=1).min() > 0.1
+    np.testing.assert_allclose(run(out, OUTSIDE), open_index(store).transform(OUTSIDE), atol=1e-3)
+
+
 def test_a_forgotten_item_is_not_in_the_file(tmp_path, lsml):
-    store, out = build(tmp_path, labels=LABELS, method="lsml"), tmp_path / "out.onnx"
+    store = build(tmp_path, labels=LABELS, method="lsml")
+    out = tmp_path / "out.onnx"
     secrets = [stored(store, spec)["77"] for spec in (schema.FEATURES, schema.EMBEDDINGS)]
     lsml("export", store, out)
     assert all(secret.tobytes() in out.read_bytes() for secret in secrets)

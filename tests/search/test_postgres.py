@@ -40,20 +40,19 @@ def dsn():
         listening = ["-h", "127.0.0.1", "-p", port]
         with subprocess.Popen([postgres, "-D", "data", "-k", "", *listening], cwd=folder, **account) as server:
             try:
-                wait_until(
-                    lambda: (
-                        subprocess.run([pg_isready, "-q", "-d", "postgres", "-U", "tests", *listening]).returncode == 0
-                    )
-                )
+                probe = [pg_isready, "-q", "-d", "postgres", "-U", "tests", *listening]
+                wait_until(lambda: subprocess.run(probe).returncode == 0)
                 yield f"postgresql://tests@127.0.0.1:{port}/postgres"
             finally:
                 server.send_signal(signal.SIGINT)
 
 
-def test_postgres_gives_our_results_after_a_load_a_night_and_a_refit(dsn, tmp_path, store, lsml):
+def test_postgres_gives_our_results_after_a_load_a_night_a_refit_and_an_erasure(dsn, tmp_path, store, lsml):
     points, classes = blobs(640, 12, 4)
     points = points.astype(np.float32)
-    queries, source, transform = points[600:], tmp_path / "x.npz", tmp_path / "transform.onnx"
+    queries = points[600:]
+    source = tmp_path / "x.npz"
+    transform = tmp_path / "transform.onnx"
     np.save(tmp_path / "queries.npy", queries)
 
     def recipe(*arguments):
@@ -87,5 +86,12 @@ def test_postgres_gives_our_results_after_a_load_a_night_and_a_refit(dsn, tmp_pa
 
     publish(range(40, 600), "--since", 2, method="lsml")
     assert b"The transform needs lsml.fit" in recipe("search", transform, tmp_path / "queries.npy").stderr
+    lsml("export", store, transform)
+    assert_results_are_ours()
+
+    lsml("forget", store, open_index(store).query(queries[0])[0].id)
+    lsml("export", store, tmp_path / "items.parquet", "--since", 3)
+    assert b"would leave 560 items, not 559" in recipe("load", tmp_path / "items.parquet").stderr
+    publish(range(40, 600), no_refit=True)
     lsml("export", store, transform)
     assert_results_are_ours()

@@ -38,8 +38,9 @@ class Archive:
 
 
 def archive_in(folder, count, **options):
-    """Built in two nights, so that it has a delta and items that have moved."""
-    (points, labels), rng = blobs(count, 6, 5, spread=0.5), np.random.default_rng(1)
+    """Build an archive in two nights, so that it has a delta and items that have moved."""
+    points, labels = blobs(count, 6, 5, spread=0.5)
+    rng = np.random.default_rng(1)
     columns = {
         "region": [f"r{label}" for label in labels],
         "year": pd.array(np.where(rng.random(count) < 0.1, None, rng.integers(1900, 2000, count)), "Int64"),
@@ -48,7 +49,8 @@ def archive_in(folder, count, **options):
         "mostly": np.where(rng.random(count) < 0.01, np.arange(count), -1),
         "rare": np.arange(count) % (count // 6) == 7,
     }
-    table, store = pd.DataFrame(columns, [f"item {row}" for row in range(count)]), folder / "store"
+    table = pd.DataFrame(columns, [f"item {row}" for row in range(count)])
+    store = folder / "store"
     first = slice(count - count // 30)
     index(points[first], store, ids=table.index[first], metadata=table, method="none", dim=0, **options)
     index(points[20:], store, ids=table.index[20:], no_refit=True)
@@ -74,7 +76,8 @@ columns = st.sampled_from([None, "region", "year", "object"])
 
 @given(st.integers(0, 879), st.integers(1, 40), st.sampled_from([*OPERATORS, "!=", None]), columns, columns, columns)
 def test_any_mix_of_filters_and_groups_gives_the_obvious_answer(small, row, k, sign, same, different, group_by):
-    table, passes = small.table, np.ones(880, bool)
+    table = small.table
+    passes = np.ones(880, bool)
     if sign:
         equal = (table.year == 1950).fillna(False)
         passes &= np.array(~equal if sign == "!=" else OPERATORS[sign](table.year, 1950).fillna(False), bool)
@@ -175,7 +178,8 @@ def test_a_new_vector_takes_filters_but_has_no_values_of_its_own(small):
 
 
 def test_marks_are_obeyed_within_a_filter(tmp_path):
-    points, sides = np.arange(30.0)[:, None] ** 1.1, {"side": ["even", "odd"] * 15}
+    points = np.arange(30.0)[:, None] ** 1.1
+    sides = {"side": ["even", "odd"] * 15}
     index(points, tmp_path, metadata=sides, pairs=[(0, 28, 1), (0, 29, 1), (0, 2, 0)], method="none")
     assert ids(open_index(tmp_path).query(id=0, k=3, where="side=even")) == ["4", "6", "28"]
     assert ids(open_index(tmp_path).query(id=0, k=2, group_by="side")) == ["28", "29"]
@@ -184,14 +188,15 @@ def test_marks_are_obeyed_within_a_filter(tmp_path):
 def test_examples_refine_a_search_and_leave_its_results(tmp_path, lsml):
     points, labels = blobs(1200, 8, 6, spread=2.0)
     index(points, tmp_path, method="none", metadata={"half": np.arange(1200) < 600})
-    opened, gains = open_index(tmp_path), []
+    opened = open_index(tmp_path)
+    gains = []
     for row in range(24):
-        shown, *_ = plain = np.split(np.array(ids(opened.query(id=row, k=40)), int), [10])
+        shown, unrefined = np.split(np.array(ids(opened.query(id=row, k=40)), int), [10])
         liked = labels[shown] == labels[row]
         results = opened.query(id=row, k=30, like=shown[liked], unlike=shown[~liked])
         refined = np.array(ids(results), int)
         assert not {row, *shown} & {*refined} and (np.diff([result.distance for result in results]) >= 0).all()
-        gains.append(np.mean(labels[refined] == labels[row]) - np.mean(labels[plain[1]] == labels[row]))
+        gains.append(np.mean(labels[refined] == labels[row]) - np.mean(labels[unrefined] == labels[row]))
     assert np.mean(gains) > 0.05
     alone = opened.query(like=[3, 9, 15], unlike=4, where="half=no")
     assert len(alone) == 20 and min(map(int, ids(alone))) >= 600

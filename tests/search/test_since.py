@@ -8,7 +8,9 @@ from tests.support import add_photos, index, name_of
 
 class Site:
     def __init__(self, store, folder, lsml):
-        self.store, self.folder, self.lsml = store, folder, lsml
+        self.store = store
+        self.folder = folder
+        self.lsml = lsml
         self.items, self.lists = self.fetch()
         self.generation = 1
 

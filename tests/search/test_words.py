@@ -35,7 +35,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def worded(tmp_path_factory, model):
-    """A store whose second facet knows words. Its last run placed some pictures and removed others."""
+    """Build a store whose second facet knows words. Its last run placed some pictures and removed others."""
     folder = tmp_path_factory.mktemp("worded")
     photos = add_photos(folder / "photos", range(COUNT - 3))
     index(photos, folder / "store", features=f"ccv+{model}", method="none")
@@ -100,9 +100,8 @@ def test_a_bad_query_by_words_is_refused_with_what_to_do(worded, taught, photos,
     assert "some words" in lsml("query", worded, "--text", " ").refusal
     assert "Search by its id" in lsml("query", worded, "--text", "red", "--same", "folder").refusal
     for arguments in (["--text", "jug"], ["jug"]):
-        assert (
-            f"lsml index {photos} --store {taught} --features ccv+siglip" in lsml("query", taught, *arguments).refusal
-        )
+        refusal = lsml("query", taught, *arguments).refusal
+        assert f"lsml index {photos} --store {taught} --features ccv+siglip" in refusal
     assert "photo+siglip" in lsml("index", photos, "--store", taught, "--kind", "jug").refusal
     with pytest.raises(InputError, match="use like"):
         open_index(worded).query(id=name_of(1), text="red")
@@ -195,6 +194,9 @@ def test_kinds_in_words_move_the_items_and_are_never_stored_as_labels(worded, tm
     assert ran.status == 0 and "guesses for 2 kinds" in ran.out + ran.err
     generation = Store.open(store).generation()
     assert generation.manifest.taught.labels == len(published_feedback(generation).labelled) == 0
+    lsml("report", store, tmp_path / "report.html")
+    summary = (tmp_path / "report.html").read_text().partition("</dl>")[0]
+    assert "guesses for 2 kinds named in words: “red flower”, “blue jug”" in summary and "not been shown" in summary
     guessed = guessed_labels(Workspace(), generation)
     assert sorted(guessed.names) == ["blue jug", "red flower"]
     index(photos, tmp_path / "smoothed", features=generation.manifest.settings["features"], method="lsml")

@@ -1,3 +1,5 @@
+"""The report, read as text."""
+
 import re
 
 import numpy as np
@@ -17,10 +19,8 @@ def test_the_report_gives_the_figures_of_evaluate_a_legend_and_progress(tmp_path
     np.save(tmp_path / "x.npy", points)
     (truth := tmp_path / "truth.csv").write_text("".join(f"{row},{name}\n" for row, name in enumerate(names)))
     index(tmp_path / "x.npy", store, method="none")
-    ran, scores = (
-        lsml("report", store, tmp_path / "out.html", "--labels", truth),
-        lsml("evaluate", store, "--labels", truth, "--json").json,
-    )
+    ran = lsml("report", store, tmp_path / "out.html", "--labels", truth)
+    scores = lsml("evaluate", store, "--labels", truth, "--json").json
     page = (tmp_path / "out.html").read_text()
     assert f"<td>{scores['after']['purity@20']:.3f}</td><td>{scores['after']['map']:.3f}</td>" in page
     assert scores["verdict"] in page and "There is nothing to judge yet." in page
@@ -39,7 +39,8 @@ def test_the_first_screen_answers_by_the_best_evidence_there_is(tmp_path, store,
         lsml("report", store, tmp_path / "out.html", *flags)
         return (tmp_path / "out.html").read_text().partition("</dl>")[0]
 
-    assert "has not been shown on fresh examples" in (unproven := summary()) and "90 labels." in unproven
+    assert "has not been shown yet" in (unproven := summary()) and "90 labels: “0”, “1”" in unproven
+    assert "blind check" not in unproven, "there is no other generation to check against"
     assert ">Yes.<" in (proven := summary("--labels", truth)) and "On 150 untaught queries" in proven
     wrong = [Judgement(str(row), "0", False, shown_by=1, against=2) for row in range(100, 110)]
     right = [Judgement(str(row), "1", True, shown_by=2, against=1) for row in range(100, 110)]
