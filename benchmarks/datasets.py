@@ -34,9 +34,9 @@ def fashion_images():
 
 
 @cache
-def fashion():
+def fashion(width=60):
     images, labels = fashion_images()
-    return reduced(images.reshape(len(images), -1) / 256), labels
+    return reduced(images.reshape(len(images), -1) / 256, width), labels
 
 
 def corel_files(folder):
@@ -66,16 +66,16 @@ def low_digits(folder, seed):
     return reduced(pixels[rows], 100), labels[rows]
 
 
-def mixed_fashion(path, count):
+def mixed_fashion(path, count, width=60):
     """Write `count` vectors, each a random mix of a Fashion-MNIST row and two of its neighbours. Returns the labels."""
     from lsml_dask.compute.workspace import Workspace
     from lsml_dask.neighbors.space import Space
 
-    vectors, labels = fashion()
+    vectors, labels = fashion(width)
     near = Space(Workspace(), vectors).cells.nearest_rows(vectors, 11).rows
     rng = np.random.default_rng(0)
     origins = rng.integers(len(vectors), size=count)
-    out = np.lib.format.open_memmap(path, "w+", "f4", (count, 60))
+    out = np.lib.format.open_memmap(path, "w+", "f4", (count, width))
     for span in spans(count, 100_000):
         drawn = origins[span]
         rows = np.column_stack([drawn, near[drawn[:, None], rng.integers(1, 11, (len(drawn), 2))]])

@@ -22,6 +22,8 @@ from lsml_dask.compute.cluster import local_client
 from lsml_dask.compute.workspace import usable_cores
 from lsml_dask.features.registry import on_device, parse_extractor
 from lsml_dask.sources.images.decode import decode
+from lsml_dask.storage.locations import open_files
+from lsml_dask.storage.segments import Segment
 
 AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 HEADER = "Work", "Peer", "Ours", "Peer's", "Ratio"
@@ -68,6 +70,10 @@ def processor_seconds():
     return seconds
 
 
+class Ingested(Exception):
+    """Ends a run once its last picture is stored, since the rest is not timed."""
+
+
 def ingest_rate(files, features, arguments, clock, **options):
     """Return the pictures a second of the tasks that read, decode, describe and store a folder's files."""
     times = []
@@ -75,10 +81,15 @@ def ingest_rate(files, features, arguments, clock, **options):
     def progress(stage, step, done, total):
         if step == "decode":
             times.append(clock())
+            if done == total:
+                raise Ingested
 
     with tempfile.TemporaryDirectory() as store:
-        options |= {"features": features, "set": {"hf.model": arguments.model}, "method": "none"}
-        assert build_index(files[0].parent, store, progress=progress, **options).decoded == len(files)
+        options |= {"features": features, "set": {"hf.model": arguments.model}}
+        with suppress(Ingested):
+            build_index(files[0].parent, store, progress=progress, **options)
+        segments = (path.parent.relative_to(store) for path in Path(store).glob("segments/*/manifest.json"))
+        assert sum(Segment(open_files(store), str(path)).manifest.rows for path in segments) == len(files)
     return len(files) / (times[-1] - times[0])
 
 

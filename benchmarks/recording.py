@@ -1,100 +1,92 @@
-"""Record the tasks of a run, and replay them on any number of imagined workers.
+"""Record what each job of a run took, and what the client did between them.
 
-A run is a sequence of steps. The tasks of a step are independent, and the next step starts when all have finished. So
-the task graph is no more than the times of each step's tasks, and the client's work between and during the steps.
+A run is a sequence of steps. The jobs of a step are independent, and the next step starts when all have finished.
 """
 
-import heapq
 import json
 import sys
 import time
-from dataclasses import asdict, dataclass, replace
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
-import numpy as np
+import cloudpickle
 
+from benchmarks.simulation import Step
 from lsml_dask.cli import main
-from lsml_dask.compute.cluster import LocalWorkers
-
-
-@dataclass(frozen=True)
-class Step:
-    name: str
-    before: float  # the client's own seconds since the last step
-    client: float  # its processor seconds during this one, the scheduler's included
-    tasks: list[float]
-    busy: list[float]  # the tasks' processor seconds, which leave out their waits
-
-    def scaled(self, factor):
-        """With `factor` times the items. To be safe, what is serial is taken to grow with them too."""
-        tasks = self.tasks * factor if len(self.tasks) > 1 else [self.tasks[0] * factor]
-        return replace(self, before=self.before * factor, client=self.client * factor, tasks=tasks)
-
-
-def longest_chain(times):
-    """From the task times of each step, as a share of their sum."""
-    return sum(map(max, times)) / sum(map(sum, times))
-
-
-def replay(steps, workers):
-    """The seconds of the run. The client hands out one task at a time, each to the worker that is free first."""
-    now = 0.0
-    for step in steps:
-        now += step.before
-        free = [now] * workers
-        for task in step.tasks:
-            now += step.client / len(step.tasks)
-            heapq.heapreplace(free, max(free[0], now) + task)
-        now = max(free)
-    return now
+from lsml_dask.compute import cluster
+from lsml_dask.compute.dispatch import Cluster
 
 
 def program(log):
-    """A command that is `lsml`, and also writes its steps to `log`."""
-    return [sys.executable, "-c", f"import {__name__} as own; own.record()", str(log)]
+    """Return a command that is `lsml`, and also writes its steps to `log`."""
+    return [sys.executable, "-c", f"from {__name__} import record; record()", str(log)]
 
 
 def read(log):
     return [Step(**step) for step in json.loads(Path(log).read_text())]
 
 
-class _Timed:
-    def __init__(self, function, path):
-        self.function, self.path, self.__name__ = function, path, function.__name__
+class Timed:
+    """A step's function, which also returns how long it took."""
+
+    def __init__(self, function):
+        self.function = function
+        self.__name__ = function.__name__
 
     def __call__(self, *arguments):
-        began, busy = time.perf_counter(), time.process_time()
-        result = self.function(*arguments)
-        with open(self.path, "a") as file:  # a result would have to be fetched, at a cost that the run does not have
-            print(time.perf_counter() - began, time.process_time() - busy, file=file)
-        return result
+        began = time.perf_counter()
+        result = cloudpickle.dumps(self.function(*arguments))
+        return time.perf_counter() - began, result
+
+
+class Recorder:
+    """Counts as the client's all the time that is not spent waiting for a job's result."""
+
+    def __init__(self):
+        self.steps = []
+        self.mark = time.perf_counter()
+
+    def lap(self):
+        began = self.mark
+        self.mark = time.perf_counter()
+        return self.mark - began
+
+    def recorded(self, run_jobs, function, jobs, shared):
+        before = self.lap()
+        job_bytes = len(cloudpickle.dumps(jobs)) // len(jobs)
+        step = Step(function.__name__.strip("_"), before, self.lap(), len(cloudpickle.dumps(shared)), job_bytes)
+        self.steps.append(step)
+        for seconds, result in run_jobs(Timed(function), jobs, *shared):
+            step.seconds.append(seconds)
+            step.result_bytes.append(len(result))
+            self.lap()
+            yield cloudpickle.loads(result)
+            step.handling += self.lap()
 
 
 def record():
-    """Waiting for the workers to start is left out."""
-    log, plain, start, steps = Path(sys.argv.pop(1)), LocalWorkers.map, LocalWorkers._started, []
-    ended, starting = None, 0.0
+    """Run the command, and write its steps. What precedes the first, and stopping the workers, are left out."""
+    log = Path(sys.argv.pop(1))
+    recorder = Recorder()
+    plain_map = Cluster.map
+    plain_client = cluster.local_client
 
-    def started(self):
-        nonlocal starting
-        began = time.process_time()
-        cluster = start(self)
-        starting += time.process_time() - began
-        return cluster
+    @contextmanager
+    def local_client(*arguments):
+        with plain_client(*arguments) as client:
+            yield client
+            recorder.steps.append(Step("the end", recorder.lap()))
 
-    def recorded(self, function, jobs, *shared):
-        nonlocal ended
-        name, times = function.__name__.strip("_"), log.with_suffix(f".{len(steps)}")
-        before, began = time.perf_counter() - (ended or time.perf_counter()), time.process_time() - starting
-        yield from plain(self, _Timed(function, str(times)), jobs, *shared)
-        client = time.process_time() - starting - began
-        steps.append(Step(name, before, client, *np.loadtxt(times, ndmin=2).T.tolist()))
-        times.unlink()
-        ended = time.perf_counter()
+    def recorded_map(executor, function, jobs, *shared):
+        if not recorder.steps:
+            recorder.lap()
+        return recorder.recorded(partial(plain_map, executor), function, jobs, shared)
 
-    LocalWorkers.map, LocalWorkers._started = recorded, started
+    Cluster.map = recorded_map
+    cluster.local_client = local_client
     try:
         main()
     finally:
-        steps.append(Step("the end", time.perf_counter() - ended, 0.0, [0.0], [0.0]))
-        log.write_text(json.dumps([asdict(step) for step in steps]))
+        log.write_text(json.dumps(list(map(asdict, recorder.steps))))

@@ -1,4 +1,4 @@
-"""Memory and growth of the command on millions of items. It needs about 85 GB of temporary disk."""
+"""Memory and growth of the command on millions of items, with few workers and many. It needs 3 GB of disk a million."""
 
 import shutil
 import tempfile
@@ -10,24 +10,18 @@ import numpy as np
 from PIL import Image
 
 from benchmarks import datasets, recording
-from benchmarks.harness import (
-    CAPPED,
-    FIRST_RELEASE,
-    first_release,
-    learn,
-    main,
-    pair,
-    scores,
-    taught_with,
-    watched,
-    write_rows,
-)
+from benchmarks.harness import CAPPED, learn, main, pair, scores, taught_with, watched, write_rows
+from benchmarks.simulation import alone, light_cluster, simulate
+from lsml_dask.compute.workspace import usable_cores
 from lsml_dask.evaluate import sample_labels, sample_pairs
 from lsml_dask.neighbors import space
 from lsml_dask.settings import GraphOptions
 
 HEADER = "Work", "Time", "Largest process", "Details"
-SMALL, LARGE = 400_000, 4_000_000
+SMALL = 400_000
+LARGE = 4_000_000
+SIMULATED_ITEMS = 100_000_000
+SIMULATED_WORKERS = 128
 
 
 def stages(run):
@@ -39,108 +33,91 @@ def gigabytes(folder):
 
 
 class Collection:
-    """Vectors of the easy set in a folder, with a few labels."""
+    """Vectors of the easy set in a folder, with 3,000 labels."""
 
-    def __init__(self, folder, count, labels_a_class=300):
-        self.source, self.store, self.log = (Path(folder, name) for name in (f"{count}.npy", "store", "steps.json"))
-        self.labels = datasets.mixed_fashion(self.source, count)
-        few = sample_labels(self.labels, labels_a_class)
+    def __init__(self, folder, count, width=60):
+        self.source = Path(folder, "vectors.npy")
+        self.store = Path(folder, "store")
+        self.width = width
+        self.name = f"{count:,} × {width}"
+        few = sample_labels(datasets.mixed_fashion(self.source, count, width), 300)
         self.taught = write_rows(Path(folder, "few.csv"), "id,label", ((n, few[n]) for n in np.flatnonzero(few >= 0)))
 
     def index(self, *flags, store=None, **options):
-        """From nothing."""
+        """Build an index from nothing."""
         shutil.rmtree(self.store, ignore_errors=True)
-        taught = "--labels", self.taught, "--method", "lsml"
+        taught = "--labels", self.taught, "--method", "lsml", "--dim", self.width
         return watched("index", self.source, "--store", store or self.store, *taught, "--json", *flags, **options)
 
-    def recorded(self, *flags):
-        return self.index(*flags, program=recording.program(self.log)), recording.read(self.log)
+    def recorded(self, workers):
+        log = self.source.with_name("steps.json")
+        return self.index("--workers", workers, program=recording.program(log)), recording.read(log)
 
 
 def indexed(name, run, store):
-    return (
-        name,
-        f"{run.seconds:.0f} s",
-        run.peak,
-        f"{stages(run)}; {run.json['tasks']} tasks; "
-        f"{run.bytes_read / 1e9:.1f} GB read; store {gigabytes(store):.2f} GB",
-    )
+    details = f"{stages(run)}; {run.bytes_read / 1e9:.1f} GB read; store {gigabytes(store):.2f} GB"
+    return name, f"{run.seconds:.0f} s", run.peak, details
 
 
 @cache
-def this_release():
-    """The rows of `growth`, its two runs, and the steps of the larger."""
-    rows, runs = [], []
+def refit(count, width, workers):
+    """Return a run from nothing, and its row."""
     with tempfile.TemporaryDirectory() as folder:
-        for count in (SMALL, LARGE):
-            run, steps = (own := Collection(folder, count)).recorded(*CAPPED)
-            runs.append(run)
-            rows.append(indexed(f"LSML, {count:,} vectors, 3,000 labels", run, own.store))
-        truth = write_rows(Path(folder, "truth.csv"), "id,label", enumerate(own.labels))
-        run = watched("evaluate", own.store, "--labels", truth, "--json")
-        found = "; ".join(f"{at} {pair(run.json[at][n] for n in ('purity@20', 'map'))}" for at in ("before", "after"))
-        rows.append((f"`evaluate` on the {LARGE:,}, all labelled", f"{run.seconds:.0f} s", run.peak, found))
-        run = watched("verify", own.store)
-        rows.append((f"`verify` on the {LARGE:,}", f"{run.seconds:.0f} s", run.peak, ""))
-    return rows, runs, steps
+        collection = Collection(folder, count, width)
+        run = collection.index("--workers", workers, "--memory-limit", "1.5GiB")
+        return run, indexed(f"{collection.name}, {workers} workers", run, collection.store)
+
+
+def refits():
+    cores = usable_cores()
+    return refit(SMALL, 60, 2), refit(LARGE, 60, 2), refit(LARGE, 60, cores), refit(LARGE, 128, cores)
 
 
 def growth(arguments):
     yield HEADER
-    yield from this_release()[0]
+    yield from dict.fromkeys(row for _, row in refits())
 
 
-def limits(arguments):
-    _, new, steps = this_release()
-    with tempfile.TemporaryDirectory() as folder, first_release() as code:
-        counts = 20_000, SMALL, LARGE  # the first compiles its kernels
-        old = [Collection(folder, count).index(*CAPPED, cwd=code) for count in counts][1:]
-
-    def both(measure):
-        return (measure(*runs) for runs in (old, new))
-
-    def client_share(small, large):
-        return f"{(large.client_seconds - small.client_seconds) / (large.cpu_seconds - small.cpu_seconds):.1%}"
-
-    def client_bytes(small, large):
-        return f"{(large.client_bytes - small.client_bytes) / (LARGE - SMALL):.0f} B"
-
-    yield f"From {SMALL:,} to {LARGE:,} vectors", f"`{FIRST_RELEASE}`", "Now", "Must, aim"
-    yield "The client's share of the added CPU time, with its scheduler", *both(client_share), "3%, 1%"
-    yield "The client's memory for each added item", *both(client_bytes), "24 B, none"
-    chain, busy = map(recording.longest_chain, zip(*((step.tasks, step.busy) for step in steps), strict=True))
-    yield "The longest chain of task times, of their sum", "", f"{chain:.1%}", "3%, 1%"
-    yield "The same, of the tasks' processor times", "", f"{busy:.1%}", ""
-    before, now = old[1].seconds, new[1].seconds
-    yield "The whole larger run", f"{before:.0f} s", f"{now:.0f} s, {before / now:.2f}× as fast", "1.4×, 2×"
-    yield "Bytes read for each item", *both(lambda _, large: f"{large.bytes_read / LARGE / 1e3:.1f} kB"), "9 kB, 4 kB"
-    yield "The time of ten times the items", *both(lambda small, large: f"{large.seconds / small.seconds:.1f}×"), "12×"
-    yield "The largest process", *both(lambda _, large: large.peak), "1 GiB"
+def scaling(arguments):
+    small, large, spread, wide = (run for run, _ in refits())
+    client_share = (large.client_seconds - small.client_seconds) / (large.cpu_seconds - small.cpu_seconds)
+    client_bytes = (large.client_bytes - small.client_bytes) / (LARGE - SMALL)
+    workers = f"From 2 workers to {usable_cores()}"
+    items = f"From {SMALL:,} items to {LARGE:,}"
+    yield "Change", "Measure", "Result"
+    yield items, "the client's and scheduler's share of the added CPU time", f"{client_share:.2%}"
+    yield items, "the client's memory for each added item", f"{client_bytes:.0f} B"
+    yield items, "time", f"{large.seconds / small.seconds:.1f}×"
+    yield workers, "speed, start-up aside", f"{large.working_seconds / spread.working_seconds:.1f}×"
+    yield workers, "speed of the whole command", f"{large.seconds / spread.seconds:.1f}×"
+    yield (
+        "From 60 axes to 128, which is 2.13×",
+        "time, start-up aside",
+        f"{wide.working_seconds / spread.working_seconds:.2f}×",
+    )
+    yield "From 60 axes to 128, which is 2.13×", "the largest process", f"{wide.peak_bytes / spread.peak_bytes:.2f}×"
 
 
-def projection(arguments):
-    _, (_, run), steps = this_release()
-    runs = steps, [step.scaled(25) for step in steps]
-    yield "Workers", "4 million, replayed", "100 million, extrapolated"
-    for count in (1, 2, 16, 128, 1024):
-        seconds = [(recording.replay(own, count), recording.replay(own, 1)) for own in runs]
-        cells = [f"{own:,.0f} s" + f", {alone / own:.0f}× one worker" * (count > 2) for own, alone in seconds]
-        yield f"{count:,}", cells[0] + f" (measured: {run.working_seconds:.0f} s)" * (count == 2), cells[1]
-
-
-def workers(arguments):
-    """The median of three runs each, taken in turn. Each is also foretold from the tasks of the other."""
+def simulated(arguments):
+    """Check the simulation against the run that it was recorded from, and then play a larger run on more workers."""
+    cores = usable_cores()
+    count = max(LARGE, 1_000_000 * cores)
     with tempfile.TemporaryDirectory() as folder:
-        own, runs = Collection(folder, SMALL), {1: [], 2: []}
-        for count in 3 * [1, 2]:
-            runs[count].append(own.recorded("--workers", count))
-        many = Collection(folder, SMALL, 3000).index("--workers", 2)
-    (one, by_one), (two, by_two) = (sorted(own, key=lambda run: run[0].working_seconds)[1] for own in runs.values())
-    yield f"{SMALL:,} vectors", "Measured", "Replayed from one worker's tasks", "Replayed from two workers' tasks"
-    for count, name, run in ((1, "One worker", one), (2, "Two workers", two)):
-        yield name, f"{run.working_seconds:.1f} s", *(f"{recording.replay(s, count):.1f} s" for s in (by_one, by_two))
-    yield "Two against one", f"{one.working_seconds / two.working_seconds:.2f}×", "", ""
-    yield "Two workers, with 30,000 labels and not 3,000", f"{many.working_seconds:.1f} s", "", ""
+        small_run, small_steps = Collection(folder, LARGE).recorded(cores)
+        steps = Collection(folder, count).recorded(cores)[1] if count > LARGE else small_steps
+
+    def row(items, workers, how, seconds, played):
+        return f"{items:,}", str(workers), how, f"{seconds:,.0f} s", f"{alone(played) / seconds:.1f}×"
+
+    yield "Items", "Workers", "How", "Time", "Against one worker"
+    yield row(LARGE, cores, "measured", small_run.working_seconds, small_steps)
+    with light_cluster(cores) as client:
+        yield row(LARGE, cores, "simulated from that run", sum(simulate(client, small_steps)), small_steps)
+    scaled = [step.scaled(SIMULATED_ITEMS / count) for step in steps]
+    yield row(SIMULATED_ITEMS, 1, f"added up from a run on {count:,}", alone(scaled), scaled)
+    with light_cluster(SIMULATED_WORKERS) as client:
+        seconds = sum(simulate(client, scaled))
+    yield row(SIMULATED_ITEMS, SIMULATED_WORKERS, f"simulated from a run on {count:,}", seconds, scaled)
 
 
 def regions(arguments):
@@ -152,9 +129,10 @@ def regions(arguments):
 
 
 def reranked(arguments):
-    """Each set goes both ways, whatever its size."""
+    """Smooth each set in both ways, whatever its size."""
     with tempfile.TemporaryDirectory() as folder:
-        easy, hard = Path(folder, "easy.npy"), Path(folder, "hard.npy")
+        easy = Path(folder, "easy.npy")
+        hard = Path(folder, "hard.npy")
         labels = datasets.mixed_fashion(easy, SMALL), datasets.noisy_cifar(arguments.data, hard, 200_000)
         faces, people = datasets.stack(arguments.data, "pie")
         sets = {
@@ -165,25 +143,19 @@ def reranked(arguments):
         }
     yield "Purity@20 / mAP", "Labels a class", "A new search", "Ranked anew"
     for name, (vectors, truth, count) in sets.items():
-        taught, found = taught_with(sample_labels(truth, count)), []
+        taught = taught_with(sample_labels(truth, count))
+        found = []
         for large_from in (np.inf, 0):
             with patch.object(space, "_LARGE_FROM", large_from):
                 found.append(pair(scores(learn(vectors, taught, "lsml")[0], truth, taught, most=500)))
         yield name, str(count), *found
 
 
-def largest(arguments, count=30_000_000):
-    yield *HEADER, "The disk at its fullest"
-    with tempfile.TemporaryDirectory() as folder:
-        run = (own := Collection(folder, count)).index(*CAPPED)
-        disk = f"{run.disk_bytes / 1e9:.0f} GB, with the store and without the source"
-        yield *indexed(f"LSML, {count:,} vectors, 3,000 labels", run, own.store), disk
-
-
 def smooth_metric(arguments, count=250_000):
     yield HEADER
     with tempfile.TemporaryDirectory() as folder:
-        source, store = Path(folder, "images.npy"), Path(folder, "store")
+        source = Path(folder, "images.npy")
+        store = Path(folder, "store")
         datasets.shifted_fashion(count, np.lib.format.open_memmap(source, "w+", "u1", (count, 32, 32))).flush()
         pairs = write_rows(
             Path(folder, "pairs.csv"), "a,b", sample_pairs(np.resize(datasets.fashion_images()[1], count), 3000)
@@ -193,14 +165,13 @@ def smooth_metric(arguments, count=250_000):
 
 
 def files(arguments):
-    """Small crops of the Corel pictures, all different."""
+    """Index small crops of the Corel pictures, all different, and then run again."""
     yield HEADER
-    pictures, rng = (
-        [Image.open(path).reduce(2) for path in datasets.corel_files(arguments.data)[0]],
-        np.random.default_rng(0),
-    )
+    pictures = [Image.open(path).reduce(2) for path in datasets.corel_files(arguments.data)[0]]
+    rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
-        source, store = Path(folder, "photos"), Path(folder, "store")
+        source = Path(folder, "photos")
+        store = Path(folder, "store")
         for number, picture in enumerate(pictures):
             Path(source, str(number)).mkdir(parents=True)
             for crop, (x, y) in enumerate(rng.integers(0, 64, (200, 2)).tolist()):
@@ -212,4 +183,4 @@ def files(arguments):
 
 
 if __name__ == "__main__":
-    main(__doc__, [growth, projection, limits, workers, regions, reranked, largest, smooth_metric, files])
+    main(__doc__, [growth, scaling, simulated, regions, reranked, smooth_metric, files])

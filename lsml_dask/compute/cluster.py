@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from lsml_dask.compute.cards import Card, card_names, nvidia_driver
 from lsml_dask.compute.dispatch import Cluster
 from lsml_dask.compute.worker_cards import cluster_cards
-from lsml_dask.compute.workspace import Executor, Threads
+from lsml_dask.compute.workspace import Executor, Threads, usable_cores
 from lsml_dask.errors import InputError, LsmlError
 from lsml_dask.settings import Request
 from lsml_dask.storage.locations import is_url, locate, open_files
@@ -32,7 +32,7 @@ _FEW_TASKS = 4
 _CARD_LOOK_SECONDS = 10
 _MIN_MEMORY = 400 << 20
 _USUAL_MEMORY = 1 << 30  # of a worker with a model, and its decoder
-_LOCAL_CONFIG = {
+LOCAL_CONFIG = {
     # Tasks return little, so there is nothing to spill, and a worker paused for its own use of memory never resumes.
     "distributed.worker.memory.target": False,
     "distributed.worker.memory.spill": False,
@@ -92,12 +92,12 @@ class LocalWorkers:
             return self._requested
         from distributed.system import memory_limit
 
-        return max(1, min(allowed_cores(), memory_limit() // (self._memory_limit or _USUAL_MEMORY)))
+        return max(1, min(usable_cores(), memory_limit() // (self._memory_limit or _USUAL_MEMORY)))
 
     def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
         while jobs and (self._spares(len(jobs)) or (self._spares(0) and self.patience > 0)):
             began = time.perf_counter()
-            yield from Threads(self._requested or allowed_cores()).map(function, jobs[:_FEW_TASKS], *shared)
+            yield from Threads(self._requested or 0).map(function, jobs[:_FEW_TASKS], *shared)
             jobs = jobs[_FEW_TASKS:]
             self.patience -= time.perf_counter() - began
         if jobs:
@@ -122,13 +122,6 @@ class LocalWorkers:
         return self._cluster
 
 
-def allowed_cores() -> int:
-    """Count the cores that this process may use, by its affinity and by its container's limit on CPU time."""
-    from dask.system import cpu_count
-
-    return cpu_count()
-
-
 def _parse_memory(text: str | None) -> int:
     """Return the bytes that `--memory-limit` gives each worker, or 0 for no limit."""
     if not text:
@@ -151,7 +144,7 @@ def local_client(workers: int, memory_limit: int = 0) -> Iterator["Client"]:
     from distributed import Client, LocalCluster
 
     with (
-        dask.config.set(_LOCAL_CONFIG),
+        dask.config.set(LOCAL_CONFIG),
         _main_hidden(),
         _environment_restored(),
         LocalCluster(
@@ -214,7 +207,7 @@ def open_executor(
     """
     if client is None and not request.scheduler:
         if request.workers == 0:
-            return Threads(allowed_cores())
+            return Threads()
         return LocalWorkers(stack, request, preload)
     if request.workers is not None or request.memory_limit:
         raise InputError("--workers and --memory-limit size a local cluster. Leave them out when using a running one.")

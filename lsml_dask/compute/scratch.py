@@ -21,7 +21,6 @@ from lsml_dask.storage.sealed import damaged
 
 _FOLDER = "tables-"
 _GAP_BYTES = 512  # reading through a gap this small is cheaper than another read
-_LITTER_BYTES, _LITTER_FILES = 128 << 20, 1000
 
 
 @dataclass
@@ -38,7 +37,8 @@ class ScratchTable(Chunked):
     def __setitem__(self, rows: slice, block: Array, /) -> None:
         start, stop, _ = rows.indices(self.shape[0])
         bounds = [*self.starts, self.shape[0]]
-        first, last = bisect_left(bounds, start), bisect_left(bounds, stop)
+        first = bisect_left(bounds, start)
+        last = bisect_left(bounds, stop)
         if (bounds[first], bounds[last]) != (start, stop):
             raise ValueError(f"Rows {start}:{stop} are not whole parts")
         for number in range(first, last):
@@ -52,7 +52,8 @@ class ScratchTable(Chunked):
         is_wanted[rows] = True
         wanted = np.flatnonzero(is_wanted)
         breaks = np.flatnonzero(np.diff(wanted) * self._row_bytes > _GAP_BYTES + self._row_bytes)
-        starts, stops = wanted[np.append(0, breaks + 1)], wanted[np.append(breaks, -1)] + 1
+        starts = wanted[np.append(0, breaks + 1)]
+        stops = wanted[np.append(breaks, -1)] + 1
         run = np.searchsorted(starts, rows, "right") - 1
         return self._runs(chunk, starts, stops)[rows + (np.cumsum(stops - starts) - stops)[run]]
 
@@ -61,7 +62,9 @@ class ScratchTable(Chunked):
         return math.prod(self.shape[1:]) * self.dtype.itemsize
 
     def _runs(self, chunk: int, starts: Array, stops: Array) -> Array:
-        size, count, key = self._row_bytes, int((stops - starts).sum()), f"{self.path}.{chunk}"
+        size = self._row_bytes
+        count = int((stops - starts).sum())
+        key = f"{self.path}.{chunk}"
         data = self.files.read_ranges(key, (starts * size).tolist(), (stops * size).tolist()) if size else b""
         if len(data) != count * size:
             raise damaged(self.files, key, "is cut short")
@@ -93,26 +96,27 @@ class Scratch:
     def folders(self) -> list[str]:
         return [f"{self.path}/{name}" for name in self.files.children(self.path) if name.startswith(_FOLDER)]
 
-    def litter(self, folders: Iterable[str]) -> list[Litter]:
-        """The folders' files, shared out for deletion, which on a disk takes time by the byte."""
-        batches, room = list[Litter](), 0
+    def litter(self, folders: Iterable[str], shares: int) -> list[Litter]:
+        """Deal the folders' files out evenly, since on a disk deleting takes time by the byte."""
+        keys = []
         with suppress(OSError):
-            for entry in (entry for folder in folders for entry in self.files.walk(folder)):
-                if room <= 0 or len(batches[-1].keys) == _LITTER_FILES:
-                    batches.append(Litter(self.files, []))
-                    room = _LITTER_BYTES
-                batches[-1].keys.append(entry.key)
-                room -= entry.size
-        return batches
+            for folder in folders:
+                keys += [f"{folder}/{name}" for name in self.files.children(folder)]
+        return [Litter(self.files, keys[share::shares]) for share in range(shares)]
 
     def table(self, shape: tuple[int, ...], dtype: np.dtype[Any], parts: Sequence[slice]) -> ScratchTable:
         starts = [part.start for part in parts if part.stop > part.start]
-        return ScratchTable(self.files, f"{self.path}/{_name()}", shape, dtype, starts)
+        even = range(0, shape[0], starts[1]) if len(starts) > 1 else ()  # which costs nothing to send with a task
+        return ScratchTable(self.files, f"{self.path}/{_name()}", shape, dtype, even if _same(even, starts) else starts)
 
     def put(self, array: Array) -> Table:
         table = self.table(array.shape, array.dtype, [slice(0, len(array))])
         table[:] = array
         return table
+
+
+def _same(one: Sequence[int], other: list[int]) -> bool:
+    return len(one) == len(other) and list(one) == other
 
 
 def _name() -> str:

@@ -1,13 +1,12 @@
 """Where tasks run and where their tables live: threads and memory, or dask workers and scratch files."""
 
 import math
-import os
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
@@ -33,10 +32,10 @@ _MAX_LIGHT_ROWS, _MAX_LIGHT_BYTES = 1 << 19, 32 << 20
 class Executor(Protocol):
     @property
     def processes(self) -> int:
-        """How many may be running tasks at once."""
+        """How many processes may be running jobs at once."""
 
     def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
-        """`function(job, *shared)` for each job, in order."""
+        """Yield `function(job, *shared)` for each job, in order."""
 
 
 class Shelf(Protocol):
@@ -49,33 +48,11 @@ class _InMemory:
         return array
 
 
-def windowed(
-    submit: Callable[[Sequence[Any]], list[Any]],
-    results: Callable[[list[Any]], Iterator[T]],
-    cancel: Callable[[list[Any]], object],
-    jobs: Sequence[Any],
-    size: Callable[[], int],
-) -> Iterator[T]:
-    """Results in order. Jobs are submitted `size()` at a time and one such batch ahead, so none pile up.
-
-    A batch is let go of whole, which dask then tells its scheduler and workers in one message.
-    """
-    awaited: list[Any] = []
-    ahead: list[Any] = []
-    try:
-        sent = 0
-        while sent < len(jobs) or ahead:
-            awaited, ahead = ahead, []
-            if batch := jobs[sent : sent + size()]:
-                ahead, sent = submit(batch), sent + len(batch)
-            yield from results(awaited)
-    except BaseException:
-        cancel([*awaited, *ahead])
-        raise
-
-
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Count the cores that this process may use, by its affinity and by its container's limit on CPU time."""
+    from dask.system import cpu_count
+
+    return cpu_count()
 
 
 @cache
@@ -84,7 +61,7 @@ def _libraries() -> ThreadpoolController:
 
 
 class Inline:
-    """For work inside a task."""
+    """Runs jobs one after another, for work inside a task."""
 
     processes = 1
 
@@ -94,19 +71,23 @@ class Inline:
 
 @dataclass(frozen=True)
 class Threads:
-    count: int = field(default_factory=usable_cores)
+    """Runs jobs on threads of this process."""
+
+    count: int = 0  # by default, one for each core
     processes = 1
 
     def map(self, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
+        count = self.count or (usable_cores() if len(jobs) > 1 else 1)  # counting them takes importing dask
         # One BLAS thread a task, as on a dask worker: the cores are not oversubscribed, and sums round alike.
-        with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(self.count) as pool:
-            yield from windowed(
-                lambda batch: [pool.submit(function, job, *shared) for job in batch],
-                partial(map, result_of),
-                lambda futures: [future.cancel() for future in futures],
-                jobs,
-                lambda: 2 * self.count,
-            )
+        with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(count) as pool:
+            submitted = (pool.submit(function, job, *shared) for job in jobs)
+            coming = deque(islice(submitted, 4 * count))  # and no more, so that results do not pile up
+            try:
+                while coming:
+                    yield result_of(coming.popleft())
+                    coming.extend(islice(submitted, 1))
+            finally:
+                pool.shutdown(cancel_futures=True)
 
 
 @dataclass
@@ -121,15 +102,16 @@ class Workspace:
     unused: deque[str] | None = None
 
     def map(self, step: str, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> Iterator[T]:
+        """Yield `function(job, *shared)` for each job in order, and report the step's progress."""
         if not jobs:
             return
         report = self.progress or (lambda *_: None)
         report(step, 0, len(jobs))
-        litter = []
         if self.scratch and self.unused and len(jobs) >= _MIN_PARTS:
-            litter = self.scratch.litter([self.unused.popleft() for _ in range(len(self.unused))])
-        results = self.executor.map(_Tidying(function), [*litter, *jobs], *shared)
-        for done, result in enumerate(islice(results, len(litter), None), 1):
+            litter = self.scratch.litter([self.unused.popleft() for _ in range(len(self.unused))], len(jobs))
+            jobs = list(zip(jobs, litter, strict=True))
+            function = _Tidying(function)
+        for done, result in enumerate(self.executor.map(function, jobs, *shared), 1):
             self.tasks += 1
             report(step, done, len(jobs))
             yield result
@@ -137,7 +119,8 @@ class Workspace:
     def tidy(self) -> None:
         """After a long run, let the workers share the deleting of all its tables."""
         if self.scratch and self.tasks >= _LONG_RUN_TASKS:
-            deque(self.executor.map(Litter.discard, self.scratch.litter(self.scratch.folders())), 0)
+            litter = self.scratch.litter(self.scratch.folders(), self.executor.processes)
+            deque(self.executor.map(Litter.discard, litter), 0)
 
     def run(self, step: str, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> list[T]:
         return list(self.map(step, function, jobs, *shared))
@@ -146,7 +129,7 @@ class Workspace:
         return self.run(step, function, arguments[:1], *arguments[1:])[0]
 
     def part_rows(self, shape: tuple[int, ...], most: int = _MAX_PART_ROWS) -> int:
-        """The rows in a task. It depends on the shape alone, so that workers and chunk sizes change no result."""
+        """Return the rows in a part. They depend on the shape alone, so that workers change no result."""
         most = min(most, BLOCK_BYTES // (4 * shape[1]), max(_MIN_PART_ROWS, shape[0] // _MIN_PARTS))
         return self.graph.part_rows or power_of_two(most)
 
@@ -154,21 +137,21 @@ class Workspace:
         return spans(table.shape[0], self.part_rows(table.shape))
 
     def heavy_parts(self, table: Table) -> list[slice]:
-        """For tasks that search or solve for each row. With many workers, a step lasts as long as one of them."""
+        """Cut a table finely, for searching or solving: with many workers, a step lasts as long as one part."""
         return spans(table.shape[0], self.part_rows(table.shape, _MAX_PART_ROWS // 2))
 
     def light_parts(self, table: Table) -> list[slice]:
-        """For tasks that only copy or sort, where a small part would cost more to schedule than to run."""
+        """Cut a table coarsely, for copying or sorting, where many small files would cost more than the work."""
         row_bytes = max(table.dtype.itemsize * math.prod(table.shape[1:]), 1)
         most = min(_MAX_LIGHT_ROWS, _MAX_LIGHT_BYTES // row_bytes)
         return spans(table.shape[0], self.graph.part_rows or power_of_two(most))
 
     def text_parts(self, table: Table) -> list[slice]:
-        """For tasks that make a Python string of each row."""
+        """Cut a table for tasks that make a Python string of each row."""
         return spans(table.shape[0], self.graph.part_rows or _TEXT_ROWS)
 
     def table(self, shape: tuple[int, ...], dtype: DTypeLike, parts: Sequence[slice] | None = None) -> WritableTable:
-        """An empty table, to be written in whole parts. Its files go when this object does."""
+        """Return an empty table, to be written in whole parts. Its files go when this object does."""
         if self.scratch is None:
             return np.empty(shape, dtype)
         folder = self.scratch.folder()
@@ -177,7 +160,7 @@ class Workspace:
         return table
 
     def shelf(self) -> Shelf:
-        """What is put on it goes when this object does."""
+        """Return a place for arrays that tasks make. They go when this object does."""
         if self.scratch is None:
             return _InMemory()
         folder = self.scratch.folder()
@@ -203,10 +186,13 @@ def power_of_two(most: int) -> int:
 
 
 class _Tidying:
-    """A step's function, which also deletes any litter that is among its jobs."""
+    """A step's function, for jobs that each come with some litter to delete first."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function, self.__name__ = function, function.__name__
+        self._function = function
+        self.__name__ = function.__name__
 
-    def __call__(self, job: Any, *shared: Any) -> Any:
-        return job.discard() if isinstance(job, Litter) else self._function(job, *shared)
+    def __call__(self, job_and_litter: tuple[Any, Litter], *shared: Any) -> Any:
+        job, litter = job_and_litter
+        litter.discard()
+        return self._function(job, *shared)

@@ -9,6 +9,7 @@ from distributed import Client, LocalCluster
 
 from lsml_dask import InputError
 from lsml_dask.compute.cluster import local_client, open_executor
+from lsml_dask.compute.workspace import usable_cores
 from lsml_dask.settings import Request
 from tests.servers import running
 from tests.support import index
@@ -56,7 +57,7 @@ def test_local_workers_fit_the_limits_that_dask_reads_from_the_container(monkeyp
     with ExitStack() as stack:
         assert open_executor(stack, Request(), None, {}, "os").processes == workers
         assert open_executor(stack, Request(workers=5), None, {}, "os").processes == 5
-        assert open_executor(stack, Request(workers=0), None, {}, "os").count == cpus
+        assert usable_cores() == cpus
 
 
 def test_local_workers_leave_the_callers_environment_as_it_was(monkeypatch):

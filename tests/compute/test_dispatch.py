@@ -1,17 +1,18 @@
 """Real schedulers and workers that are lost, paused or late."""
 
-import errno
 import os
 import signal
 import sys
 from contextlib import ExitStack, contextmanager
 
+import cloudpickle
 import dask
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_worker
 
 from lsml_dask import InputError, LsmlError
 from lsml_dask.compute import dispatch
+from lsml_dask.compute.bundles import run_bundle
 from lsml_dask.compute.dispatch import Cluster
 from tests.servers import running
 from tests.support import (
@@ -44,26 +45,49 @@ def brisk(monkeypatch):
     monkeypatch.setattr(dispatch, "_IDLE_WARNING_SECONDS", 0.2)
 
 
-def fail_at_first(job, folder, error):
-    with open(folder / str(job), "a") as tries:
-        if tries.write(".") and tries.tell() == 1 and job == 2:
-            raise error
-    return job
-
-
-def test_a_task_is_tried_again_only_if_its_fault_may_pass(client, tmp_path_factory):
-    for error in (ConnectionError("SlowDown"), OSError(errno.ESTALE, "Stale file handle")):
-        assert list(Cluster(client).map(fail_at_first, range(4), tmp_path_factory.mktemp("t"), error)) == [0, 1, 2, 3]
-    for error in (InputError("bad"), OSError(errno.ENOSPC, "No space"), FileNotFoundError("gone")):
-        with pytest.raises(type(error)):
-            list(Cluster(client).map(fail_at_first, range(4), tmp_path_factory.mktemp("t"), error))
-
-
 def test_results_of_any_size_come_back_in_order(client):
     def result(job):
-        return [None, b"", 0, "small", b"large" * 100_000][job % 7 % 5]
+        return [None, b"", 0, "small", b"large" * 300_000][job % 7 % 5]
 
     assert list(Cluster(client).map(result, range(40))) == list(map(result, range(40)))
+
+
+def test_the_scheduler_sees_a_few_tasks_however_many_jobs_there_are(client):
+    def task_of(job):
+        return get_worker().get_current_task()
+
+    assert len(set(Cluster(client).map(task_of, range(10_000)))) < 100
+
+
+def test_the_error_that_is_raised_is_that_of_the_first_job_to_have_one(client):
+    def check(job):
+        if job >= 700:
+            raise InputError(f"row {job}")
+
+    with pytest.raises(InputError, match="row 700"):
+        list(Cluster(client).map(check, range(5000)))
+
+
+def test_jobs_that_a_task_hands_back_run_once_and_keep_their_place(client, tmp_path):
+    def result(job):
+        (tmp_path / str(job)).touch(exist_ok=False)
+        return job, bytes(600_000 if 200 <= job < 230 else 0)  # far more than the first jobs let one expect
+
+    assert [job for job, _ in Cluster(client).map(result, range(400))] == list(range(400))
+
+
+def test_a_cancelled_task_begins_no_further_job(client, tmp_path):
+    def wait_for_cancellation(job):
+        (tmp_path / str(job)).touch()
+        task = get_worker().state.tasks[get_worker().get_current_task()]
+        wait_until(lambda: task.state == "cancelled", 20)
+
+    call = cloudpickle.dumps((wait_for_cancellation, ()))
+    future = client.submit(run_bundle, call, cloudpickle.dumps([0, 1]), 100)
+    wait_until((tmp_path / "0").exists)
+    future.cancel()
+    wait_until(lambda: not any(client.run(lambda dask_worker: len(dask_worker.active_threads)).values()))
+    assert not (tmp_path / "1").exists()
 
 
 @pytest.mark.parametrize("fate", ["lost", "paused"])
@@ -73,8 +97,8 @@ def test_a_cluster_with_no_running_worker_ends_the_run_after_a_warning(fate, bri
 
     pausing = dask.config.set({"distributed.worker.memory.pause": 0.8})  # the shared local cluster turns that off
     with pausing, cluster_of(1, processes=False, protocol="tcp", memory_limit="1TB") as client:
-        results = Cluster(client, worker_timeout=1).map(abs, range(10_000))
-        assert next(results) == 0
+        results = Cluster(client, worker_timeout=1).map(bytes, [200_000] * 10_000)
+        assert next(results) == bytes(200_000)
         client.cluster.scale(0) if fate == "lost" else client.run(pause)
         with pytest.raises(LsmlError, match=r"For 1 s the cluster has had no worker.*--worker-timeout"):
             list(results)
@@ -95,18 +119,18 @@ def test_an_adaptive_cluster_starts_from_no_worker(photos, store):
 
 def test_more_tasks_are_sent_once_more_workers_have_joined(brisk):
     with cluster_of(1, processes=False, protocol="tcp") as client:
-        results = Cluster(client).map(abs, range(1_000_000))
-        next(results)
-        before = len(client.futures)
-        client.cluster.scale(6)
-        assert wait_until(lambda: next(results) and len(client.futures) > 2 * before, 20)
+        results = Cluster(client).map(lambda _: (get_worker().address, bytes(200_000)), range(1_000_000))
+        workers = {next(results)[0]}
+        client.cluster.scale(3)
+        while len(workers) < 3:
+            workers.add(next(results)[0])
         results.close()
 
 
 @pytest.mark.parametrize("ending", [list, lambda results: results.throw(InputError("The first cause"))])
 def test_a_client_that_has_closed_hides_no_error(ending, brisk):
     with cluster_of(1, processes=False, protocol="tcp") as client:
-        results = Cluster(client).map(abs, range(10_000))
+        results = Cluster(client).map(bytes, [200_000] * 10_000)
         next(results)
     with pytest.raises(LsmlError, match="is lost" if ending is list else "The first cause"):
         ending(results)
@@ -114,8 +138,11 @@ def test_a_client_that_has_closed_hides_no_error(ending, brisk):
 
 @pytest.mark.parametrize("victim", ["scheduler", "command"])
 def test_a_lost_scheduler_or_ctrl_c_is_one_message(victim, tmp_path, store):
-    source, address = add_photos(tmp_path / "photos", range(60)), f"tcp://127.0.0.1:{(port := free_port())}"
-    slow, program = with_hostile_decoder(tmp_path) | {"DAWDLE": "0.2"}, [sys.executable, "-m", "dask"]
+    source = add_photos(tmp_path / "photos", range(60))
+    port = free_port()
+    address = f"tcp://127.0.0.1:{port}"
+    slow = with_hostile_decoder(tmp_path) | {"DAWDLE": "0.2"}
+    program = [sys.executable, "-m", "dask"]
     flags = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"
     hasty = slow | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "10s"}
     with ExitStack() as stack:

@@ -22,10 +22,8 @@ def test_a_scratch_table_reads_as_its_array_does(workspace, count, width, part_r
     array = np.random.default_rng(count).random((count, width))
     table = workspace.table(array.shape, array.dtype, spans(count, part_rows))
     table[:] = array
-    rows, span = (
-        np.array(data.draw(st.lists(st.integers(0, count - 1))), int),
-        slice(*data.draw(st.slices(count)).indices(count)[:2]),
-    )
+    rows = np.array(data.draw(st.lists(st.integers(0, count - 1))), int)
+    span = slice(*data.draw(st.slices(count)).indices(count)[:2])
     np.testing.assert_array_equal(table[rows], array[rows])
     np.testing.assert_array_equal(table[span], array[span])
 
@@ -62,9 +60,8 @@ def test_in_a_run_tasks_delete_them_since_a_finalizer_must_not_wait_for_a_server
     assert [entry.key for entry in workspace.scratch.files.walk("work")] == ["work/heartbeat.json"]
 
 
-def test_no_one_task_deletes_a_whole_large_table(workspace, tmp_path):
-    (tmp_path / "work" / "table").mkdir(parents=True)
-    for number in range(5):
-        with open(tmp_path / "work" / "table" / str(number), "wb") as part:
-            part.truncate(64 << 20)
-    assert [len(litter.keys) for litter in workspace.scratch.litter(["work/table", "work/gone"])] == [2, 2, 1]
+def test_no_one_task_deletes_a_whole_large_table(workspace):
+    table = workspace.table((5, 1), float, spans(5, 1))
+    table[:] = np.ones((5, 1))
+    folders = [*workspace.scratch.folders(), "work/gone"]
+    assert [len(litter.keys) for litter in workspace.scratch.litter(folders, 3)] == [2, 2, 1]

@@ -1,0 +1,124 @@
+"""Bundle a step's jobs into tasks that suit the cluster, so that the scheduler sees a few for each worker.
+
+The jobs are cut by the data's shape alone, and each gives its own result. So no bundling changes a result.
+"""
+
+import heapq
+import math
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import cloudpickle
+
+_SCHEDULING_SECONDS = 0.002  # what one task costs the client and the scheduler
+_LONGEST_SECONDS = 4  # of a task, so that progress shows and a lost worker costs little
+_LEAST_ALLOWANCE_SECONDS = 0.25
+_SMALL_BYTES = 1 << 20
+_MEMORY = 0.75  # how much of its weight a measurement keeps when the next comes
+
+
+class Bundle(NamedTuple):
+    """Consecutive jobs for one task, which hands back those that it has not begun within its allowance."""
+
+    first: int
+    stop: int
+    allowance: float  # in seconds
+
+
+class Done(NamedTuple):
+    """What a task did: the pickled results of its bundle's first jobs, which are nearly always all of them."""
+
+    results: list[bytes]
+    seconds: float
+
+
+class Bundler:
+    """Deals out the jobs of one step, in bundles that are sized by how long its earlier jobs took."""
+
+    def __init__(self, jobs: int) -> None:
+        self._waiting = [(0, jobs)]  # a heap of the runs of jobs that no task has
+        self._left = jobs
+        # Sums over the finished tasks, in which the latest count most.
+        self._jobs = 0.0
+        self._seconds = 0.0
+        self._bytes = 0.0
+
+    def deal(self, threads: int, running: int, outstanding: int, turn: int) -> Iterator[Bundle]:
+        """Yield the bundles to submit now.
+
+        Of the `outstanding` tasks, whose results are still to be handed on, `running` have not finished. The job whose
+        `turn` it is goes out in any case, since all the results wait for it.
+        """
+        # Far from the end, tasks may queue: no worker then waits for the client, and an adaptive cluster sees a need.
+        is_far = self._left * self._job_seconds > 4 * threads * _LONGEST_SECONDS
+        room = min((2 * threads + 2 if is_far else threads) - running, 4 * threads + 8 - outstanding)
+        while self._waiting and (room > 0 or self._waiting[0][0] == turn):
+            yield self._next(threads)
+            room -= 1
+
+    def record(self, bundle: Bundle, done: Done) -> None:
+        """Learn from a finished task, and take back the jobs that it left."""
+        self._jobs = _MEMORY * self._jobs + len(done.results)
+        self._seconds = _MEMORY * self._seconds + done.seconds
+        self._bytes = _MEMORY * self._bytes + sum(map(len, done.results))
+        self._take_back(bundle.first + len(done.results), bundle.stop)
+
+    @property
+    def _job_seconds(self) -> float:
+        return self._seconds / self._jobs if self._jobs else 0.0
+
+    def _next(self, threads: int) -> Bundle:
+        size = self._size(threads)
+        first, stop = heapq.heappop(self._waiting)
+        self._left -= stop - first
+        self._take_back(first + size, stop)
+        allowance = max(2 * size * self._job_seconds, _LEAST_ALLOWANCE_SECONDS)
+        return Bundle(first, min(first + size, stop), allowance)
+
+    def _size(self, threads: int) -> int:
+        """Return the number of jobs for the next bundle, which is one until a job has been timed.
+
+        A bundle takes half of a worker's share of what is left, so that the workers end together. But scheduling is
+        serial: work of W seconds in tasks of t takes t + cW/t, which is least at t = √(cW). No task is shorter than
+        twice that, since the tasks shrink as the work does.
+        """
+        if not self._job_seconds:
+            return 1
+        work = self._left * self._job_seconds
+        share = min(work / (2 * threads), _LONGEST_SECONDS)
+        seconds = max(share, 2 * math.sqrt(_SCHEDULING_SECONDS * min(work, 2 * threads * _LONGEST_SECONDS)))
+        most_for_bytes = _SMALL_BYTES / 2 * self._jobs / self._bytes
+        return max(1, int(min(seconds / self._job_seconds, most_for_bytes)))
+
+    def _take_back(self, first: int, stop: int) -> None:
+        if first < stop:
+            heapq.heappush(self._waiting, (first, stop))
+            self._left += stop - first
+
+
+def run_bundle(call: bytes, jobs: bytes, allowance: float) -> bytes | Done:
+    """On a worker, run a bundle's jobs until its time or its room for results is used up.
+
+    A small outcome is returned as bytes. dask tells the client the type of each result, and so the type tells its size.
+    """
+    function, shared = cloudpickle.loads(call)
+    began = time.perf_counter()
+    results = []
+    size = 0
+    for job in cloudpickle.loads(jobs):
+        results.append(cloudpickle.dumps(function(job, *shared)))
+        size += len(results[-1])
+        if size > _SMALL_BYTES or time.perf_counter() - began > allowance or _is_cancelled():
+            break
+    done = Done(results, time.perf_counter() - began)
+    return cloudpickle.dumps(done) if size <= _SMALL_BYTES else done
+
+
+def _is_cancelled() -> bool:
+    """Tell whether the client has given up on the task that this thread runs. dask cannot interrupt one."""
+    from distributed import get_worker
+
+    worker = get_worker()
+    task = worker.state.tasks.get(worker.get_current_task())
+    return task is None or task.state == "cancelled"
