@@ -177,7 +177,9 @@ def _free_bytes():
 
 def watched(*arguments, program=LSML, **options):
     """Run `lsml`. Peaks are the kernel's high-water marks, so none falls between two looks."""
-    began, usage, free = time.perf_counter(), (0, 0, 0.0, 0.0, 0, 0), _free_bytes()
+    began = time.perf_counter()
+    usage = (0, 0, 0.0, 0.0, 0, 0)
+    free = _free_bytes()
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         process = psutil.Popen([*program, *map(str, arguments)], stdout=output, stderr=errors, **options)
         while process.poll() is None:

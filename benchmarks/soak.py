@@ -1,13 +1,16 @@
-"""Kill and race runs on two views, gc, rollback and forget, and check after every round that nothing was lost.
+"""Kill and race runs on two views, gc, both rollbacks and forget, while the source changes and is renamed.
 
-It starts from a store of format 1 every so often, so that the upgrade is killed too.
+After every round it checks that nothing was lost, and that nothing forgotten is back. It starts from a store of
+format 1 every so often, so that the upgrade is killed too.
 """
 
 import argparse
+import itertools
 import logging
 import multiprocessing
 import os
 import random
+import signal
 import tempfile
 import time
 from collections import Counter
@@ -20,27 +23,33 @@ from benchmarks.harness import publish
 from lsml_dask import build_index, open_index
 from lsml_dask.erase.forget import erase, plan_erasure
 from lsml_dask.errors import CommitConflict, LsmlError
+from lsml_dask.run.rollback import rollback
+from lsml_dask.settings import Request
 from lsml_dask.storage import schema
 from lsml_dask.storage.collect import collect
-from lsml_dask.storage.locations import open_files
 from lsml_dask.storage.store import Store
 from lsml_dask.storage.verify import verify
 from tests import servers
+from tests.support import frozen_store, holders
 
-FIXTURE = Path(__file__).parents[1] / "tests/fixtures/format-1-shards"
-ROUNDS_A_STORE = 12
+ROUNDS_A_STORE = 16
 LOST_THE_RACE = 3
+ENDINGS = {0: "finished", -signal.SIGKILL: "killed", LOST_THE_RACE: "lost a race"}
 VIEWS = "default", "other"
-PRELOADED = ["benchmarks.harness", "lsml_dask.run.job", "lsml_dask.erase.forget", "faiss", "scipy.sparse.csgraph"]
+ACTIONS = {"index": 5, "gc": 2, "rollback": 1, "unlearn": 1, "forget": 3}  # and how often each is drawn
+PRELOADED = [
+    *("benchmarks.harness", "tests.servers", "tests.support", "dask", "faiss"),
+    *("lsml_dask.erase.forget", "lsml_dask.run.rollback", "lsml_dask.search.index"),
+]
 
 
 def act(action, view, choice, source, location, receipt):
-    """One process's part. It leaves a receipt only after its commit has been acknowledged."""
+    """Play one process's part. It leaves a receipt only after its commit has been acknowledged."""
     logging.disable(logging.WARNING)
     store = Store.open(location, view)
     try:
         if action == "index":
-            refit = "always" if choice < 0.2 else "never"
+            refit = "always" if choice < 0.15 else "auto" if choice < 0.5 else "never"
             outcome = build_index(
                 source, location, view=view, refit=refit, unset="labels", workers=0, allow_removal=True
             )
@@ -48,14 +57,16 @@ def act(action, view, choice, source, location, receipt):
                 receipt.write_text(f"index {view} {outcome.generation}")
         elif action == "gc":
             collect(store, 2, 0, all_views=True)
-        elif action == "rollback":
-            receipt.write_text(
-                f"rollback {view} {store.rollback(store.state().kept[0].generation).of(view).generation}"
-            )
+        elif action == "forget":
+            generation = store.generation()
+            row = int(choice * generation.manifest.items)
+            stamp = generation[schema.STAMPS][:][row]
+            erase(plan_erasure(store, [generation[schema.IDS][:][row]]))
+            receipt.write_text(f"forget {stamp}")
         else:
-            names = store.generation()[schema.IDS][:]
-            erase(plan_erasure(store, [name := names[int(choice * len(names))]]))
-            receipt.write_text(f"forget {name}")
+            oldest = store.state().kept[0].generation
+            done = rollback(store, oldest, learning_only=action == "unlearn", request=Request(workers=0))
+            receipt.write_text(f"rollback {view} {done.generation}")
     except LsmlError as error:
         if action == "index" and not isinstance(error, CommitConflict):
             raise  # the others may also find that their view or generation is not there, or that a run is writing
@@ -63,73 +74,117 @@ def act(action, view, choice, source, location, receipt):
 
 
 class Soak:
-    """One store, and all that has been seen of it."""
+    """One store, and all that has been seen of it. An item is known by its stamp, which is a hash of its vector."""
 
     def __init__(self, folder, location, rng):
-        self.folder, self.location, self.rng = folder, location, rng
-        for path in (path for path in FIXTURE.rglob("*") if path.is_file()):
-            open_files(location).write(path.relative_to(FIXTURE).as_posix(), path.read_bytes(), durable=False)
-        self.store, self.source, self.seen, self.forgotten = Store.open(location), folder / "*.npy", {}, set()
-        self.commits = [self.store.read_commit(number + 1) for number in range(self.store.head().number)]
+        self.folder = folder
+        self.source = folder / "*.npy"
+        self.location = frozen_store("format-1-shards", location)
+        self.store = Store.open(self.location)
+        self.rng = rng
+        self.numbers = itertools.count(4)
+        self.commits = []
+        self.seen = {}  # by view and generation: the id and the embedding of each item
+        self.vectors = {}  # of every item that was ever indexed
+        self.erased = set()  # the items for which `forget` has reported success
         for number in (1, 2, 3):  # as the fixture has them
             rows = (np.arange(40 * number, 40 * number + 40)[:, None] * [37, 91, 53, 17, 71] + np.arange(5)) % 211
             np.save(folder / f"{number}.npy", (rows / 16).astype(np.float16))
+        self.check()
 
     def edit(self):
-        (path := self.folder / f"{self.rng.randrange(4, 8)}.npy").unlink(missing_ok=True)
-        if self.rng.random() < 0.8:
-            np.save(path, [[self.rng.uniform(0, 13) for _ in range(5)] for _ in range(self.rng.randint(1, 3))])
+        """Add, rename or remove a shard. Renaming one changes the id of each of its rows."""
+        shard = self.rng.choice(sorted(self.folder.glob("*.npy")))
+        fresh = self.folder / f"{next(self.numbers)}.npy"
+        draw = self.rng.random()
+        if draw < 0.4:
+            shard.rename(fresh)
+        elif draw < 0.6 and len(np.load(shard)) < 40:
+            shard.unlink()
+        else:
+            np.save(fresh, [[self.rng.uniform(0, 13) for _ in range(5)] for _ in range(self.rng.randint(1, 3))])
 
     def check(self):
-        """Returns the actions that were committed."""
-        store, commits = self.store, self.commits
-        assert (verification := verify(store)).ok, verification.problems
-        assert [store.read_commit(commit.number) for commit in commits[-5:]] == commits[-5:]
-        fresh = [store.read_commit(n) for n in range(len(commits) + 1, store.head().number + 1)]
-        commits += fresh
-        made = Counter(f"{c.action} {c.view} {c.of(c.view).generation}" for c in fresh if c.view)
-        receipts = Counter(filter(None, (path.read_text() for path in self.folder.glob("receipt*"))))
-        self.forgotten |= {text.split()[1] for text in receipts if text.startswith("forget")}
-        assert all(text.startswith("forget") for text in receipts - made), (receipts, made)
-        for path in self.folder.glob("receipt*"):
-            path.unlink()
-        for name, view in store.head().all_views.items():
+        """Check every promise, and return the actions that were committed since the last check."""
+        verification = verify(self.store)
+        assert verification.ok, verification.problems
+        fresh = self._check_commits()
+        head = self.store.head()
+        forgotten = set(head.forgotten_contents.tolist())
+        assert self.erased <= forgotten
+        for name, view in head.all_views.items():
             for kept in view.kept:
-                ids, embeddings = (store.at(kept.path)[spec][:] for spec in (schema.IDS, schema.EMBEDDINGS))
-                contents = ids.tolist(), embeddings.tobytes()
-                assert self.seen.setdefault((name, kept.generation), contents) == contents
-                assert not self.forgotten & set(contents[0])
-            opened = open_index(self.location, view=name)
-            assert {result.id for result in opened.query(np.ones(5), 200)} == set(self.seen[name, view.generation][0])
+                items = self._items_of(self.store.at(kept.path))
+                first_seen = self.seen.setdefault((name, kept.generation), items)
+                assert items == {stamp: item for stamp, item in first_seen.items() if stamp not in forgotten}
+            found = {result.id for result in open_index(self.location, view=name).query(np.ones(5), 200)}
+            current = self.seen[name, view.generation]
+            assert found == {item[0] for stamp, item in current.items() if stamp not in forgotten}
         return [commit.action for commit in fresh]
 
+    def _check_commits(self):
+        """Check that no commit has changed, and that each receipt has its commit. Return the new commits."""
+        assert [self.store.read_commit(commit.number) for commit in self.commits[-5:]] == self.commits[-5:]
+        fresh = [self.store.read_commit(n + 1) for n in range(len(self.commits), self.store.head().number)]
+        self.commits += fresh
+        made = Counter(f"{new.action} {new.view} {new.of(new.view).generation}" for new in fresh if new.view)
+        for path in self.folder.glob("receipt*"):
+            receipt = path.read_text()
+            if receipt.startswith("forget"):
+                self.erased.add(int(receipt.split()[1]))
+            elif receipt:
+                assert made[receipt], (receipt, made)
+                made[receipt] -= 1
+            path.unlink()
+        return fresh
 
-def soak(goal, folder, location):
-    context, rng = multiprocessing.get_context("forkserver"), random.Random(0)
+    def _items_of(self, generation):
+        stamps = generation[schema.STAMPS][:].tolist()
+        if not self.vectors.keys() >= set(stamps):
+            for entry in generation.manifest.segments:
+                segment = self.store.folder(entry.path)
+                self.vectors |= zip(segment[schema.STAMPS][:].tolist(), segment[schema.DESCRIPTORS][:], strict=True)
+        items = zip(generation[schema.IDS][:].tolist(), map(bytes, generation[schema.EMBEDDINGS][:]), strict=True)
+        return dict(zip(stamps, items, strict=True))
+
+    def check_bytes(self):
+        """Search all of the store, decompressed, for the vectors of the erased items."""
+        assert not holders(self.location, *(self.vectors[stamp] for stamp in self.erased))
+
+
+def play_round(context, soak, rng, count, duration):
+    """Start some processes, kill some of them within about `duration`, and return how each ended."""
+    processes = []
+    for number, action in enumerate(rng.choices(list(ACTIONS), ACTIONS.values(), k=count)):
+        receipt = soak.folder / f"receipt{number}"
+        arguments = action, rng.choice(VIEWS), rng.random(), soak.source, soak.location, receipt
+        processes.append(context.Process(target=act, args=arguments))
+        processes[-1].start()
+        time.sleep(rng.uniform(0, duration / 3) if count > 1 else 0)
+    for process in rng.sample(processes, rng.randint(1, count)):
+        process.join(rng.uniform(0, duration))
+        process.kill()
+    for process in processes:
+        process.join()
+    return [ENDINGS[process.exitcode] for process in processes]
+
+
+def soak_table(goal, folder, location, seed):
+    context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(PRELOADED)
-    tally, duration = Counter(), 0.5
+    rng = random.Random(seed)
+    tally = Counter()
+    duration = 0.5
     while tally["killed"] + tally["lost a race"] < goal:
-        if not tally["rounds"] % ROUNDS_A_STORE:
-            (own := folder / str(tally["rounds"])).mkdir()
-            current = Soak(own, f"{location}/{tally['rounds']}", rng)
-        current.edit()
-        actions = rng.choices(["index", "gc", "rollback", "forget"], [5, 2, 1, 2], k=1 + tally["rounds"] % 3)
-        shared = current.source, current.location
-        processes = [
-            context.Process(target=act, args=(action, rng.choice(VIEWS), rng.random(), *shared, own / f"receipt{n}"))
-            for n, action in enumerate(actions)
-        ]
-        for process in processes:
-            process.start()
-            time.sleep(rng.uniform(0, duration / 3) * (len(processes) > 1))
-        for process in rng.sample(processes, rng.randint(1, len(processes))):
-            time.sleep(rng.uniform(0, duration))
-            process.kill()
-        for process in processes:
-            process.join()
-            tally[{0: "finished", -9: "killed", LOST_THE_RACE: "lost a race"}[process.exitcode]] += 1
-        duration *= 1.04 if any(process.exitcode == -9 for process in processes) else 0.85  # keep kills within the run
-        tally.update(["rounds", *current.check()])
+        (source := folder / str(tally["rounds"])).mkdir()
+        soak = Soak(source, f"{location}/{tally['rounds']}", rng)
+        for number in range(ROUNDS_A_STORE):
+            soak.edit()
+            endings = play_round(context, soak, rng, 1 + number % 3, duration)
+            duration *= 1.08 if "killed" in endings else 0.85  # so that kills fall anywhere in a run
+            tally.update(["rounds", *endings, *soak.check()])
+        soak.check_bytes()
+        print(dict(tally), flush=True)
     yield "Rounds", "Killed", "Lost a race", "Finished", "Commits"
     commits = ", ".join(f"{tally[action]} {action}" for action in ("index", "gc", "rollback", "forget"))
     yield *(tally[name] for name in ("rounds", "killed", "lost a race", "finished")), commits
@@ -139,11 +194,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=1000, help="go on until this many kills and lost races")
     parser.add_argument("--s3", action="store_true", help="keep the stores on a SeaweedFS server of its own")
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--dry-run", action="store_true", help="print the table, and leave the docs as they are")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary, ExitStack() as stack:
         if arguments.s3:
             endpoint = stack.enter_context(servers.seaweed(Path(temporary), "stores"))
             os.environ |= servers.S3_KEYS | {"AWS_ENDPOINT_URL": endpoint}
-        rows = soak(arguments.faults, Path(temporary), "s3://stores" if arguments.s3 else f"{temporary}/stores")
+        location = "s3://stores" if arguments.s3 else f"{temporary}/stores"
+        rows = soak_table(arguments.faults, Path(temporary), location, arguments.seed)
         publish("soak_s3" if arguments.s3 else "soak", rows, "", arguments.dry_run)

@@ -1,9 +1,11 @@
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 
+from lsml_dask.settings import Request
 from tests.support import LSML, name_of, snapshot
 
 
@@ -99,3 +101,18 @@ def test_the_demo_shows_a_gain_and_writes_a_report(tmp_path):
 def test_a_missing_extra_says_what_to_install(photos, store, lsml, monkeypatch, features, library, extra):
     monkeypatch.setitem(sys.modules, library, None)
     assert f"lsml-dask[{extra}]" in lsml("index", photos, "--store", store, "--features", features).refusal
+
+
+def test_help_begins_with_what_a_newcomer_needs_and_leaves_out_no_flag(lsml):
+    def first_group(text):
+        return re.findall(r"^  (\S+)", text.partition("To start with:\n")[2].partition("\n\n")[0], re.M)
+
+    assert first_group(lsml("--help").out) == ["demo", "index", "serve", "query", "neighbors"]
+    flags = lsml("index", "--help").out
+    assert first_group(flags) == ["--store", "--features", "--labels", "--pairs", "--keep"]
+    assert all(f"  --{name.replace('_', '-')} " in flags for name in Request.model_fields)
+
+
+def test_a_log_gets_no_progress(photos, store, lsml):
+    ran = lsml("index", photos, "--store", store)
+    assert (ran.status, ran.err) == (0, "")

@@ -39,6 +39,7 @@ def server(tmp_path_factory):
     environment = with_hostile_decoder(folder) | {
         "PREFECT_HOME": str(folder / "home"),
         "LSML_PREFECT_PORT": str(port),
+        "LSML_NEIGHBORS": "related.csv",
         "PREFECT_WORKER_QUERY_SECONDS": "1",
         "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "5",
     }
@@ -74,8 +75,41 @@ def test_the_schedule_fires_and_the_next_run_picks_up_only_new_images(server, tm
     assert artifacts["lsml-skipped"] == [{"id": "bad.jpg", "reason": "empty file"}]
     stages = {"survey", "ingest", "features", "graph", "learn", "publish", "gc"}
     assert stages < {row["stage"] for row in artifacts["lsml-stage-times"]}
-    wait_until(lambda: {task["name"].rpartition("-")[0] for task in server.of_run("task_runs", run)} == stages, pause=1)
-    assert nightly["parameter_openapi_schema"]["properties"].keys() == {"source", "store", *Request.model_fields}
+    tasks = stages | {"neighbors"}
+    wait_until(lambda: {task["name"].rpartition("-")[0] for task in server.of_run("task_runs", run)} == tasks, pause=1)
+    related = server.folder / "related.csv"
+    assert artifacts["lsml-neighbors"] == [
+        {"path": str(related), "view": "default", "generation": 2, "holds": "460 rows"}
+    ]
+    assert len(related.read_text().splitlines()) == 1 + 460
+    parameters = nightly["parameter_openapi_schema"]["properties"].keys()
+    assert parameters == {"source", "store", "neighbors", "export", *Request.model_fields}
+
+
+def test_a_run_writes_the_files_that_the_commands_would_and_a_refused_one_writes_none(
+    server, photos, store, tmp_path, lsml
+):
+    site = tmp_path / "site"
+    site.mkdir()
+    outputs = {
+        "neighbors": {"path": site / "related.csv", "k": 3, "where": "folder!=b", "column": ["folder"]},
+        "export": [site / "items.csv", site / "transform.onnx"],
+    }
+    run = server.relearn(source=photos, store=store, workers=0, **outputs)
+    assert server.ended(run)["type"] == "COMPLETED"
+    lsml("neighbors", store, tmp_path / "related.csv", "-k", 3, "--where", "folder!=b", "--column", "folder")
+    lsml("export", store, tmp_path / "items.csv")
+    for name in ("related.csv", "items.csv"):
+        assert (site / name).read_bytes() == (tmp_path / name).read_bytes()
+    assert (site / "transform.onnx").exists()
+
+    for path in site.iterdir():
+        path.write_text("as it was")
+    for path in photos.glob("[ab]/*"):
+        path.unlink()
+    ending = server.ended(server.relearn(source=photos, store=store, workers=0, **outputs))
+    assert ending["type"] == "FAILED" and "--allow-removal" in ending["message"]
+    assert {path.read_text() for path in site.iterdir()} == {"as it was"}
 
 
 def test_relearning_gives_the_embeddings_of_an_offline_run_and_runs_take_turns(server, photos, store, tmp_path):
