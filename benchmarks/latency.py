@@ -13,7 +13,9 @@ from lsml_dask.sources.tree import list_folder
 from tests import servers
 from tests.proxy import Proxy
 
-FILES, STAT_SECONDS, REQUEST_SECONDS = 100_000, 0.001, 0.02
+FILES = 100_000
+STAT_SECONDS = 0.001
+REQUEST_SECONDS = 0.02
 
 
 def slow_stat(path, stat=os.stat, **options):
@@ -26,7 +28,7 @@ def one_by_one(folder):
 
 
 def listing(arguments):
-    """On the tasks of one thread, so that the gain is no more than one worker's."""
+    """List a folder on one thread, so that the gain is no more than one worker's."""
     yield RATIOS
     with tempfile.TemporaryDirectory() as folder:
         for number in range(FILES):
@@ -37,13 +39,14 @@ def listing(arguments):
             assert len(list_folder(Workspace(Threads(1)), folder, [], os.devnull)) == FILES
 
         with patch("os.stat", slow_stat):
-            seconds, peer = best_seconds(ours), best_seconds(lambda: one_by_one(folder), 1)
+            seconds = best_seconds(ours)
+            peer = best_seconds(lambda: one_by_one(folder), 1)
     work = f"Listing {FILES:,} files, with 1 ms added to each `stat`"
-    yield work, "`os.walk` and `os.stat`", f"{seconds:.1f} s", f"{peer:.1f} s", f"{peer / seconds:.0f}×", "10×, 30×"
+    yield work, "`os.walk` and `os.stat`", f"{seconds:.1f} s", f"{peer:.1f} s", f"{peer / seconds:.0f}×"
 
 
 def bucket(arguments):
-    """Both runs go through the same proxy, and the better of two each counts."""
+    """Index through one proxy, with its delay and without. The better of two runs each counts."""
     yield RATIOS
     with tempfile.TemporaryDirectory() as folder, servers.seaweed(Path(folder), "stores") as endpoint:
         collection = Collection(folder, SMALL)
@@ -61,7 +64,6 @@ def bucket(arguments):
         f"{slow:.0f} s",
         f"{plain:.0f} s",
         f"{slow / plain:.2f} of its time",
-        "2, 1.2",
     )
 
 

@@ -115,7 +115,8 @@ def small_bytes(path, draft=True):
             image.draft("RGB", (SHORT_SIDE, SHORT_SIDE))
         width, height = (side * SHORT_SIDE // min(image.size) for side in image.size)
         image = image.convert("RGB").resize((width, height), Image.Resampling.BICUBIC)
-    left, top = (width - SIDE) // 2, (height - SIDE) // 2
+    left = (width - SIDE) // 2
+    top = (height - SIDE) // 2
     return np.array(image.crop((left, top, left + SIDE, top + SIDE)))
 
 

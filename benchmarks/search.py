@@ -62,8 +62,9 @@ def graph(vectors, settings):
         return space.cells.order[space.graph(30).neighbors[space.positions[sample]]]
 
     def by_faiss(setting):
-        """The queries are sorted by list, which suits the cache."""
-        began, index = time.perf_counter(), built(setting, vectors)
+        """Time faiss, with its queries sorted by list, which suits the cache."""
+        began = time.perf_counter()
+        index = built(setting, vectors)
         building = time.perf_counter() - began
         effort = tune(index, lambda: recall(index.search(vectors[sample], 31)[1], truth), min(reached, 0.95))
         order = np.argsort(faiss.extract_index_ivf(index).quantizer.assign(vectors, 1)[:, 0])
@@ -77,7 +78,7 @@ def graph(vectors, settings):
         ("pynndescent", *timed(lambda: NNDescent(vectors, n_neighbors=31).neighbor_graph[0][sample])),
     ]:
         times = f"{ours:.1f} s, recall {reached:.3f}", f"{seconds:.1f} s, recall {found:.3f}"
-        yield "The 30-neighbour graph", name, *times, f"{seconds / ours:.2f}×", "1×"
+        yield "The 30-neighbour graph", name, *times, f"{seconds / ours:.2f}×"
 
 
 def seconds_each(ask, queries, repeats=3):
@@ -95,7 +96,8 @@ def beside_faiss(work, ask, rows, points, peers, is_indexed):
         ]
 
     truth = found_by(peers["Flat"])
-    reached, ours = recall([[result.id for result in ask(row)] for row in rows], truth), seconds_each(ask, rows)
+    reached = recall([[result.id for result in ask(row)] for row in rows], truth)
+    ours = seconds_each(ask, rows)
     for setting, peer in peers.items():
         exact = setting == "Flat"
         effort = "exact" if exact else tune(peer, lambda peer=peer: recall(found_by(peer), truth), reached)
@@ -104,16 +106,18 @@ def beside_faiss(work, ask, rows, points, peers, is_indexed):
             f"{ours * 1e3:.2f} ms, recall {reached:.3f}",
             f"{seconds * 1e3:.2f} ms, recall {recall(found_by(peer), truth):.3f}",
         )
-        yield work, f"faiss {setting}, {effort}", *times, f"{seconds / ours:.2g}×", "10×, 50×" * exact
+        yield work, f"faiss {setting}, {effort}", *times, f"{seconds / ours:.2g}×"
 
 
 def queries(store, vectors, settings):
-    index, embeddings = open_index(store), Store.open(store).generation()[schema.EMBEDDINGS][:]
-    rng, peers = np.random.default_rng(0), {setting: built(setting, embeddings) for setting in ("Flat", *settings)}
+    index = open_index(store)
+    embeddings = Store.open(store).generation()[schema.EMBEDDINGS][:]
+    rng = np.random.default_rng(0)
+    peers = {setting: built(setting, embeddings) for setting in ("Flat", *settings)}
     rows = rng.integers(len(vectors), size=QUERIES)
     new = vectors[rows] + vectors.std() * rng.normal(0, 0.1, (QUERIES, vectors.shape[1]))
     cold = seconds_each(lambda row: index.query(id=row), rng.integers(len(vectors), size=100), 1)
-    yield "The first 100 queries by id, which read from the disk", "", f"{cold * 1e3:.1f} ms", "", "", ""
+    yield "The first 100 queries by id, which read from the disk", "", f"{cold * 1e3:.1f} ms", "", ""
     yield from beside_faiss("A query by id", lambda row: index.query(id=row), rows, embeddings[rows], peers, True)
     yield from beside_faiss(
         "A query by a new vector", lambda at: index.query(new[at]), range(QUERIES), index.transform(new), peers, False
@@ -126,25 +130,23 @@ def commands(store):
         ("export", [store.with_name("export.parquet")]),
     ]:
         run = watched(name, store, *flags)
-        yield f"`lsml {name}`, start-up included", "", f"{run.seconds:.1f} s, {run.peak}", "", "", ""
+        yield f"`lsml {name}`, start-up included", "", f"{run.seconds:.1f} s, {run.peak}", "", ""
     with page(store) as api:
         seconds = best_seconds(lambda: [api.get("search", params={"id": n}).raise_for_status() for n in range(100)], 1)
-    yield "The page's search, before and after, from cold", "", f"{seconds * 10:.0f} ms", "", "", ""
+    yield "The page's search, before and after, from cold", "", f"{seconds * 10:.0f} ms", "", ""
 
 
 @contextmanager
 def written(write, count):
-    """The file, its vectors and their labels."""
+    """Yield a new file, its vectors and their labels."""
     with tempfile.TemporaryDirectory() as folder:
         labels = write(source := Path(folder, "vectors.npy"), count)
         yield source, np.load(source), labels
 
 
 def indexed(source, labels):
-    store, pairs = (
-        source.with_name("store"),
-        write_rows(source.with_name("pairs.csv"), "a,b", sample_pairs(labels, 1500)),
-    )
+    store = source.with_name("store")
+    pairs = write_rows(source.with_name("pairs.csv"), "a,b", sample_pairs(labels, 1500))
     watched("index", source, "--store", store, "--pairs", pairs, "--method", "lsml", "--dim", 0, "--workers", 2)
     return store
 

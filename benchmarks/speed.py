@@ -1,25 +1,17 @@
 """The methods' own work beside its peers, in the same run and on the same cores."""
 
-import shutil
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks import datasets
-from benchmarks.clicks import judged, prepared
 from benchmarks.harness import (
-    FIRST_RELEASE,
     RATIOS,
     best_in_turn,
     best_seconds,
-    first_release,
     main,
     one_core,
     taught_with,
-    watched,
-    write_rows,
 )
 from lsml_dask import LSML
 from lsml_dask.arrays import spans
@@ -43,14 +35,15 @@ def pinv_loop(points, pool, members, weights):
 
 
 def batched_cholesky(points, pool, members, weights):
-    """In float32 with torch, whose batched factorisation is several times as fast as NumPy's."""
+    """Solve in float32 with torch, whose batched factorisation is several times as fast as NumPy's."""
     import torch
 
     torch.set_num_threads(1)
     points, pool, members, weights = (torch.tensor(array) for array in (points, pool, members, weights))
     shares = torch.empty(weights.shape)
     for span in spans(len(points), 64):  # small enough to stay in the cache
-        inputs, omega = pool[members[span]], weights[span, :, None]
+        inputs = pool[members[span]]
+        omega = weights[span, :, None]
         mean = omega.mT @ inputs
         centred = inputs - mean
         covariance = (centred * omega).mT @ centred
@@ -63,8 +56,10 @@ def batched_cholesky(points, pool, members, weights):
 
 def local_solves(arguments):
     vectors, labels = datasets.fashion()
-    space, taught = Space(Workspace(), vectors), taught_with(similar=sample_pairs(labels, 1500))
-    targets, rule = averaged_targets(vectors[taught.anchors], taught), solves.Rule(1.0, False, True)
+    space = Space(Workspace(), vectors)
+    taught = taught_with(similar=sample_pairs(labels, 1500))
+    targets = averaged_targets(vectors[taught.anchors], taught)
+    rule = solves.Rule(1.0, False, True)
     support = solves.pose(space, taught.anchors, targets, taught.dissimilar, rule, 30, 32).support(slice(0, 60_000))
     weights = np.where(support.weights > 1e-12, support.weights, 0).astype(np.float32)  # denormals would slow a peer
 
@@ -72,16 +67,16 @@ def local_solves(arguments):
         return np.array(support.points[::step]), support.pool, support.members[::step].copy(), weights[::step].copy()
 
     block = every(1)
-    for name, solve, step, goal in [
-        ("a NumPy `pinv` loop", pinv_loop, 30, "30×, 100×"),
-        ("a batched Cholesky in torch", batched_cholesky, 6, ""),
+    for name, solve, step in [
+        ("a NumPy `pinv` loop", pinv_loop, 30),
+        ("a batched Cholesky in torch", batched_cholesky, 6),
     ]:
         sample = every(step)
         assert np.median(np.abs(local.ridge_coefficients(*sample) - solve(*sample)).max(axis=1)) < 1e-3
         with one_core():
             seconds = best_in_turn(partial(local.ridge_coefficients, *block), partial(solve, *sample), repeats=3)
         ours, peer = seconds * 1e6 / (60_000, 60_000 / step)
-        yield "Local solves, d = 60, one core", name, f"{ours:.1f} µs", f"{peer:.0f} µs", f"{peer / ours:.1f}×", goal
+        yield "Local solves, d = 60, one core", name, f"{ours:.1f} µs", f"{peer:.0f} µs", f"{peer / ours:.1f}×"
 
 
 def fit_transform(arguments):
@@ -92,17 +87,18 @@ def fit_transform(arguments):
     ours = best_seconds(lambda: LSML().fit_transform(vectors, few))
     peer = best_seconds(lambda: LabelSpreading(kernel="knn", n_neighbors=10, n_jobs=-1).fit(vectors, few), 1)
     name = "`LSML().fit_transform`, 60,000×60, 3,000 labels"
-    yield name, "scikit-learn's `LabelSpreading`", f"{ours:.2f} s", f"{peer:.2f} s", f"{peer / ours:.1f}×", "1.5×, 5×"
+    yield name, "scikit-learn's `LabelSpreading`", f"{ours:.2f} s", f"{peer:.2f} s", f"{peer / ours:.1f}×"
 
 
 def laplacian_product(arguments):
     images = datasets.shifted_fashion(40_000).reshape(40_000, -1) / np.float32(256)
     space = Space(Workspace(), images)
-    edges, double = space.adjacency(6, taught_with().dissimilar), images.astype(np.float64)
+    edges = space.adjacency(6, taught_with().dissimilar)
+    double = images.astype(np.float64)
     other = double[::-1].copy()
     ours, peer = best_in_turn(lambda: graph_scatter(space, edges), lambda: double.T @ other)
     name = "X L Xᵀ, 40,000×1,024, 6-neighbour graph"
-    yield name, "one float64 BLAS product", f"{ours:.2f} s", f"{peer:.2f} s", f"{ours / peer:.2f} of its time", "2, 1"
+    yield name, "one float64 BLAS product", f"{ours:.2f} s", f"{peer:.2f} s", f"{ours / peer:.2f} of its time"
 
 
 def kernels(arguments):
@@ -111,39 +107,5 @@ def kernels(arguments):
         yield from case(arguments)
 
 
-def _teaching(folder, labels, taught):
-    """The flags that give this feedback."""
-    if len(taught.labelled):
-        return "--labels", write_rows(folder / "labels.csv", "id,label", ((n, labels[n]) for n in taught.labelled))
-    rows = [*((*pair, 1) for pair in taught.similar), *((*pair, 0) for pair in taught.dissimilar)]
-    return "--pairs", write_rows(folder / "pairs.csv", "a,b,similar", rows)
-
-
-def auto(arguments):
-    """Choosing and then fitting, as the better of two runs in turn."""
-    yield "`auto` on", f"`{FIRST_RELEASE}`", "Now", "Of its time (at most 1.5)"
-    with tempfile.TemporaryDirectory() as temporary, first_release() as old:
-        folder = Path(temporary)
-
-        def learned(flags, code):
-            shutil.rmtree(store := folder / "store", ignore_errors=True)
-            run = watched("index", folder / "x.npy", "--store", store, *flags, "--workers", 0, "--json", cwd=code).json
-            return run["seconds"]["graph"] + run["seconds"]["learn"], run["method"]
-
-        for title, name, teach in [
-            ("Corel, 150 pairs", "corel", lambda _, labels: taught_with(similar=sample_pairs(labels, 150))),
-            ("Corel, 600 clicks", "corel", partial(judged, seed=0)),
-            ("Isolet, 10% labels", "isolet", lambda _, labels: taught_with(sample_labels(labels, 30))),
-            ("PIE, 1,500 pairs", "pie", lambda _, labels: taught_with(similar=sample_pairs(labels, 1500))),
-            ("PIE, 600 clicks", "pie", partial(judged, seed=0)),
-        ]:
-            vectors, labels, _ = prepared(arguments.data, name)
-            np.save(folder / "x.npy", vectors)
-            flags = _teaching(folder, labels, teach(vectors, labels))
-            runs = [learned(flags, code) for code in 2 * [old, None]]
-            before, now = min(runs[::2]), min(runs[1::2])
-            yield title, *("{:.1f} s, {}".format(*timed) for timed in (before, now)), f"{now[0] / before[0]:.2f}"
-
-
 if __name__ == "__main__":
-    main(__doc__, [kernels, auto])
+    main(__doc__, [kernels])

@@ -12,7 +12,7 @@ spec:
     spec:
       containers:
         - name: worker
-          image: lsml-dask:0.2.0
+          image: lsml-dask:0.3.0
           args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "1", --memory-limit, 6GiB, --resources, GPU=1]
           env:
             - {name: DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT, value: 600s}

@@ -10,7 +10,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: job
-          image: &image lsml-dask:0.2.0
+          image: &image lsml-dask:0.3.0
           # The operator puts the scheduler's address in the job's environment.
           args: [sh, -c, 'lsml index s3://archive/photos --store s3://archive/photos.lsml --scheduler "$DASK_SCHEDULER_ADDRESS"']
           env: &patience  # the pods start together, and the scheduler's may first have to fetch the image

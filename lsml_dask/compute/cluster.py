@@ -87,7 +87,7 @@ class LocalWorkers:
 
     @cached_property
     def processes(self) -> int:
-        """By default one for each core, as far as a container's limits on CPU time and memory allow."""
+        """The number of workers: by default one for each core, as far as a container's limits allow."""
         if self._requested:
             return self._requested
         from distributed.system import memory_limit

@@ -24,7 +24,7 @@ def with_sizes(array: Any) -> Any:
 
 
 def by_rows(array: Any) -> Any:
-    """The array as floats, with known sizes, and with whole rows in each block."""
+    """Return the array as floats, with known sizes, and with whole rows in each block."""
     return with_sizes(array).astype(np.float32 if array.dtype == np.float32 else np.float64).rechunk({1: -1})
 
 
@@ -44,13 +44,14 @@ def spill(array: Any) -> tuple[Workspace, Table]:
 
 
 def written(workspace: Workspace, array: Any) -> Table:
-    """The array is computed by whichever scheduler dask would use for it."""
+    """Write a dask array to a new table, on whichever scheduler dask would use for it."""
     import dask
 
     size = workspace.part_rows((array.shape[0], math.prod(array.shape[1:])))
-    table = workspace.table(array.shape, array.dtype, parts := spans(array.shape[0], size))
+    parts = spans(array.shape[0], size)
+    table = workspace.table(array.shape, array.dtype, parts)
     pieces = array.rechunk((size, *[-1] * (array.ndim - 1))).to_delayed().ravel()
-    dask.compute(*(dask.delayed(partial(_write, table, part))(own) for part, own in zip(parts, pieces, strict=True)))
+    dask.compute([dask.delayed(partial(_write, table, part))(rows) for part, rows in zip(parts, pieces, strict=True)])
     return table
 
 

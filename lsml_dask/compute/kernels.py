@@ -39,7 +39,7 @@ def kernel(*signatures: tuple[Any, ...]) -> Callable[[Callable[..., Any]], Calla
 
 
 def _can_cache(function: Callable[..., Any]) -> bool:
-    """numba raises an error if it can write neither beside the source nor in the home folder."""
+    """Tell whether numba can keep its cache, beside the source or in the home folder."""
     try:
         numba.njit(cache=True)(function)  # with no signature, nothing is compiled
     except RuntimeError:
@@ -48,7 +48,7 @@ def _can_cache(function: Callable[..., Any]) -> bool:
 
 
 def _private_folder() -> str:
-    """A cache holds code, so no other user may be able to write it. Empty if there is no such place."""
+    """Return a folder that no other user can write, since a cache holds code, or "" if there is none."""
     with suppress(OSError):
         folder = os.path.join(tempfile.gettempdir(), f"lsml-kernels-{os.getuid()}")
         os.makedirs(folder, 0o700, exist_ok=True)
@@ -59,7 +59,7 @@ def _private_folder() -> str:
 
 @intrinsic
 def trailing_zeros(typing_context: Any, word: Any) -> Any:
-    """The position of the lowest set bit, in one instruction. Only kernels can call it."""
+    """Return the position of the lowest set bit, in one instruction. Only kernels can call it."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], context.get_constant(numba.types.boolean, False))
@@ -67,4 +67,5 @@ def trailing_zeros(typing_context: Any, word: Any) -> Any:
     return word(word), emit
 
 
-INT, FLOAT = numba.types.int64, numba.types.float64
+INT = numba.types.int64
+FLOAT = numba.types.float64

@@ -18,7 +18,8 @@ class SortedKeys(NamedTuple):
 
 
 def sort_keys(workspace: Workspace, keys: Table) -> SortedKeys:
-    parts, shelf = workspace.light_parts(keys), workspace.shelf()
+    parts = workspace.light_parts(keys)
+    shelf = workspace.shelf()
     sent = workspace.run("keys", _send_keys, parts, keys, len(parts), shelf)
     jobs = with_parts(deliver(workspace, shelf, sent, len(parts)))
     tables = [workspace.table(keys.shape, dtype, [part for _, part in jobs]) for dtype in (np.uint64, np.int32)]
@@ -27,17 +28,19 @@ def sort_keys(workspace: Workspace, keys: Table) -> SortedKeys:
 
 
 def _send_keys(part: slice, keys: Table, receivers: int, shelf: Shelf) -> Sent:
-    own, rows = keys[part], np.arange(part.start, part.stop, dtype=np.int32)
-    return send(shelf, (own >> 32).astype(np.int64) * receivers >> 32, key=own, row=rows)
+    block = keys[part]
+    rows = np.arange(part.start, part.stop, dtype=np.int32)
+    return send(shelf, (block >> 32).astype(np.int64) * receivers >> 32, key=block, row=rows)
 
 
 def _sort_keys(job: tuple[Inbox, slice], keys: WritableTable, rows: WritableTable) -> tuple[int, int] | None:
-    records, part = job[0].read(), job[1]
+    inbox, part = job
+    records = inbox.read()
     order = np.argsort(records["key"], kind="stable")
     keys[part], rows[part] = found = records["key"][order], records["row"][order]
     return Lookup(*found).first_repeat()
 
 
 def matched(workspace: Workspace, lookup: Lookup, find: Callable[[Array], Array]) -> Table:
-    """`find(key)` for each of the lookup's rows. Each task asks for a narrow range of keys, and so reads little."""
+    """Return `find(key)` for each of the lookup's rows. A task asks for a narrow range of keys, and so reads little."""
     return scatter(workspace, Derived(find, lookup.keys), lookup.rows)

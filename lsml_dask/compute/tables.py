@@ -15,19 +15,19 @@ def blocks(table: Table, part: slice) -> Iterator[Array]:
 
 
 def read_runs(table: Table, runs: Sequence[slice]) -> Iterator[Array]:
-    """Each of these short runs. From an object store, many are asked for at once."""
+    """Yield the rows of each of these short runs. From an object store, many are asked for at once."""
     if not getattr(table, "remote", False):
         yield from (table[run] for run in runs)
         return
     sizes = np.array([run.stop - run.start for run in runs], np.int64)
-    for _, own in groups(np.cumsum(sizes) // (2 * block_rows(table.shape[1]))):
-        rows = np.concatenate([np.arange(runs[at].start, runs[at].stop) for at in own])
-        yield from np.split(table[as_slice(rows)], np.cumsum(sizes[own])[:-1])
+    for _, batch in groups(np.cumsum(sizes) // (2 * block_rows(table.shape[1]))):
+        rows = np.concatenate([np.arange(runs[at].start, runs[at].stop) for at in batch])
+        yield from np.split(table[as_slice(rows)], np.cumsum(sizes[batch])[:-1])
 
 
 @dataclass(frozen=True)
 class Taken:
-    """`table[rows]`, taken when read."""
+    """The table `table[rows]`, whose rows are taken when they are read."""
 
     table: Table
     rows: Table
@@ -45,7 +45,7 @@ class Taken:
 
 
 def taken(table: Table, rows: Table) -> Table:
-    """For one task. An array in memory is cut now, or all of it would travel."""
+    """Return `table[rows]` for one task. An array in memory is cut now, or all of it would travel."""
     return table[rows[:]] if isinstance(table, np.ndarray) else Taken(table, rows)
 
 
@@ -53,15 +53,21 @@ class Held:
     """A table with one part in memory, for a task that keeps coming back to its own rows."""
 
     def __init__(self, table: Table, part: slice) -> None:
-        self._table, self._part, self._block = table, part, table[part]
-        self.shape, self.dtype, self.remote = table.shape, table.dtype, getattr(table, "remote", False)
+        self._table = table
+        self._part = part
+        self._block = table[part]
+        self.shape = table.shape
+        self.dtype = table.dtype
+        self.remote = getattr(table, "remote", False)
 
     def __getitem__(self, rows: Rows, /) -> Array:
-        first, stop = self._part.start, self._part.stop
+        first = self._part.start
+        stop = self._part.stop
         if isinstance(rows, slice):
             a, b, _ = rows.indices(self.shape[0])
             return self._block[a - first : b - first] if first <= a <= b <= stop else self._table[rows]
-        out, is_outside = self._block.take(rows - first, axis=0, mode="clip"), (rows < first) | (rows >= stop)
+        out = self._block.take(rows - first, axis=0, mode="clip")
+        is_outside = (rows < first) | (rows >= stop)
         if is_outside.any():
             out[is_outside] = self._table[rows[is_outside]]
         return out
@@ -71,8 +77,10 @@ class Derived:
     """A cheap function of the same rows of some tables, computed when read."""
 
     def __init__(self, function: Callable[..., Array], *tables: Table) -> None:
-        self._function, self._tables = function, tables
-        self.shape, self.dtype = (tables[0].shape[0], *self[:0].shape[1:]), self[:0].dtype
+        self._function = function
+        self._tables = tables
+        self.shape = (tables[0].shape[0], *self[:0].shape[1:])
+        self.dtype = self[:0].dtype
 
     def __getitem__(self, rows: Rows, /) -> Array:
         return self._function(*(table[rows] for table in self._tables))
@@ -92,7 +100,8 @@ class Mapped:
         return self.table.shape[0], self.width
 
     def __getitem__(self, rows: Rows, /) -> Array:
-        numbers, is_run = row_numbers(rows, self.shape[0]), isinstance(rows, slice)
+        numbers = row_numbers(rows, self.shape[0])
+        is_run = isinstance(rows, slice)
         out = np.empty((len(numbers), self.width), self.dtype)
         for span in spans(len(numbers), block_rows(max(self.width, self.table.shape[1]))):
             out[span] = self.function(

@@ -22,11 +22,13 @@ from lsml_dask.storage.overlap import result_of
 T = TypeVar("T")
 Progress = Callable[[str, int, int], None]  # the step, tasks done, tasks in all
 
-_MIN_PART_ROWS, _MAX_PART_ROWS = 4096, 65536
+_MIN_PART_ROWS = 4096
+_MAX_PART_ROWS = 65536
 _MIN_PARTS = 12
 _TEXT_ROWS = 1 << 17
 _LONG_RUN_TASKS = 500
-_MAX_LIGHT_ROWS, _MAX_LIGHT_BYTES = 1 << 19, 32 << 20
+_MAX_LIGHT_ROWS = 1 << 19
+_MAX_LIGHT_BYTES = 32 << 20
 
 
 class Executor(Protocol):

@@ -37,7 +37,10 @@ def describe(batch: Batch, extractor: Extractor | None, timeout: float, is_known
         vectors = np.asarray(loaded.contents)
         descriptors = vectors.astype(np.result_type(vectors.dtype, np.float16), copy=False)
         return Described(loaded, np.arange(len(vectors)), descriptors)
-    positions, recognised, skips, previews = [], [], [], []
+    positions = []
+    recognised = []
+    skips = []
+    previews = []
 
     def decoded() -> Iterator[Array]:
         for position, content in enumerate(loaded.contents):

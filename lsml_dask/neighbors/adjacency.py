@@ -12,7 +12,7 @@ from lsml_dask.neighbors import edges
 
 
 class Edges(NamedTuple):
-    """Of some items, as the rows of a sparse matrix."""
+    """The edges of some items, as the rows of a sparse matrix."""
 
     bounds: Array
     others: Array
@@ -20,7 +20,7 @@ class Edges(NamedTuple):
 
 @dataclass(frozen=True)
 class Adjacency:
-    """By position. Each edge is listed at both its ends."""
+    """The graph by position, with each edge listed at both its ends."""
 
     runs: Table  # where each item's edges start in `others`, and how many it has
     others: Table
@@ -42,26 +42,25 @@ def symmetrised(workspace: Workspace, parts: list[slice], neighbors: Table, k: i
     sent = workspace.run("edges", _send_edges, parts, neighbors, k, cuts, parts[0].stop, shelf)
     inboxes = with_parts(deliver(workspace, shelf, sent, len(parts)))
     runs = workspace.table((neighbors.shape[0], 2), np.int64, parts)
-    others = workspace.table((inboxes[-1][1].stop,), np.int32, [own for _, own in inboxes])
+    others = workspace.table((inboxes[-1][1].stop,), np.int32, [span for _, span in inboxes])
     workspace.run("edges", _receive_edges, list(zip(parts, inboxes, strict=True)), runs, others)
     return Adjacency(runs, others)
 
 
 def _send_edges(part: slice, neighbors: Table, k: int, cuts: Table, part_rows: int, shelf: Shelf) -> Sent:
-    own, near = np.arange(part.start, part.stop), neighbors[part][:, :k]
+    items = np.arange(part.start, part.stop)
+    near = neighbors[part][:, :k]
     rows, local = edges.compact(near)
     heads, slots = np.nonzero(
-        ~edges.repeated(own, near, neighbors[rows][:, :k][local]) & ~edges.among(own, near, cuts[:])
+        ~edges.repeated(items, near, neighbors[rows][:, :k][local]) & ~edges.among(items, near, cuts[:])
     )
-    codes = edges.pair_codes(np.column_stack([own[heads], near[heads, slots]]))
+    codes = edges.pair_codes(np.column_stack([items[heads], near[heads, slots]]))
     return send(shelf, (codes >> 32) // part_rows, code=codes)
 
 
 def _receive_edges(job: tuple[slice, tuple[Inbox, slice]], runs: WritableTable, others: WritableTable) -> None:
-    part, (inbox, own) = job
+    part, (inbox, span) = job
     codes = np.sort(inbox.read()["code"])
     degrees = np.bincount((codes >> 32) - part.start, minlength=part.stop - part.start)
-    runs[part], others[own] = (
-        np.column_stack([own.start + np.cumsum(degrees) - degrees, degrees]),
-        codes.astype(np.int32),
-    )
+    runs[part] = np.column_stack([span.start + np.cumsum(degrees) - degrees, degrees])
+    others[span] = codes.astype(np.int32)

@@ -25,7 +25,7 @@ def kmeans(points: Array, count: int, seed: int, rounds: int = 8) -> Array:
 
 
 def group_means(points: Array, labels: Array, count: int) -> Array:
-    """The mean of each group's points; zero for an empty group."""
+    """Return the mean of each group's points, or zero for an empty group."""
     shares = (1 / np.bincount(labels, minlength=count)[labels]).astype(points.dtype)
     return scipy.sparse.csr_array((shares, (labels, np.arange(len(labels)))), shape=(count, len(labels))) @ points
 
@@ -36,7 +36,7 @@ def toured_kmeans(points: Array, count: int, seed: int) -> Array:
 
 
 def _tour(points: Array) -> Array:
-    """An order in which neighbours are near: halve along the widest direction, again and again."""
+    """Order points so that neighbours are near, by halving them along their widest direction again and again."""
     if len(points) <= 2:
         return np.arange(len(points))
     centred = points.astype(np.float64) - points.mean(axis=0)

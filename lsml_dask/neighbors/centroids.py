@@ -15,7 +15,8 @@ from lsml_dask.neighbors.nearest import as_points, exact_nearest
 
 MAX_CENTROID_VALUES = 8 << 20  # a task that sorts rows into cells may read them all
 _FLAT_CELLS = 1024  # up to here, finding a query's districts first saves nothing
-_SAMPLE_PER_CELL, _SAMPLE_PER_DISTRICT = 32, 256
+_SAMPLE_PER_CELL = 32
+_SAMPLE_PER_DISTRICT = 256
 
 
 class Centroids(NamedTuple):
@@ -30,46 +31,60 @@ class _Means(NamedTuple):
 
 
 def fit_centroids(workspace: Workspace, table: Table) -> Centroids:
-    """The cost for each sampled row grows as the square root of the number of cells."""
-    (length, width), seed = table.shape, workspace.seed
+    """Fit the centres of a table's cells, at a cost for each row that grows as the square root of their number."""
+    length, width = table.shape
+    seed = workspace.seed
     count = max(2, min(length // workspace.graph.cell_rows, MAX_CENTROID_VALUES // width, length // 8))
-    size, district_count = min(length, count * _SAMPLE_PER_CELL), math.ceil(math.sqrt(count))
-    parts, stride = spans(size, max(block_rows(width), 1024)), max(1, size // (district_count * _SAMPLE_PER_DISTRICT))
+    size = min(length, count * _SAMPLE_PER_CELL)
+    district_count = math.ceil(math.sqrt(count))
+    parts = spans(size, max(block_rows(width), 1024))
+    stride = max(1, size // (district_count * _SAMPLE_PER_DISTRICT))
     few_parts = [_strided(part, stride) for part in parts]
     sample = workspace.table((size, width), np.float32, parts)
     few = workspace.table((few_parts[-1].stop, width), np.float32, few_parts)
     workspace.run("sample", _sample, parts, table, seed, stride, sample, few)
-    districts, shelf = workspace.call("districts", _fit_districts, few, district_count, seed), workspace.shelf()
+    districts = workspace.call("districts", _fit_districts, few, district_count, seed)
+    shelf = workspace.shelf()
 
     receivers = 2 * len(parts) - 1  # fitting a point takes longer than sending it
     sent = workspace.run("districts", _send_by_district, parts, sample, workspace.share(districts), receivers, shelf)
     inboxes = [inbox for inbox in deliver(workspace, shelf, sent, receivers) if len(inbox)]
-    fitted = {n: own for found in workspace.map("cells", _fit, inboxes, count / size, seed) for n, own in found.items()}
+    fitted: dict[int, Array] = {}
+    for centres_by_district in workspace.map("cells", _fit, inboxes, count / size, seed):
+        fitted |= centres_by_district
     centres = np.concatenate(list(fitted.values()))
     index = CellIndex.exact(workspace.share(centres))
     if len(centres) > _FLAT_CELLS:
-        starts, above = np.cumsum([0, *map(len, fitted.values())]), workspace.share(districts[list(fitted)])
+        starts = np.cumsum([0, *map(len, fitted.values())])
+        above = workspace.share(districts[list(fitted)])
         index = CellIndex(index.vectors, starts, CellIndex.exact(above), DISTRICT_PROBES)
 
-    # One round of Lloyd's method over all cells mends the seams between districts.
-    sums, counts = np.zeros(centres.shape), np.zeros(len(centres))
-    for own in workspace.map("cells", _means, inboxes, index):
-        sums[own.cells] += own.means * own.counts[:, None]
-        counts[own.cells] += own.counts
+    return _refined(workspace, index, inboxes)
+
+
+def _refined(workspace: Workspace, index: CellIndex, inboxes: list[Inbox]) -> Centroids:
+    """Do one round of Lloyd's method over all cells, which mends the seams between districts."""
+    centres = index.vectors[:]
+    sums = np.zeros(centres.shape)
+    counts = np.zeros(len(centres))
+    for found in workspace.map("cells", _means, inboxes, index):
+        sums[found.cells] += found.means * found.counts[:, None]
+        counts[found.cells] += found.counts
     centres = as_points(np.where(counts[:, None] > 0, sums / counts[:, None].clip(1), centres))
-    return Centroids(replace(index, vectors=workspace.share(centres)), counts / size)
+    return Centroids(replace(index, vectors=workspace.share(centres)), counts / counts.sum())
 
 
 def _strided(part: slice, stride: int) -> slice:
-    """Where a part's rows stand in `sample[::stride]`."""
+    """Return where a part's rows stand in `sample[::stride]`."""
     return slice(-(-part.start // stride), -(-part.stop // stride))
 
 
 def _sample(part: slice, table: Table, seed: int, stride: int, sample: WritableTable, few: WritableTable) -> None:
-    """One row at random from each of as many even stretches of the table as the sample has rows."""
+    """Draw one row at random from each of as many even stretches of the table as the sample has rows."""
     bounds = np.arange(part.start, part.stop + 1) * table.shape[0] // sample.shape[0]
     block = as_points(table[np.random.default_rng([seed, part.start]).integers(bounds[:-1], bounds[1:])])
-    sample[part], few[_strided(part, stride)] = block, block[-part.start % stride :: stride]
+    sample[part] = block
+    few[_strided(part, stride)] = block[-part.start % stride :: stride]
 
 
 def _fit_districts(few: Table, count: int, seed: int) -> Array:
@@ -84,12 +99,12 @@ def _send_by_district(part: slice, sample: Table, districts: Table, receivers: i
 def _fit(inbox: Inbox, cells_a_point: float, seed: int) -> dict[int, Array]:
     records = inbox.read()
     return {
-        district: toured_kmeans(records["point"][own], max(1, round(cells_a_point * len(own))), seed)
-        for district, own in groups(records["district"])
+        district: toured_kmeans(records["point"][members], max(1, round(cells_a_point * len(members))), seed)
+        for district, members in groups(records["district"])
     }
 
 
 def _means(inbox: Inbox, index: CellIndex) -> _Means:
     points = as_points(inbox.read()["point"])
-    cells, own, counts = np.unique(index.nearest(points, 1).rows[:, 0], return_inverse=True, return_counts=True)
-    return _Means(cells, group_means(points, own, len(cells)), counts)
+    cells, which, counts = np.unique(index.nearest(points, 1).rows[:, 0], return_inverse=True, return_counts=True)
+    return _Means(cells, group_means(points, which, len(cells)), counts)

@@ -7,32 +7,34 @@ from lsml_dask.compute.kernels import kernel, reads
 
 
 def pair_codes(pairs: Array) -> Array:
-    """A sorted code for each pair in each direction."""
+    """Return a code for each pair in each direction, sorted."""
     a, b = pairs.astype(np.int64).T
     return np.sort(np.concatenate([a << 32 | b, b << 32 | a]))
 
 
-def among(own: Array, others: Array, codes: Array) -> Array:
-    """Which of the edges from `own[i]` to `others[i, j]` are among the coded pairs."""
+def among(items: Array, others: Array, codes: Array) -> Array:
+    """Tell which of the edges from `items[i]` to `others[i, j]` are among the coded pairs."""
     found = np.zeros(others.shape, bool)
     if len(codes):
-        touched = np.flatnonzero(np.isin(own, codes >> 32))
-        found[touched] = np.isin(own[touched, None].astype(np.int64) << 32 | others[touched], codes)
+        touched = np.flatnonzero(np.isin(items, codes >> 32))
+        found[touched] = np.isin(items[touched, None].astype(np.int64) << 32 | others[touched], codes)
     return found
 
 
-def repeated(own: Array, neighbors: Array, their_neighbors: Array) -> Array:
-    """Which edges also stand in the list of an earlier item. Without them, each undirected edge appears once."""
-    return (neighbors < own[:, None]) & (their_neighbors == own[:, None, None]).any(axis=2)
+def repeated(items: Array, neighbors: Array, their_neighbors: Array) -> Array:
+    """Tell which edges also stand in an earlier item's list. Without them, each undirected edge appears once."""
+    return (neighbors < items[:, None]) & (their_neighbors == items[:, None, None]).any(axis=2)
 
 
 def compact(rows: Array) -> tuple[Array, Array]:
-    """What to read from a table to cover `rows`, and where each then stands in what was read."""
+    """Return what to read from a table to cover `rows`, and where each then stands in what was read."""
     low, high = (int(rows.min()), int(rows.max()) + 1) if rows.size else (0, 0)
     if high - low > 16 * rows.size:
         distinct, places = np.unique(rows, return_inverse=True)
         return distinct, places.astype(np.int32).reshape(rows.shape)
-    rows, wanted, place = rows - low, np.zeros(high - low, bool), np.empty(high - low, np.int32)
+    rows = rows - low
+    wanted = np.zeros(high - low, bool)
+    place = np.empty(high - low, np.int32)
     wanted[rows] = True
     distinct = np.flatnonzero(wanted)
     place[distinct] = np.arange(len(distinct))
@@ -52,5 +54,5 @@ def _hash_words(words: Array) -> Array:
 
 
 def row_hashes(block: Array) -> Array:
-    """Equal for identical rows."""
+    """Return a hash of each row, which is equal for identical rows."""
     return _hash_words(np.ascontiguousarray(block + 0.0).view(np.uint32))  # adding 0 turns -0 into 0

@@ -33,7 +33,7 @@ class CellIndex:
         return self.vectors.shape[0]
 
     def nearest(self, queries: Array, k: int, probes: int | None = None) -> Neighbors:
-        """Positions of the `min(k, len(self))` nearest vectors. Every place is filled."""
+        """Find the positions of the `min(k, len(self))` nearest vectors. Every place is filled."""
         k = min(k, len(self))
         if probes is None:
             probes = math.ceil(self.probes * math.sqrt(max(1, (k - 1) / CALIBRATED_K)))
@@ -44,11 +44,12 @@ class CellIndex:
         scan(queries, self.vectors, [(run, which) for run, which in runs if run.stop > run.start], found)
         if (short := found.rows[:, -1] < 0).any():
             wider = self.nearest(queries[short], k, 4 * probes)
-            found.rows[short], found.distances[short] = wider.rows, wider.distances
+            found.rows[short] = wider.rows
+            found.distances[short] = wider.distances
         return found
 
     def _probed(self, queries: Array, probes: int) -> Iterator[tuple[int, Array]]:
-        """Cells, each with the queries that scan it. The nearest goes first: it sets a tight bound for the others."""
+        """Yield each cell with the queries that scan it. The nearest goes first, to set a tight bound for the rest."""
         assert self.centroids is not None
         probed = self.centroids.nearest(queries, probes).rows
         if len(queries) == 1:
@@ -59,11 +60,11 @@ class CellIndex:
 
 
 def probes_for_recall(probe_ranks: Array, recall: float) -> int:
-    """The fewest probes that find this share of a sample's true neighbours, given where their cells ranked."""
+    """Return the fewest probes that find this share of a sample's true neighbours, from their cells' ranks."""
     return min(int(np.quantile(probe_ranks, recall, method="higher")) + 1, MAX_PROBES)
 
 
 def probe_ranks(centroids: CellIndex, queries: Array, true_cells: Array) -> Array:
-    """How many cells each query would probe before the cell of each of its true neighbours."""
+    """Count the cells that each query would probe before the cell of each of its true neighbours."""
     hit = centroids.nearest(queries, MAX_PROBES).rows[:, None, :] == true_cells[:, :, None]
     return np.where(hit.any(axis=2), hit.argmax(axis=2), MAX_PROBES)

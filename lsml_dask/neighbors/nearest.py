@@ -27,15 +27,16 @@ class Neighbors:
     def none(cls, queries: int, k: int) -> Self:
         return cls(np.full((queries, k), -1, np.int32), np.full((queries, k), np.inf, np.float32))
 
-    def without(self, own: Array) -> "Neighbors":
+    def without(self, query_rows: Array) -> "Neighbors":
         """Drop each query's own row; or its last neighbour, where copies crowded it out."""
-        drop = self.rows == own[:, None]
+        drop = self.rows == query_rows[:, None]
         drop[~drop.any(axis=1), -1] = True
-        shape = len(own), self.rows.shape[1] - 1
+        shape = len(query_rows), self.rows.shape[1] - 1
         return Neighbors(self.rows[~drop].reshape(shape), self.distances[~drop].reshape(shape))
 
     def merged(self, other: "Neighbors") -> "Neighbors":
-        rows, distances = np.hstack([self.rows, other.rows]), np.hstack([self.distances, other.distances])
+        rows = np.hstack([self.rows, other.rows])
+        distances = np.hstack([self.distances, other.distances])
         best = np.argsort(distances, axis=1, kind="stable")[:, : self.rows.shape[1]]
         return Neighbors(np.take_along_axis(rows, best, 1), np.take_along_axis(distances, best, 1))
 
@@ -67,10 +68,11 @@ def scan(queries: Array, table: Table, offers: list[tuple[slice, Array]], found:
 
 
 def _scan_plainly(query: Array, table: Table, runs: list[slice], found: Neighbors) -> None:
-    """For one query, in NumPy alone, with the very same result."""
+    """Scan for one query in NumPy alone, with the very same result as the kernels."""
     differences = (as_points(block) - query for block in read_runs(table, runs))
-    measured = (np.einsum("id,id->i", own, own, dtype=np.float64).astype(np.float32) for own in differences)
+    measured = (np.einsum("id,id->i", gap, gap, dtype=np.float64).astype(np.float32) for gap in differences)
     distances = np.concatenate([found.distances[0], *measured])
     rows = np.concatenate([found.rows[0], *(np.arange(run.start, run.stop) for run in runs)])
     best = np.argsort(distances, kind="stable")[: found.rows.shape[1]]
-    found.rows[0], found.distances[0] = rows[best], distances[best]
+    found.rows[0] = rows[best]
+    found.distances[0] = distances[best]

@@ -12,15 +12,17 @@ from lsml_dask.compute.kernels import FLOAT, INT, kernel, reads, trailing_zeros,
 _SCORES = 1 << 18  # entries of one product: they are read back while still in cache
 _FEW_QUERIES = 4  # below this, preparing the product costs more than it saves
 _ROUNDING = 1e-5  # bounds a score's error, relative to the norms, so that screening drops no true neighbour
-_NEVER, _TINY = np.finfo(np.float32).max, np.finfo(np.float32).tiny
+_NEVER = np.finfo(np.float32).max
+_TINY = np.finfo(np.float32).tiny
 _GATHER_BITS = np.uint64(0x0102040810204080)  # times eight bytes of 0 or 1, puts them in the top byte as bits
 
-_POINTS, _WHICH = reads("float32", 2), reads("int64", 1)
+_POINTS = reads("float32", 2)
+_WHICH = reads("int64", 1)
 _FOUND = (writes("int32", 2), writes("float32", 2))
 
 
 def offer(queries: Array, which: Array, block: Array, first: int, rows: Array, distances: Array) -> None:
-    """The block starts at row `first`. `rows` and `distances` hold each query's nearest so far."""
+    """Update `rows` and `distances`, each query's nearest so far, from a block that starts at row `first`."""
     if len(which) < _FEW_QUERIES:
         _offer_all(queries, which, block, first, rows, distances)
         return
@@ -39,20 +41,23 @@ def offer(queries: Array, which: Array, block: Array, first: int, rows: Array, d
 @kernel((_POINTS, _WHICH, _POINTS))
 def _left_factor(queries: Array, which: Array, block: Array) -> tuple[Array, Array]:
     width = block.shape[1]
-    left, norms = np.empty((len(which), width + 1), np.float32), np.empty(len(which), np.float32)
+    left = np.empty((len(which), width + 1), np.float32)
+    norms = np.empty(len(which), np.float32)
     for q in range(len(which)):
-        i, norm = np.uint64(which[q]), np.float32(0)
+        i = np.uint64(which[q])
+        norm = np.float32(0)
         for c in range(width):
             value = queries[i, c] - block[0, c]
             left[q, c] = value
             norm += value * value
-        left[q, width], norms[q] = 1, norm
+        left[q, width] = 1
+        norms[q] = norm
     return left, norms
 
 
 @kernel((_POINTS,))
 def _right_factor(block: Array) -> tuple[Array, float]:
-    """Also the largest ‖v‖². The columns are padded to a multiple of 8 with ones that pass no test."""
+    """Return the factor and the largest ‖v‖². Columns that pass no test pad it to a multiple of 8."""
     centred, norms = _left_factor(block, np.arange(len(block)), block)
     right = np.zeros((centred.shape[1], (len(block) + 7) // 8 * 8), np.float32)
     for c in range(block.shape[1]):
@@ -74,7 +79,7 @@ def rough_distance(queries: Array, i: np.uint64, block: Array, j: np.uint64) -> 
 
 @kernel()
 def _distance(queries: Array, i: np.uint64, block: Array, j: np.uint64) -> np.float32:
-    """Summed in float64, so that the order of the sum does not show, and NumPy gets the same."""
+    """Sum a squared distance in float64, so that the order of the sum does not show, and NumPy gets the same."""
     total = 0.0
     for c in range(block.shape[1]):
         difference = np.float64(queries[i, c] - block[j, c])
@@ -84,7 +89,7 @@ def _distance(queries: Array, i: np.uint64, block: Array, j: np.uint64) -> np.fl
 
 @kernel((_POINTS, _POINTS, reads("int32", 2)))
 def distances_to(queries: Array, block: Array, chosen: Array) -> Array:
-    """From each query to its chosen rows of the block, exactly as a search would have measured them."""
+    """Measure from each query to its chosen rows of the block, exactly as a search would have."""
     distances = np.empty(chosen.shape, np.float32)
     for i in range(len(chosen)):
         for j in range(chosen.shape[1]):
@@ -94,12 +99,15 @@ def distances_to(queries: Array, block: Array, chosen: Array) -> Array:
 
 @kernel()
 def _insert(rows: Array, distances: Array, i: np.uint64, row: int, distance: np.float32) -> None:
-    at, one = np.uint64(rows.shape[1] - 1), np.uint64(1)
+    at = np.uint64(rows.shape[1] - 1)
+    one = np.uint64(1)
     if distance < distances[i, at]:
         while at > 0 and distances[i, at - one] > distance:
-            rows[i, at], distances[i, at] = rows[i, at - one], distances[i, at - one]
+            rows[i, at] = rows[i, at - one]
+            distances[i, at] = distances[i, at - one]
             at -= one
-        rows[i, at], distances[i, at] = row, distance
+        rows[i, at] = row
+        distances[i, at] = distance
 
 
 @kernel((_POINTS, _WHICH, _POINTS, INT, *_FOUND))
@@ -120,7 +128,7 @@ def _count_below(scores: Array, q: int, limit: np.float32) -> int:
 
 @kernel()
 def _tightened(scores: Array, q: int, low: np.float32, high: np.float32, k: int) -> np.float32:
-    """A limit that at least k scores pass, and not many more. Counting vectorises, where selecting would not."""
+    """Find a limit that at least k scores pass, and not many more. Counting vectorises, and selecting would not."""
     for _ in range(12):
         middle = (low + high) / np.float32(2)
         count = _count_below(scores, q, middle)
@@ -145,10 +153,12 @@ def _offer_screened(
     rows: Array,
     distances: Array,
 ) -> None:
-    k, passed = rows.shape[1], np.zeros((scores.shape[1] + 63) // 64 * 64, np.uint8)
+    k = rows.shape[1]
+    passed = np.zeros((scores.shape[1] + 63) // 64 * 64, np.uint8)
     words = passed.view(np.uint64)
     for q in range(len(which)):
-        i, slack = np.uint64(which[q]), np.float32(_ROUNDING * (norms[q] + widest))
+        i = np.uint64(which[q])
+        slack = np.float32(_ROUNDING * (norms[q] + widest))
         limit = min(distances[i, k - 1], np.float32(2.1 * (norms[q] + widest) + _TINY)) - norms[q] + slack
         count = _count_below(scores, q, limit)
         if count == 0:

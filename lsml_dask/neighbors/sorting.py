@@ -33,13 +33,16 @@ class _Assigned(NamedTuple):
 
 
 def sort_into_cells(workspace: Workspace, table: Table, rows: Table) -> Cells:
-    """`rows` gives the row of each of the table's items. Within a cell they keep the table's order."""
-    (centroids, shares), parts, shelf = fit_centroids(workspace, table), workspace.parts(table), workspace.shelf()
+    """Sort a table by cell, keeping its order within each. `rows` gives the row of each of its items."""
+    (centroids, shares) = fit_centroids(workspace, table)
+    parts = workspace.parts(table)
+    shelf = workspace.shelf()
     # The same pass finds the true neighbours of a few items, which tell how many cells a search must probe.
     queries = table[sample_rows(table.shape[0], _CALIBRATION_QUERIES, workspace.seed + 1)]
     receivers = len(workspace.light_parts(table))
     expected = workspace.share(np.append(0, np.cumsum(shares)) * receivers)
-    sent, truth = [], Neighbors.none(len(queries), CALIBRATION_K + 1)
+    sent = []
+    truth = Neighbors.none(len(queries), CALIBRATION_K + 1)
     shared = table, rows, centroids, expected, receivers, workspace.share(queries), shelf
     for assigned in workspace.map("assign", _assign, parts, *shared):
         sent.append(assigned.sent)
@@ -66,8 +69,11 @@ def _assign(
     shelf: Shelf,
 ) -> _Assigned:
     """Send each item to where it is expected to stand. Even a cell of a million copies is spread over many tasks."""
-    block, bounds, centroids = table[part], expected[:], replace(centroids, vectors=centroids.vectors[:])
-    cells, near = centroids.nearest(block, 1).rows[:, 0], exact_nearest(queries[:], block, CALIBRATION_K + 1)
+    block = table[part]
+    bounds = expected[:]
+    centroids = replace(centroids, vectors=centroids.vectors[:])
+    cells = centroids.nearest(block, 1).rows[:, 0]
+    near = exact_nearest(queries[:], block, CALIBRATION_K + 1)
     places = np.interp(cells + np.arange(part.start, part.stop) / table.shape[0], np.arange(len(bounds)), bounds)
     to = np.minimum(places.astype(np.int32), receivers - 1)
     sent = send(shelf, to, cell=cells, row=rows[part].astype(np.int32), vector=block)
@@ -75,7 +81,9 @@ def _assign(
 
 
 def _sort(job: tuple[Inbox, slice], vectors: WritableTable, order: WritableTable) -> tuple[Array, Array]:
-    records, part = job[0].read(), job[1]
+    inbox, part = job
+    records = inbox.read()
     by_cell = stable_order(records["cell"] - records["cell"].min())
-    vectors[part], order[part] = records["vector"][by_cell], records["row"][by_cell]
+    vectors[part] = records["vector"][by_cell]
+    order[part] = records["row"][by_cell]
     return np.unique(records["cell"], return_counts=True)

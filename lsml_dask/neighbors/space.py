@@ -28,7 +28,7 @@ _QUERIES_A_TASK = 1024
 
 @dataclass(frozen=True)
 class Graph:
-    """By position: the positions of each item's nearest others, and the squared distances to them."""
+    """The positions of each item's nearest others and the squared distances to them, by position."""
 
     neighbors: WritableTable
     distances: WritableTable
@@ -36,9 +36,10 @@ class Graph:
     gaps: WritableTable  # the squared distance to the nearest that is not, or infinity
 
     def write(self, part: slice, near: Neighbors) -> None:
-        own = np.arange(part.start, part.stop, dtype=np.int32)[:, None]
-        self.neighbors[part], self.distances[part] = near.rows, near.distances
-        self.twins[part] = np.hstack([own, np.where(near.distances[:, :1] == 0, near.rows[:, :1], own)]).min(axis=1)
+        items = np.arange(part.start, part.stop, dtype=np.int32)[:, None]
+        self.neighbors[part] = near.rows
+        self.distances[part] = near.distances
+        self.twins[part] = np.hstack([items, np.where(near.distances[:, :1] == 0, near.rows[:, :1], items)]).min(axis=1)
         self.gaps[part] = near.distances.min(axis=1, where=near.distances > 0, initial=np.inf)
 
 
@@ -52,7 +53,7 @@ class Known:
 
 @dataclass(frozen=True)
 class SharedIndex:
-    """For tasks. The cells' starts come as a table, or they would pass through the scheduler with every task."""
+    """An index for tasks. Its cells' starts are a table, or they would pass through the scheduler with each."""
 
     index: CellIndex
     starts: Table
@@ -62,11 +63,13 @@ class SharedIndex:
         return cls(replace(index, starts=index.starts[:0]), workspace.share(index.starts))
 
     def around(self, part: slice) -> CellIndex:
-        """For a task that searches for the items of this part."""
+        """Return the index for a task that searches for the items of this part."""
         return replace(self.index, vectors=Held(self.index.vectors, part), starts=self.starts[:])
 
 
 class Space:
+    """All the items' vectors at one point of a chain. `rows` gives each one's row, if the table is in another order."""
+
     def __init__(
         self,
         workspace: Workspace,
@@ -75,22 +78,26 @@ class Space:
         known: Known | None = None,
         rows: Table | None = None,
     ) -> None:
-        """`rows` gives the row of each item, if the table is in another order."""
         self.known = known or Known()
         self.found_graph: Graph | None = None  # by a search at full recall, and so worth keeping
-        self.workspace, self.table, self.grid, self._rows = workspace, table, grid, rows
+        self.workspace = workspace
+        self.table = table
+        self.grid = grid
+        self._rows = rows
         self.length, self.width = table.shape
-        self.parts, self.is_large = workspace.heavy_parts(table), self.length >= _LARGE_FROM
+        self.parts = workspace.heavy_parts(table)
+        self.is_large = self.length >= _LARGE_FROM
         self.memo: dict[Hashable, Any] = {}  # for what a method derives from the vectors alone, across fits
         self._graph: Graph | None = None
 
     def new_table(self, dtype: type | np.dtype, *width: int) -> WritableTable:
-        """A table with a row for each item, cut into the same parts."""
+        """Return an empty table with a row for each item, cut into the same parts."""
         return self.workspace.table((self.length, *width), dtype, self.parts)
 
     @cached_property
     def cells(self) -> Cells:
-        options, rows = self.workspace.graph, Numbering.counting(self.length) if self._rows is None else self._rows
+        options = self.workspace.graph
+        rows = Numbering.counting(self.length) if self._rows is None else self._rows
         if self.length < max(options.exact_below, 2 * options.cell_rows):
             return Cells(CellIndex.exact(self.table), rows)
         cells = self.known.cells or sort_into_cells(self.workspace, self.table, rows)
@@ -100,7 +107,7 @@ class Space:
 
     @cached_property
     def positions(self) -> Table:
-        """By row."""
+        """The position of each row."""
         counting = Numbering.counting(self.length)
         is_in_order = self._rows is None and self.cells.index.centroids is None
         return counting if is_in_order else scatter(self.workspace, counting, self.cells.order)
@@ -113,13 +120,16 @@ class Space:
         return spans(self.length, -(-self.length // count))
 
     def graph(self, k: int, *, rough: bool = False) -> Graph:
-        """A graph with at least `min(k, length - 1)` neighbours an item.
+        """Return a graph with at least `min(k, length - 1)` neighbours an item.
 
         A rough graph of a large collection may miss twice as many. That saves much time, at little cost in quality.
         """
         k = min(k, self.length - 1)
         if self._graph is None or self._graph.neighbors.shape[1] < k:
-            index, ranks, probes, known = self.cells.index, self.cells.probe_ranks, None, self.known.neighbors
+            index = self.cells.index
+            ranks = self.cells.probe_ranks
+            probes = None
+            known = self.known.neighbors
             if ranks is not None and k <= CALIBRATION_K:
                 recall = self.workspace.graph.recall ** (2 if rough and self.is_large else 1)
                 probes = probes_for_recall(ranks[:, :k], recall)
@@ -134,27 +144,28 @@ class Space:
         return self._graph
 
     def cuts(self, dissimilar: Array) -> Table:
-        """The coded pairs of positions that no graph may join."""
+        """Return the coded pairs of positions that no graph may join."""
         return self.workspace.share(edges.pair_codes(self.positions[dissimilar] if len(dissimilar) else dissimilar))
 
     def adjacency(self, k: int, dissimilar: Array, moved: Table | None = None) -> Adjacency:
-        """The symmetric k-nearest-neighbour graph, with no edge between a dissimilar pair.
+        """Return the symmetric k-nearest-neighbour graph, with no edge between a dissimilar pair.
 
         `moved` gives other points by position. Each item then takes the neighbours it has that are nearest there.
         """
         neighbors = self.graph(k, rough=True).neighbors
         if moved is not None and neighbors.shape[1] > k:
-            candidates, neighbors = neighbors, self.workspace.table((self.length, k), np.int32, self.regions)
+            candidates = neighbors
+            neighbors = self.workspace.table((self.length, k), np.int32, self.regions)
             self.workspace.run("closest", _closest, self.regions, moved, candidates, neighbors)
         return symmetrised(self.workspace, self.regions, neighbors, k, self.cuts(dissimilar))
 
     def nearest_rows(self, queries: Array, k: int) -> Neighbors:
         jobs = [queries[span] for span in spans(len(queries), _QUERIES_A_TASK)]
         found = self.workspace.run("search", _nearest_rows, jobs, self.cells, k)
-        return Neighbors(np.vstack([own.rows for own in found]), np.vstack([own.distances for own in found]))
+        return Neighbors(np.vstack([near.rows for near in found]), np.vstack([near.distances for near in found]))
 
     def moved(self, by_position: Table) -> "Space":
-        """The same items at other points. Identical items all go where the first of them does."""
+        """Return the same items at other points. Identical items all go where the first of them does."""
         return Space(self.workspace, Taken(by_position, self.graph(1).twins), rows=self.cells.order)
 
     def by_row(self) -> Table:
@@ -177,7 +188,8 @@ def _closest(part: slice, vectors: Table, candidates: Table, out: WritableTable)
 
 
 def _measured(part: slice, vectors: Table, neighbors: Table) -> Neighbors:
-    vectors, chosen = Held(vectors, part), neighbors[part]
+    vectors = Held(vectors, part)
+    chosen = neighbors[part]
     rows, local = edges.compact(chosen)
     return Neighbors(chosen, distances_to(as_points(vectors[part]), as_points(vectors[rows]), local))
 

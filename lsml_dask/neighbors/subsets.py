@@ -12,9 +12,11 @@ from lsml_dask.neighbors.nearest import as_points
 from lsml_dask.storage.cache import ChunkCache
 from lsml_dask.storage.chunked import Chunked
 
-_MORE_PROBES, _MIN_PROBES = 4, 28
+_MORE_PROBES = 4
+_MIN_PROBES = 28
 # A query from outside finds many cells about equally near. It scans those within this ratio of squared distances,
-_NEARLY, _FAR_PROBES = 1.8, 5  # up to so many times the usual number.
+_NEARLY = 1.8
+_FAR_PROBES = 5  # up to so many times the usual number.
 _EXACT_ROWS = 4096
 
 
@@ -22,8 +24,11 @@ class _Chosen(Chunked):
     """Rows of a table, gathered a chunk at a time when first read."""
 
     def __init__(self, table: Table, rows: Array, bounds: list[int]) -> None:
-        self.shape, self.dtype, self.starts = (len(rows), table.shape[1]), table.dtype, bounds[:-1]
-        self.remote, chunks = getattr(table, "remote", False), list(pairwise(bounds))
+        self.shape = (len(rows), table.shape[1])
+        self.dtype = table.dtype
+        self.starts = bounds[:-1]
+        self.remote = getattr(table, "remote", False)
+        chunks = list(pairwise(bounds))
         size = len(rows) // max(len(chunks), 1) * table.shape[1] * table.dtype.itemsize
         self._chunk = ChunkCache(lambda number: table[rows[slice(*chunks[number])]], size)
 
@@ -42,26 +47,29 @@ class _Joined(CellIndex):
 
     def _probed(self, queries: Array, probes: int) -> Iterator[tuple[int, Array]]:
         for span in spans(len(queries), block_rows(len(self.norms) // 2)):
-            own = queries[span] - self.origin
-            distances = np.minimum.reduceat(self.norms - 2 * own @ self.centres, self.firsts, axis=1)
-            distances += np.einsum("id,id->i", own, own)[:, None]
+            centred = queries[span] - self.origin
+            distances = np.minimum.reduceat(self.norms - 2 * centred @ self.centres, self.firsts, axis=1)
+            distances += np.einsum("id,id->i", centred, centred)[:, None]
             limits = np.sort(distances)[:, [0, probes - 1, min(_FAR_PROBES * probes, len(self.firsts)) - 1]]
             which, cells = np.nonzero(distances <= (_NEARLY * limits[:, :1]).clip(limits[:, 1:2], limits[:, 2:]))
             yield from ((cell, span.start + which[at]) for cell, at in groups(cells))
 
 
 def subset(index: CellIndex, positions: Array) -> CellIndex:
-    """`positions` are sorted. Nearby cells are adjacent, so runs of them that are left nearly empty are joined."""
-    probes, count = max(_MORE_PROBES * index.probes, _MIN_PROBES), len(positions)
+    """Index the vectors at these sorted positions. Runs of nearby cells that are left nearly empty are joined."""
+    probes = max(_MORE_PROBES * index.probes, _MIN_PROBES)
+    count = len(positions)
     size = len(index) / (len(index.starts) - 1)
     if index.centroids is None or count < _FAR_PROBES * probes * size:
         return CellIndex.exact(_Chosen(index.vectors, positions, [*range(0, count, _EXACT_ROWS), count]))
     starts = np.searchsorted(positions, index.starts)
     cells = np.flatnonzero(np.diff(starts))
     firsts = np.flatnonzero(np.diff(starts[cells] // size, prepend=-1))
-    bounds, centres = np.append(starts[cells[firsts]], count), as_points(index.centroids.vectors[:][cells])
+    bounds = np.append(starts[cells[firsts]], count)
+    centres = as_points(index.centroids.vectors[:][cells])
     centres -= (origin := centres.mean(axis=0))
-    vectors, norms = _Chosen(index.vectors, positions, bounds.tolist()), np.einsum("id,id->i", centres, centres)
+    vectors = _Chosen(index.vectors, positions, bounds.tolist())
+    norms = np.einsum("id,id->i", centres, centres)
     return _Joined(
         vectors, bounds, index.centroids, probes, centres=centres.T.copy(), norms=norms, origin=origin, firsts=firsts
     )

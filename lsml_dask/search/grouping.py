@@ -42,7 +42,8 @@ class Grouping:
         depth = _DEEPER * self.k
         found, lacking = self._leaders_of_nearest(candidates, points, rows, depth)
         if len(lacking):
-            points, rows = points[lacking], rows[lacking]
+            points = points[lacking]
+            rows = rows[lacking]
             huge = self._huge_groups(candidates)
             pieces = [self._only(candidates, code).nearest(points, rows, 1) for code in huge.tolist()]
             others = self._deepened(self._without(candidates, huge), points, rows, _DEEPER * depth)

@@ -14,14 +14,17 @@ pytestmark = pytest.mark.external
 
 
 def test_tls_follows_the_configuration_of_dask(photos, taught, tmp_path):
-    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
+    key = tmp_path / "key.pem"
+    certificate = tmp_path / "certificate.pem"
+    port = free_port()
     request = "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test", "-keyout", key, "-out", certificate
     subprocess.run([program("openssl"), *request], check=True, capture_output=True)
     settings = {"TLS__CA_FILE": certificate, "REQUIRE_ENCRYPTION": True}
     for role in ("CLIENT", "SCHEDULER", "WORKER"):
         settings |= {f"TLS__{role}__KEY": key, f"TLS__{role}__CERT": certificate}
     secure = os.environ | {f"DASK_DISTRIBUTED__COMM__{name}": str(value) for name, value in settings.items()}
-    dask, address = [sys.executable, "-m", "dask"], f"tls://127.0.0.1:{port}"
+    dask = [sys.executable, "-m", "dask"]
+    address = f"tls://127.0.0.1:{port}"
     loopback = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"
     command = (
         "index",

@@ -43,7 +43,8 @@ def hosts(root):
 
 def test_losing_a_host_mid_run_changes_nothing(hosts, tmp_path, tmp_path_factory):
     hub, *others = hosts
-    endpoint, scheduler = f"http://{HUB}:8333", f"tcp://{HUB}:8786"
+    endpoint = f"http://{HUB}:8333"
+    scheduler = f"tcp://{HUB}:8786"
     environment = {
         k: v for k, v in with_hostile_decoder(tmp_path_factory.mktemp("site")).items() if not k.startswith("AWS_")
     }

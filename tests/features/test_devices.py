@@ -84,7 +84,8 @@ def test_batches_shrink_until_they_fit_and_stay_so(extractor):
 
     expected = extractor.describe(IMAGES)
     loaded = extractor.models[0].network("auto")
-    network, loaded.network = loaded.network, small_card
+    network = loaded.network
+    loaded.network = small_card
     sizes = []
     room = 3
     np.testing.assert_array_equal(extractor.describe(IMAGES), expected)

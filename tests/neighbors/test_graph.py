@@ -20,7 +20,8 @@ def in_cells(points, **options):
 
 @given(st.integers(1, 1500), st.integers(1, 9), st.integers(1, 70), st.integers(1, 40), st.sampled_from([0, 1000]))
 def test_exact_search_equals_sorting_all_distances(count, queries, width, k, offset):
-    rng, k = np.random.default_rng(count), min(k, count)
+    rng = np.random.default_rng(count)
+    k = min(k, count)
     table, asked = ((rng.normal(size=(n, width)) + offset).astype(np.float32) for n in (count, queries))
     distances = ((asked[:, None].astype(float) - table) ** 2).sum(axis=2)
     near = exact_nearest(asked, table, k)
@@ -33,7 +34,8 @@ def test_cells_reach_the_recall_asked_for(width, cell_rows, monkeypatch):
     points, _ = blobs(2500, width)
     monkeypatch.setattr(centroids, "_FLAT_CELLS", 200)
     space = in_cells(points, cell_rows=cell_rows, recall=0.95)
-    index, order = space.cells.index, space.cells.order
+    index = space.cells.index
+    order = space.cells.order
     assert index.probes < len(index.centroids)
     assert (index.centroids.centroids is not None) == (cell_rows == 8)
     assert overlap(order[space.graph(10).neighbors][space.positions[:]], nearest(points, 10)) > 0.93
@@ -57,12 +59,13 @@ def test_every_place_is_filled_when_the_probed_cells_hold_too_few():
 @pytest.mark.parametrize("distinct", [1, 7])
 def test_copies_never_find_themselves(distinct):
     neighbors = in_cells(np.tile(blobs(distinct)[0], (1400 // distinct, 1))).graph(30).neighbors
-    assert all(len(set(row) - {own, -1}) == 30 for own, row in enumerate(neighbors))
+    assert all(len(set(row) - {item, -1}) == 30 for item, row in enumerate(neighbors))
 
 
 def test_edges_are_the_symmetric_graph_less_the_dissimilar():
     points = blobs(200)[0].astype(np.float32)
-    space, expected = in_cells(points, exact_below=1000), references.neighbor_adjacency(points)
+    space = in_cells(points, exact_below=1000)
+    expected = references.neighbor_adjacency(points)
     cut = np.argwhere(expected)[:20]
     bounds, others = space.adjacency(6, cut).edges(slice(0, 200))
     found = csr_array((np.ones(len(others)), others, bounds), (200, 200)).toarray()

@@ -27,8 +27,10 @@ def test_numpy_and_the_kernels_give_the_very_same_neighbours(count, width, k, of
 def test_a_subset_is_searched_well_from_outside_though_strays_lie_among_the_others():
     points, labels = blobs(12_000, 3, 4, spread=0.3)
     cells = Space(Workspace(graph=GraphOptions(cell_rows=8)), nearest.as_points(points)).cells
-    vectors, rows = cells.index.vectors[:], cells.order[:]
-    chosen, queries = np.flatnonzero((labels[rows] == 1) | (rows % 100 == 2)), points[labels == 0][:60]
+    vectors = cells.index.vectors[:]
+    rows = cells.order[:]
+    chosen = np.flatnonzero((labels[rows] == 1) | (rows % 100 == 2))
+    queries = points[labels == 0][:60]
     index = subset(cells.index, chosen)
     assert len(index.starts) > 200
     assert overlap(np.argsort(cdist(queries, vectors[chosen]))[:, :20], index.nearest(queries, 20).rows) > 0.97
