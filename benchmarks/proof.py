@@ -22,7 +22,10 @@ from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
 
 WORK = tempfile.TemporaryDirectory()
-DRAWS, CHECKS, MOST_ANSWERS, ROUND = 5, 200, 300, 5
+DRAWS = 5
+CHECKS = 200
+MOST_ANSWERS = 300
+ROUND = 5
 OUTSIDE = 1000
 
 
@@ -106,7 +109,8 @@ def taught_store(name, vectors, classes, per_class, **options):
 def split(vectors, classes, most=None):
     """Return the vectors to index, their classes, and the outside queries with theirs."""
     order = np.random.default_rng(0).permutation(len(vectors))
-    inside, outside = order[OUTSIDE:][:most], order[:OUTSIDE]
+    inside = order[OUTSIDE:][:most]
+    outside = order[:OUTSIDE]
     return vectors[inside].astype(np.float32), classes[inside], vectors[outside].astype(np.float32), classes[outside]
 
 

@@ -15,7 +15,8 @@ from benchmarks.search import built, indexed, recall, seconds_each, tune, writte
 from lsml_dask import build_index, open_index
 from lsml_dask.neighbors.cells import kmeans
 
-QUERIES, BATCH = 200, 1000
+QUERIES = 200
+BATCH = 1000
 
 
 def rows_in(results):
@@ -39,10 +40,12 @@ def filtered(source, store, labels, setting):
     """`draw` is random. `kind` is the class, and learning has gathered each class into a region of its own."""
     draws = np.random.default_rng(2).integers(10_000, size=len(labels))
     build_index(source, store, metadata={"id": np.arange(len(labels)), "draw": draws, "kind": labels}, workers=0)
-    index, rng = open_index(store), np.random.default_rng(1)
+    index = open_index(store)
+    rng = np.random.default_rng(1)
     embeddings = np.asarray(index.embeddings)
     is_seventh = labels == 7
-    anywhere, inside = rng.integers(len(labels), size=QUERIES), rng.choice(np.flatnonzero(is_seventh), QUERIES)
+    anywhere = rng.integers(len(labels), size=QUERIES)
+    inside = rng.choice(np.flatnonzero(is_seventh), QUERIES)
     peer = built(setting, embeddings)
     yield "Filter", "Passes", "Recall", "First use", "A query", "Of an unfiltered one's time", "faiss", "Ratio"
     index.query_batch(ids=rng.integers(len(labels), size=5000), where=["draw>=0", "kind>=0"])  # reads the store
@@ -91,8 +94,10 @@ def hard_filters(arguments):
 def unfiltered(store):
     yield "Work", "Peer", "Ours", "Peer's", "Ratio"
     index = open_index(store)
-    embeddings, rows = np.asarray(index.embeddings), np.random.default_rng(0).integers(len(index), size=BATCH)
-    points, peer = embeddings[rows], built("IVF4096,Flat", embeddings)
+    embeddings = np.asarray(index.embeddings)
+    rows = np.random.default_rng(0).integers(len(index), size=BATCH)
+    points = embeddings[rows]
+    peer = built("IVF4096,Flat", embeddings)
     truth = faiss.knn(points, embeddings, 21)[1][:, 1:]
     reached = recall(list(map(rows_in, index.query_batch(ids=rows))), truth)
     effort = tune(peer, lambda: recall(peer.search(points, 21)[1], truth), reached)
@@ -159,7 +164,8 @@ def refined_precisions(points, labels, store, queries):
     index = open_index(store)
     for row in np.random.default_rng(0).choice(len(points), queries, replace=False):
         shown, plain = np.split(np.array(rows_in(index.query(id=row, k=60))), [10])
-        liked, unliked = np.append(row, shown[labels[shown] == labels[row]]), shown[labels[shown] != labels[row]]
+        liked = np.append(row, shown[labels[shown] == labels[row]])
+        unliked = shown[labels[shown] != labels[row]]
         ranked = (np.argsort(-peer(points, liked, unliked), kind="stable") for peer in (rocchio, nearest_tick))
         peers = (order[~np.isin(order, [row, *shown])][:50] for order in ranked)
         ours = rows_in(index.query(id=row, k=50, like=liked[1:], unlike=unliked))

@@ -12,6 +12,7 @@ from lsml_dask.settings import Settings
 
 if TYPE_CHECKING:
     from lsml_dask.search.evaluation import Evaluation, KindChange
+    from lsml_dask.storage.generations import Generation
 
 
 @with_flags(["id_column", "label_column", "similar_column"])
@@ -36,31 +37,20 @@ def evaluate(
     It goes by labels or pairs, or else by the marks that were made on the page after the fit. What was taught is left
     out, and what smoothing gives with no feedback stands beside it.
     """
-    from lsml_dask.search import scoring
     from lsml_dask.search.blind import last_outcome
-    from lsml_dask.search.compared import compared
     from lsml_dask.storage.store import Store
 
     opened = Store.open(store, view)
     chosen = opened.generation(generation)
     other = None if against is None else opened.generation(against)
-    if labels or pairs:
-        truth = scoring.read_truth(chosen, Settings.model_validate({"labels": labels, "pairs": pairs, **options}))
-    elif not len((truth := scoring.later_marks(chosen)).taught):
+    given = Settings.model_validate({"labels": labels, "pairs": pairs, **options})
+    evaluations = _evaluations(chosen, other, given, k, queries)
+    blind = last_outcome(chosen)
+    if not (evaluations or blind):
         raise InputError("Give --labels FILE or --pairs FILE to score against: no mark was made after the last fit.")
-    evaluations = []
-    with progress_bars() as progress, compared(chosen, other, partial(progress, "control")) as spaces:
-        progress("control", "", 1, 1)
-        if labels:
-            evaluations.append(scoring.by_labels(spaces, truth, k, queries))
-        if pairs:
-            evaluations.append(scoring.by_pairs(spaces, truth, queries))
-        if not (labels or pairs):
-            evaluations.append(scoring.by_later_marks(spaces, truth, queries))
     for evaluation in evaluations:
         for caveat in evaluation.caveats:
             say(f"warning: {caveat}")
-    blind = last_outcome(chosen)
     if as_json:
         print_json(_as_json(evaluations) | {"blind_check": blind and blind.as_json()})
         return
@@ -68,6 +58,27 @@ def evaluate(
         print(blind.sentence)
     for evaluation in evaluations:
         _print(evaluation)
+
+
+def _evaluations(
+    generation: "Generation", against: "Generation | None", given: Settings, k: int, queries: int | None
+) -> list["Evaluation"]:
+    """Score by the files that were given, or else by the later marks, if there are any."""
+    from lsml_dask.search import scoring
+    from lsml_dask.search.compared import compared
+
+    has_files = given.labels or given.pairs
+    truth = scoring.read_truth(generation, given) if has_files else scoring.later_marks(generation)
+    if not (has_files or len(truth.taught)):
+        return []
+    with progress_bars() as progress, compared(generation, against, partial(progress, "control")) as spaces:
+        progress("control", "", 1, 1)
+        if not has_files:
+            return [scoring.by_later_marks(spaces, truth, queries)]
+        evaluations = [scoring.by_labels(spaces, truth, k, queries)] if given.labels else []
+        if given.pairs:
+            evaluations.append(scoring.by_pairs(spaces, truth, queries))
+        return evaluations
 
 
 def _print(evaluation: "Evaluation") -> None:
@@ -90,8 +101,10 @@ def _as_json(evaluations: list["Evaluation"]) -> dict[str, Any]:
         for space, gains in evaluation.gains_as_json().items():
             document["gains"].setdefault(space, {}).update(gains)
         document |= evaluation.counts
-    first = evaluations[0]
-    document["kinds"] = {"gained": list(map(_kind, first.gained)), "lost": list(map(_kind, first.lost))}
+    document["kinds"] = {
+        "gained": [_kind(kind) for evaluation in evaluations for kind in evaluation.gained],
+        "lost": [_kind(kind) for evaluation in evaluations for kind in evaluation.lost],
+    }
     document["verdict"] = " ".join(evaluation.verdict for evaluation in evaluations)
     return document
 

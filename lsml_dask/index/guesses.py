@@ -25,7 +25,7 @@ MOST_GUESSES = 200  # of one kind, so that they cannot drown what people have sa
 _MOST_SCORES = 1 << 22  # for all items and kinds; a larger archive is sampled
 _MOST_ITEMS = 1 << 17
 _BEST = 5  # the items that show how high a kind's scores go
-_SILENCED = 10  # the guesses that one correction takes with it
+_SILENCED = 10  # the guesses that one correction takes with it, unless that is over a quarter of its kind's
 
 
 def check_kinds(recipe: Recipe, kinds: Sequence[str]) -> None:
@@ -170,4 +170,4 @@ def _near(pictures: _Pictures, guessed: Array, corrected: Array) -> Array:
     if not len(corrected):
         return NO_ROWS
     likeness = pictures[corrected] @ pictures[guessed].T
-    return np.unique(np.argsort(-likeness, axis=1, kind="stable")[:, :_SILENCED])
+    return np.unique(np.argsort(-likeness, axis=1, kind="stable")[:, : min(_SILENCED, len(guessed) // 4)])

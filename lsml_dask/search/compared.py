@@ -20,7 +20,10 @@ from lsml_dask.search.counterparts import counterparts
 from lsml_dask.storage.disk import Disk
 from lsml_dask.storage.generations import Generation
 
-BEFORE, SMOOTHED, AFTER, AGAINST = "before", "smoothed", "after", "against"
+BEFORE = "before"
+SMOOTHED = "smoothed"
+AFTER = "after"
+AGAINST = "against"
 
 
 @dataclass(frozen=True)

@@ -42,9 +42,13 @@ def read_truth(generation: Generation, given: Settings) -> Feedback:
 
 
 def later_marks(generation: Generation) -> Feedback:
-    """Return the marks from the page that stand now, on the pairs that the generation's fit was not taught."""
+    """Return the marks from the page that stand now, on the pairs that the generation's fit was not taught.
+
+    The answers of a blind check are left out. They were chosen as extremes, and would overstate any difference.
+    """
     store = Store(generation.files, generation.manifest.view)
-    marks = sorted(last_words(read_batches(store, 1, count_batches(store)), Judgement), key=lambda mark: mark.batch)
+    standing = last_words(read_batches(store, 1, count_batches(store)), Judgement)
+    marks = sorted((mark for mark in standing if not mark.shown_by), key=lambda mark: mark.batch)
     keys = keys_of([name for mark in marks for name in mark.ids])
     ends = generation.rows_once_called(keys, np.repeat([mark.time for mark in marks], 2)).reshape(-1, 2)
     # After a rename, one pair can have a last word under each of its names. The later stands.

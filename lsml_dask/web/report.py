@@ -88,7 +88,7 @@ def write_report(generation: Generation, path: Path, given: Settings, progress: 
     with stage("scores"):
         evaluations = _evaluations(generation, truth, partial(progress, "scores"))
     check = blind.last_outcome(generation)
-    held_out = [evaluation for evaluation in evaluations if not evaluation.is_fit]
+    best = next((evaluation for evaluation in evaluations if not evaluation.is_fit), None)
     environment = Environment(loader=PackageLoader("lsml_dask.web", "assets"), autoescape=True)
     page = environment.get_template("report.jinja").render(
         info=status.info(generation),
@@ -96,10 +96,10 @@ def write_report(generation: Generation, path: Path, given: Settings, progress: 
         taught=_what_was_taught(generation.manifest, taught),
         about=_what_it_is_about(generation.manifest),
         meanings={facet.name: meaning(facet) for facet in generation.manifest.recipe.facets},
-        answer=_answer(generation, held_out, check),
+        answer=_answer(generation, best, check),
         check=check,
         can_check=blind.opponent(Store(generation.files, generation.manifest.view), generation) is not None,
-        held_out=held_out,
+        best=best,
         changed=changed,
         at_random=at_random,
         has_labels=len(truth.labelled) > 1,
@@ -129,19 +129,18 @@ def _evaluations(
         return [score(spaces) for score in scorers]
 
 
-def _answer(generation: Generation, held_out: list[Evaluation], check: blind.Outcome | None) -> str:
+def _answer(generation: Generation, best: Evaluation | None, check: blind.Outcome | None) -> str:
     """Answer "did it help?" in a few words, from the best evidence that there is."""
     manifest = generation.manifest
     if check and check.better:
-        (worse,) = set(check.generations) - {check.better}
+        is_winner_later = check.better == max(check.generations)
         if blind.numbers_of_fit(generation, [check.better]):
-            return f"Yes: it beats generation {worse}."
-        return f"No: generation {check.better} is better."
+            return f"Yes: this index beat {'an earlier' if is_winner_later else 'a later'} one in a blind check."
+        return f"No: {'a later' if is_winner_later else 'an earlier'} index beat this one in a blind check."
     if not any(dict(manifest.taught).values()) and not manifest.settings.get("kind"):
         return "There is nothing to judge yet."
-    if not held_out or (held_out[0].is_handicapped and not held_out[0].effect(BEFORE)):
+    if best is None or (best.is_handicapped and not best.effect(BEFORE)):
         return "There is no sure difference." if check and check.is_settled else "That has not been shown yet."
-    best = held_out[0]
     if best.effect(BEFORE) < 0:
         return "No: the results got worse."
     if best.first_results_effect < 0:

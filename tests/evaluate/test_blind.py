@@ -72,7 +72,7 @@ def test_questions_are_untaught_shuffled_and_from_one_generation_each(twice):
         check_of(store).answer("200", "200", True)
 
 
-def test_a_judge_finds_the_better_generation_and_the_store_says_so(twice):
+def test_a_judge_finds_the_better_generation_and_the_store_says_so(twice, lsml):
     store = twice[0]
     check = check_of(store)
     answers = []
@@ -85,6 +85,9 @@ def test_a_judge_finds_the_better_generation_and_the_store_says_so(twice):
     found = last_outcome(store.generation())
     assert found.better == 2 and found.answers == len(answers) <= 60
     assert "generation 2 was better than generation 1" in found.sentence
+    assert lsml("evaluate", store.url).out == f"{found.sentence}\n", "its answers must not be scored as later marks"
+    assert lsml("evaluate", store.url, "--json").json["blind_check"] == found.as_json()
+    assert found.sentence in lsml("info", store.url).out
     later, earlier = found.as_json()["shares"]
     assert later["low"] < later["share"] <= later["high"] and later["share"] > earlier["share"]
 

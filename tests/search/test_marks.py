@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from lsml_dask import open_index
 from tests.support import blobs, index, name_of, nearest
+from tests.web.serving import got, serve
 
 POINTS = blobs(120)[0].astype(np.float32)
 RANKED = nearest(POINTS, 119)
@@ -36,7 +37,7 @@ def test_results_are_the_marked_similar_and_the_nearest_that_are_not_marked(mark
     assert [int(r.id) for r in open_index(marked).query(id=row, k=k, learned=False)] == RANKED[row, :k].tolist()
 
 
-def test_the_command_and_the_table_obey_as_python_does(marked, tmp_path, lsml):
+def test_the_command_the_table_and_the_page_obey_as_python_does(marked, tmp_path, lsml):
     lsml("neighbors", marked, tmp_path / "out.parquet", "-k", 6)
     table = pq.read_table(tmp_path / "out.parquet").to_pylist()
     opened = open_index(marked)
@@ -44,6 +45,8 @@ def test_the_command_and_the_table_obey_as_python_does(marked, tmp_path, lsml):
         (str(n), rank): result for n in range(120) for rank, result in enumerate(opened.query(id=n, k=6), 1)
     }
     assert lsml("query", marked, "--id", 7, "--json").json["results"] == [r._asdict() for r in opened.query(id=7)]
+    on_the_page = got(serve(marked), "search", id=7, refine=True)["after"]
+    assert [(result["id"], result["distance"]) for result in on_the_page] == opened.query(id=7)
 
 
 def test_a_generation_obeys_what_it_was_built_with_through_removals(photos, store, tmp_path):
@@ -88,3 +91,4 @@ def test_a_mark_is_obeyed_everywhere_from_the_next_run_even_if_that_learns_nothi
     assert [result["id"] for result in lsml("query", store, "--id", 0, "-k", 3, "--json").json["results"]] == expected
     lsml("neighbors", store, tmp_path / "out.parquet", "-k", 3)
     assert pq.read_table(tmp_path / "out.parquet", filters=[("id", "=", "0")])["neighbor_id"].to_pylist() == expected
+    assert [result["id"] for result in got(serve(store), "search", id=0, k=3, refine=True)["after"]] == expected

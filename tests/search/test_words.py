@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -24,6 +25,7 @@ from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
 from tests.features.tiny import save_word_model
 from tests.support import add_photos, blobs, index, name_of, overlap, stored
+from tests.web.serving import got, serve
 
 COUNT = 45
 
@@ -84,12 +86,15 @@ def test_words_combine_with_filters_groups_and_examples(worded, lsml):
     flags = "--like", liked[0], "--like", liked[1], "--unlike", ranked[0], "-k", 100, "--json"
     printed = lsml("query", worded, "--text", "a horse", *flags).json
     assert printed == {"query": "a horse", "results": [result._asdict() for result in refined]}
+    served = got(serve(worded), "search", text="a horse", like=liked, unlike=ranked[0], k=100)["after"]
+    assert [(result["id"], result["distance"]) for result in served] == refined
 
 
 def test_words_that_are_cut_are_said_to_be(worded, lsml, caplog):
     open_index(worded).query(text="red " * 30)
     assert "cut off" in caplog.text
     assert "cut off" in lsml("query", worded, "--text", "red " * 30).err
+    assert "cut off" in got(serve(worded), "search", text="red " * 30)["hints"][0]
     assert lsml("query", worded, "--text", "red").err == ""
 
 
@@ -203,6 +208,23 @@ def test_kinds_in_words_move_the_items_and_are_never_stored_as_labels(worded, tm
     names = generation[schema.IDS][guessed.labelled].tolist()
     taught, smoothed = (np.array([stored(path)[name] for name in names]) for path in (store, tmp_path / "smoothed"))
     assert silhouette_score(taught, guessed.classes) > silhouette_score(smoothed, guessed.classes) + 0.1
+
+
+def test_each_view_has_its_own_kinds_and_a_placed_item_gets_a_guess(worded, tmp_path, lsml):
+    store = shutil.copytree(worded, tmp_path / "store")
+    photos = shutil.copytree(worded.with_name("photos"), tmp_path / "photos")
+    features = Store.open(store).generation().manifest.settings["features"]
+    given = {name_of(0): "red flower", name_of(1): "bus"}
+    index(photos, store, view="worded", features=features, kind=["red flower", "blue jug"], labels=given, method="lsml")
+    index(add_photos(photos, [60]), store, view="worded", no_refit=True)
+    assert name_of(60) in ids(open_index(store, view="worded").query(text="jug", k=100))
+    assert "no labels to predict from" in lsml("predict", store, tmp_path / "out.parquet", "--workers", 0).refusal
+
+    lsml("predict", store, tmp_path / "out.parquet", "--workers", 0, "--view", "worded")
+    rows = {row["id"]: row for row in pq.read_table(tmp_path / "out.parquet").to_pylist()}
+    assert {name: row["given"] for name, row in rows.items() if row["given"]} == given
+    assert {row["guessed"] for row in rows.values()} == {"red flower", "blue jug", None}
+    assert rows[name_of(0)]["guessed"] is None and rows[name_of(60)]["label"]
 
 
 def test_words_do_not_find_what_was_forgotten(worded, tmp_path, lsml):

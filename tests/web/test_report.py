@@ -45,7 +45,7 @@ def test_the_first_screen_answers_by_the_best_evidence_there_is(tmp_path, store,
     wrong = [Judgement(str(row), "0", False, shown_by=1, against=2) for row in range(100, 110)]
     right = [Judgement(str(row), "1", True, shown_by=2, against=1) for row in range(100, 110)]
     save_batch(Store.open(store), wrong + right)
-    assert "No: generation 2 is better." in (blind := summary()) and "In a blind check of 20 answers" in blind
+    assert "No: a later index beat this one" in (blind := summary()) and "In a blind check of 20 answers" in blind
 
 
 def test_the_report_stands_alone_even_without_the_source(photos, store, tmp_path, lsml):

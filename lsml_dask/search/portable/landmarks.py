@@ -16,7 +16,8 @@ from lsml_dask.neighbors.nearest import Neighbors, as_points
 LANDMARK_VALUES = 6_000_000  # a query reads so many: 100,000 landmarks of 60 axes
 LEAST_LANDMARKS = 10_000
 _TRIED = 500
-_FIRST, _DEEP = 10, 100
+_FIRST = 10
+_DEEP = 100
 
 
 def most_landmarks(width: int) -> int:
