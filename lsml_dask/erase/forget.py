@@ -58,7 +58,7 @@ class Erasure:
 
     @property
     def is_done(self) -> bool:
-        """Whether the store knows that the items are forgotten, and holds nothing of them."""
+        """Tell whether the store knows that the items are forgotten, and holds nothing of them."""
         globs = stored_exclusions(self.store, self.head)
         is_recorded = set(self.traces.items) <= set(self.head.forgotten) and other_globs(globs, self.traces) == globs
         return is_recorded and not (self.tainted or self.unneeded or self.batches)
@@ -171,7 +171,7 @@ def _without_them(publication: Publication, scrubber: Scrubber, generation: Gene
 
 
 def _successor(publication: Publication, generation: Generation, removed: int) -> Generation:
-    """The view also gets a new number, by which its readers see that it has changed."""
+    """Write the generation once more under a new number, by which its readers see that it has changed."""
     return without_items(Workspace(), publication, generation, Numbering.none(0), removed=removed)
 
 

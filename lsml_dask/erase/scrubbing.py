@@ -213,7 +213,7 @@ def _scrub_delta(draft: Draft, delta: Delta, traces: Traces) -> None:
 
 
 def _scrub_table(draft: Draft, table: KeptTable, traces: Traces, root: str) -> None:
-    """The copy's digest is blank, so that no run takes it for the table that it was."""
+    """Copy a table without the items. Its digest is blank, so that no run takes it for the table that it was."""
     lookup = table.lookup
     size = table.manifest.part_rows
     gone = lookup.rows[:][table.names_any(traces.keys)]

@@ -51,7 +51,7 @@ class Traces:
 
 
 class _Row(NamedTuple):
-    """Of a segment."""
+    """What tells one row of a segment."""
 
     id: str
     key: int
@@ -252,7 +252,7 @@ def forgotten_items(store: Store, head: Commit, names: Sequence[str]) -> list[Fo
     """Return the records of these forgotten items, by any id that each had."""
     roots = sorted({generation.manifest.root for generation in store.current_generations(head).values()})
     found = _among(
-        {name: [s for root in roots for s in spellings(name, root)] for name in names}, [head.forgotten_keys]
+        {name: [spelt for root in roots for spelt in spellings(name, root)] for name in names}, [head.forgotten_keys]
     )
     if unknown := [name for name in names if name not in found]:
         raise InputError(f"No item with the id {unknown[0]!r} is forgotten.")

@@ -16,7 +16,7 @@ FAR = 1e15  # takes the place of an erased vector, so that no new item is placed
 
 
 def _spaces(layer: Folder) -> list[int]:
-    """The numbers of the spaces of which a layer has a search index."""
+    """Return the numbers of the spaces of which a layer has a search index."""
     return sorted(
         int(found[1]) for key in layer.manifest.files if (found := re.fullmatch(r"search/(\d+)/rows/zarr.json", key))
     )
@@ -51,7 +51,7 @@ def blank_sketches(draft: Draft, generation: Generation, slots: Array) -> None:
 
 
 def blank_centres(draft: Draft, generation: Generation, rows: Array) -> bool:
-    """A cluster of one item has that item for its centre. Put its nearest other centre in its place.
+    """Replace a centre that is one of the items, as that of a cluster of one is, by the nearest other centre.
 
     Return whether one of them was a landmark, since the chain then places new items less exactly.
     """

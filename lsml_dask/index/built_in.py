@@ -62,7 +62,7 @@ class Folder(BuiltIn):
 
     @cached_property
     def _paths(self) -> Table:
-        """A catalogue may have its own ids, so the files are known only to the segments."""
+        """Read the paths from the segments, since a catalogue's ids need not be its paths."""
         return of_segments(self.generation, schema.LOCATIONS, cached=True)
 
     @cached_property
@@ -79,7 +79,7 @@ class Duplicate(BuiltIn):
         return pa.array(self._ids[self._firsts[rows]].tolist(), pa.string())
 
     def coded(self) -> tuple[Array, Callable[[], pa.Array]]:
-        """The codes are rows, so grouping by this column reads no id."""
+        """Use rows for codes, so that grouping by this column reads no id."""
         ids = self._ids
         blocks = self.blocks
         return self._firsts, lambda: pa.concat_arrays([pa.array(ids[block].tolist(), pa.string()) for block in blocks])
@@ -99,7 +99,7 @@ class Outlier(BuiltIn):
     type = pa.float64()
 
     def take(self, rows: Array) -> pa.Array:
-        """A page of results is searched for by itself. For more rows it is quicker to go through all in order."""
+        """Score a page of results by itself. For more rows it is quicker to go through all the items in order."""
         if 0 < len(rows) <= _FEW_ROWS < self.generation.manifest.items:
             scores = oddness(self._search.index, stored_features(self.generation)[rows])
         else:

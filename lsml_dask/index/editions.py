@@ -83,10 +83,10 @@ class Lineage:
 
 
 def rows_in_order(generation: Generation) -> Numbering:
-    """The row of each of a generation's items, in the source's order."""
+    """Return the row of each of a generation's items, in the source's order."""
     return generation.source_order().numbers()
 
 
 def items_of(generation: Generation) -> Numbering:
-    """The place in the source's order of each of a generation's rows."""
+    """Return the place in the source's order of each of a generation's rows."""
     return rows_in_order(generation).inverse(generation.manifest.items)

@@ -26,7 +26,7 @@ def check_readable(source: str, count: int, skips: list[Skip]) -> None:
 
 
 def check_survivors(source: str, before: int, after: int) -> None:
-    """An unmounted source looks like a deleted archive, and must never empty the index."""
+    """Refuse to lose most items. An unmounted source looks like a deleted archive, and must never empty the index."""
     if 2 * after < before:
         raise InputError(
             f"{before - after:,} of the {before:,} indexed items are gone from {source} or cannot be read. "
@@ -35,7 +35,7 @@ def check_survivors(source: str, before: int, after: int) -> None:
 
 
 def check_failed_reads(source: str, listed: int, skips: list[Skip], accepted: set[str]) -> None:
-    """A server that is away, or refuses us, must not leave an index of the few pictures that came."""
+    """Refuse if most reads failed. A server that is away must not leave an index of the few pictures that came."""
     failed = [skip for skip in skips if _is_failed_read(skip) and skip.id not in accepted]
     if 2 * len(failed) > listed:
         raise InputError(
@@ -50,7 +50,7 @@ def _is_failed_read(skip: Skip) -> bool:
 
 
 def check_rows(before: Mapping[str, int], now: Mapping[str, int]) -> None:
-    """A file that is read while it is being written must not unlearn its labels, or let withdrawn items through."""
+    """Refuse a table that has shrunk. One that is half written would unlearn labels, or let withdrawn items pass."""
     for path in sorted(before.keys() & now.keys()):
         is_halved = before[path] >= _MANY_ROWS and 2 * now[path] == before[path]
         if 2 * now[path] < before[path] or is_halved:

@@ -58,7 +58,7 @@ class _Assembly:
         self._wanted = self._wanted.without(Numbering.of(rows))
 
     def missing(self) -> Numbering:
-        """The listing's rows that still need a member."""
+        """Return the listing's rows that still need a member."""
         return self._wanted.take(self.members.missing()).numbers()
 
     def add(self, segments: list[SegmentEntry], rows: Numbering) -> None:

@@ -11,11 +11,15 @@ from typing import Any
 import numpy as np
 
 from lsml_dask.arrays import Array, Table
+from lsml_dask.compute.keys import sort_keys
+from lsml_dask.compute.tables import Derived
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.ids import fingerprints, keys_of
 from lsml_dask.index.editions import Inventory, Lineage
 from lsml_dask.index.gathered import of_segments
+from lsml_dask.ingest.comparing import rows_in
 from lsml_dask.numbering import Numbering
+from lsml_dask.sources.listing import as_hashes
 from lsml_dask.storage import schema
 from lsml_dask.storage.contents import content_columns
 from lsml_dask.storage.generations import Generation
@@ -30,6 +34,7 @@ class Changes:
     old_rows: Numbering  # of each item there, even if its content has changed; none for a new item
     renamed: Numbering  # the items that had another id
     old_count: int
+    returned: int = 0  # how many of the added items had left since the last fit
 
     @classmethod
     def all_new(cls, count: int) -> "Changes":
@@ -69,6 +74,17 @@ def recognise(
     unclaimed = Numbering.counting(count).without(recognised.numbers()).take(same_id)
     old_rows = recognised.put(recognised.missing(), unclaimed.take(recognised.missing()))
     return Changes(Lineage(unchanged, recognised), old_rows, Numbering.of(items[same_id[items] != rows]), count)
+
+
+def changes_since(
+    workspace: Workspace, earlier: Generation, inventory: Inventory, recipe: Recipe, *, by_content: bool = True
+) -> Changes:
+    """Find the items of an inventory in any earlier generation: by id and stamp, and perhaps by content."""
+    keys, stamps = inventory.gathered(workspace, schema.KEYS, schema.STAMPS)
+    lookup = sort_keys(workspace, keys).lookup
+    same_id, unchanged = rows_in(workspace, earlier, lookup, Derived(as_hashes, keys, stamps))
+    candidates = unchanged.missing() if by_content else Numbering.none(0)
+    return recognise(workspace, earlier, inventory, recipe, same_id, unchanged, candidates)
 
 
 class _Matching:

@@ -48,7 +48,7 @@ class KnownFiles(NamedTuple):
     members: Table
 
     def in_memory(self) -> "KnownFiles":
-        """A task asks for one file at a time, so it first reads the whole lookup, unless that is huge."""
+        """Read the whole lookup, unless it is huge, since a task asks for one file at a time."""
         if self.members.shape[0] > _DIGESTS_IN_MEMORY:
             return self
         return KnownFiles(Lookup(self.lookup.keys[:], self.lookup.rows[:]), self.members)

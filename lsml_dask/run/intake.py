@@ -4,14 +4,12 @@ import logging
 import time
 from collections import Counter
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lsml_dask.arrays import Array
 from lsml_dask.errors import DamagedStore, plural
 from lsml_dask.feedback.feedback import Feedback
-from lsml_dask.ids import keys_of
 from lsml_dask.index.editions import Edition, Inventory
 from lsml_dask.index.taught import published_feedback
 from lsml_dask.ingest import guards
@@ -21,11 +19,11 @@ from lsml_dask.ingest.inventory import Describing, take_inventory
 from lsml_dask.ingest.recognising import Changes, recognise
 from lsml_dask.run.context import Run
 from lsml_dask.run.lessons import Lessons
+from lsml_dask.run.renames import aliases_so_far, aliases_tonight, find_returns
 from lsml_dask.run.survey import Survey, check_limits, survey
 from lsml_dask.settings import DEFAULT_DECODE_TIMEOUT
 from lsml_dask.sources.images.formats import NO_DECODER
 from lsml_dask.sources.memory import IN_MEMORY
-from lsml_dask.storage import clicks, schema
 from lsml_dask.storage.aliases import Aliases
 from lsml_dask.storage.generations import FORGOTTEN, Skip
 from lsml_dask.storage.manifests import Account, FeedbackRead, Inputs
@@ -47,12 +45,13 @@ class Intake:
 def surveyed(run: Run, stack: ExitStack) -> tuple[Survey, Lessons | None]:
     """Survey the source, and read the tables too, so that a bad one is refused before anything is decoded.
 
-    They wait if an item may turn out to be a renamed or a forgotten one, since that decides which rows name it.
+    They wait if an item may turn out to be renamed, back or forgotten, since that decides which rows name it.
     """
     found = survey(run)
-    if found.arrivals and (found.departures or len(run.head.forgotten_contents)):
+    misses_items = run.previous is not None and run.previous.manifest.published.unmatched > 0
+    if found.arrivals and (found.departures or misses_items or len(run.head.forgotten_contents)):
         return found, None
-    lessons = Lessons(run, found.listing, _aliases_so_far(run), found.forgotten, stack)
+    lessons = Lessons(run, found.listing, aliases_so_far(run), found.forgotten, stack)
     if run.previous is None or found.changed_settings:
         check_limits(run, len(found.listing), found.extractor, found.listing.item_shape, lessons.taught.feedback)
     elif lessons.sources.since(run.previous.manifest.published):
@@ -76,7 +75,11 @@ def take_in(run: Run, found: Survey, lessons: Lessons | None, stack: ExitStack) 
         accepted = {skip.id for skip in found.comparison.skipped.values()}
         guards.check_failed_reads(run.given.source, len(listing), inventory.skips, accepted)
         guards.check_survivors(run.given.source, changes.old_count, len(changes.old_rows.present()))
-    aliases = _aliases(run, inventory, changes)
+    returns = find_returns(run, inventory, found.recipe, changes, described)
+    aliases = aliases_tonight(run, inventory, changes, returns)
+    if run.previous:
+        since_the_fit = [back for back in returns if back.earlier.manifest.fit == run.previous.manifest.fit]
+        changes = replace(changes, returned=sum(len(back.items) for back in since_the_fit))
     if lessons is None:
         forgotten = [skip.key for skip in inventory.skips if skip.reason == FORGOTTEN]
         lessons = Lessons(run, listing, aliases, np.union1d(found.forgotten, np.array(forgotten, np.uint64)), stack)
@@ -102,41 +105,6 @@ def _changes(run: Run, found: Survey, inventory: Inventory) -> Changes:
         if not run.request.repair:
             raise
         return recognise(*arguments, candidates.cut(slice(0)))
-
-
-def _aliases_so_far(run: Run) -> Aliases:
-    """Return the view's aliases. A new view takes those of the first, since it may be given the same files."""
-    others = run.store.current_generations(run.head).values()
-    try:
-        last = run.previous or next(iter(others), None)
-        return last.aliases if last else Aliases()
-    except DamagedStore:
-        if not run.request.repair:
-            raise
-        return Aliases()
-
-
-def _aliases(run: Run, inventory: Inventory, changes: Changes) -> Aliases:
-    """Add tonight's renames to the aliases."""
-    if not len(changes.renamed) or run.previous is None:
-        return _aliases_so_far(run)
-    before = run.previous[schema.KEYS][changes.old_rows[changes.renamed[:]]]
-    after = inventory.column(schema.KEYS, changes.renamed)[:]
-    aliases = _aliases_so_far(run).renamed(before, after, time.time())
-    # A file's row for an id that is in use again means the item that has it now. Deleting a row of an array passes on
-    # the number of every later one, so such an alias is kept only if the item had feedback under it.
-    is_reused = np.isin(aliases.earlier, after)
-    return (
-        aliases.where(~is_reused | np.isin(aliases.earlier, _keys_with_feedback(run))) if is_reused.any() else aliases
-    )
-
-
-def _keys_with_feedback(run: Run) -> Array:
-    assert run.previous is not None
-    entries = clicks.read_batches(run.store, 1, clicks.count_batches(run.store))
-    fitted = run.previous.fitted
-    taught = fitted[schema.KEYS][published_feedback(fitted).taught]
-    return np.concatenate([keys_of(name for entry in entries for name in entry.ids), taught])
 
 
 def _tell_of_losses(run: Run, skips: list[Skip], changes: Changes) -> None:

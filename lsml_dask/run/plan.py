@@ -107,6 +107,7 @@ def plan(when: When, previous: Generation | None, edition: Edition, changes: Cha
     if settings:
         return Refit(f"Refitted, since --{' and --'.join(settings)} changed." if when == "auto" else "")
     returned, unforgotten = _known_to_the_fit(previous, edition, changes)
+    returned = max(returned, changes.returned)
     drift = max(0, previous.manifest.drift + edition.account.changes - 2 * returned)  # a return undoes a removal
     unlearned = "; ".join(_unlearned(previous, edition, changes))
     has_news = bool(edition.account.changes) or _bearing(previous.manifest.settings) != _bearing(

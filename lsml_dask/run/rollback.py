@@ -7,22 +7,18 @@ import numpy as np
 from lsml_dask.arrays import Table
 from lsml_dask.build.place import place, without_items
 from lsml_dask.build.rebase import needs_rebase, rebase
-from lsml_dask.compute.keys import sort_keys
-from lsml_dask.compute.tables import Derived
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import DamagedStore, InputError
 from lsml_dask.index.editions import Edition
 from lsml_dask.index.exclusions import excluded_items, stored_exclusions, with_exclusions
 from lsml_dask.index.publishing import Publication, publishing
 from lsml_dask.index.taught import published_feedback
-from lsml_dask.ingest.comparing import rows_in
 from lsml_dask.ingest.facets import same_facets
-from lsml_dask.ingest.recognising import Changes, recognise
+from lsml_dask.ingest.recognising import changes_since
 from lsml_dask.run.context import open_workspace
 from lsml_dask.run.journal import Journal, StageProgress
 from lsml_dask.run.remembered import OF_THE_ITEMS, Resolved
 from lsml_dask.settings import Request, Settings
-from lsml_dask.sources.listing import as_hashes
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.manifests import Account
@@ -85,7 +81,7 @@ def _relearned(workspace: Workspace, publication: Publication, target: Generatio
             "Roll back to all of it, and then run `lsml index`."
         )
     today = Edition.of(current)
-    changes = changes_since(workspace, target, today, by_content=True)
+    changes = changes_since(workspace, target, today.inventory, today.inputs.recipe)
     of_today = OF_THE_ITEMS - {"cosine"} | {"refit"}
     settings = {name: value for name, value in then.settings.items() if name not in of_today}
     settings |= {name: value for name, value in today.inputs.settings.items() if name in of_today}
@@ -115,15 +111,6 @@ def _rows_read(then: dict[str, int], today: Edition) -> dict[str, int]:
     """Count feedback files as they were then, so that they can be put back without seeming to have shrunk."""
     metadata = today.inputs.settings.get("metadata", [])
     return then | {path: rows for path, rows in today.inputs.rows_read.items() if path in metadata}
-
-
-def changes_since(workspace: Workspace, earlier: Generation, edition: Edition, *, by_content: bool) -> Changes:
-    """Find the edition's items in any earlier generation: by id and stamp, and perhaps by content."""
-    keys, stamps = edition.inventory.gathered(workspace, schema.KEYS, schema.STAMPS)
-    lookup = sort_keys(workspace, keys).lookup
-    same_id, unchanged = rows_in(workspace, earlier, lookup, Derived(as_hashes, keys, stamps))
-    candidates = unchanged.missing().cut(slice(None if by_content else 0))
-    return recognise(workspace, earlier, edition.inventory, edition.inputs.recipe, same_id, unchanged, candidates)
 
 
 def _differences(workspace: Workspace, before: Generation, after: Generation) -> tuple[int | None, int | None]:

@@ -16,16 +16,15 @@ from lsml_dask.build.refit import write_fit
 from lsml_dask.build.verdict import without_refit
 from lsml_dask.errors import CommitConflict, interrupted, may_pass
 from lsml_dask.index.churn import churn
-from lsml_dask.index.editions import Edition, Lineage
+from lsml_dask.index.editions import Edition
 from lsml_dask.index.exclusions import excluded_items, with_exclusions
 from lsml_dask.index.publishing import Publication, publishing
-from lsml_dask.ingest.recognising import Changes
+from lsml_dask.ingest.recognising import Changes, changes_since
 from lsml_dask.numbering import Numbering
 from lsml_dask.run.context import Run, spare_workers
 from lsml_dask.run.intake import edition_of, surveyed, take_in
 from lsml_dask.run.outcome import Outcome, churn_in_words
 from lsml_dask.run.plan import Nothing, Place, Plan, Refit, When, plan, plan_repair, when_to_refit
-from lsml_dask.run.rollback import changes_since
 from lsml_dask.settings import Settings
 from lsml_dask.storage.collect import collect
 from lsml_dask.storage.generations import Generation
@@ -128,8 +127,8 @@ class Stages:
         lineage = task.lineage
         if run.request.repair:  # the fit has to be whole in any case, and nothing later need be
             onto = run.previous.fitted
-            unchanged = changes_since(run.workspace, onto, task.edition, by_content=False).lineage.unchanged
-            lineage = Lineage(unchanged, unchanged)
+            recipe = task.edition.inputs.recipe
+            lineage = changes_since(run.workspace, onto, task.edition.inventory, recipe, by_content=False).lineage
         generation = place(run.workspace, publication, onto, task.edition, lineage, **self._told())
         return rebase(run.workspace, publication, generation) if needs_rebase(generation) else generation
 

@@ -154,3 +154,25 @@ def test_aliases_lead_to_the_item_that_had_a_key_at_any_time(shuffles):
         aliases = aliases.renamed(before[before != after], after[before != after], night)
     for night, keys in enumerate(keys_at):
         assert aliases.follow(keys, night + 0.5).tolist() == keys_at[-1].tolist()
+
+
+@pytest.mark.parametrize("refit", ["auto", "always"])
+def test_marks_follow_a_folder_that_is_away_for_some_nights_and_returns_under_another_name(
+    photos, taught, tmp_path, refit
+):
+    save_batch(Store.open(taught), [Judgement(name_of(0), name_of(1), False)])
+    index(photos, taught, refit=refit)
+    before = stored(taught)
+    learned = Store.open(taught).generation().manifest.taught
+    (photos / "b").rename(tmp_path / "in transit")
+    index(photos, taught)
+    index(add_photos(photos, [30]), taught, no_refit=True)
+    (tmp_path / "in transit").rename(photos / "y")
+    outcome = index(photos, taught)
+    assert counts(outcome) == {"added": 10} and outcome.refitted == (refit == "always")
+    assert "y/001.png" not in results(taught, name_of(0))
+    assert "y/004.png" in results(taught, name_of(0))
+    if refit == "auto":
+        np.testing.assert_allclose(stored(taught)["y/001.png"], before[name_of(1)], atol=1e-4)
+    index(photos, taught, seed=1)
+    assert Store.open(taught).generation().manifest.taught == learned
