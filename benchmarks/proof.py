@@ -99,6 +99,7 @@ def blind_checks(arguments):
 
 
 def taught_store(name, vectors, classes, per_class, **options):
+    """Index vectors with a few labels a class, and return the index and its generation."""
     np.save(work(f"{name}.npy"), vectors)
     drawn = sample_labels(classes, per_class)
     labels = {str(row): classes[row] for row in np.flatnonzero(drawn >= 0)}
@@ -106,10 +107,10 @@ def taught_store(name, vectors, classes, per_class, **options):
     return open_index(work(name)), Store.open(work(name)).generation()
 
 
-def split(vectors, classes, most=None):
+def split(vectors, classes):
     """Return the vectors to index, their classes, and the outside queries with theirs."""
     order = np.random.default_rng(0).permutation(len(vectors))
-    inside = order[OUTSIDE:][:most]
+    inside = order[OUTSIDE:]
     outside = order[:OUTSIDE]
     return vectors[inside].astype(np.float32), classes[inside], vectors[outside].astype(np.float32), classes[outside]
 
@@ -133,6 +134,7 @@ def onnx_exact(arguments):
 
 
 def outside_map(placed, wanted, embeddings, classes):
+    """Return the mAP of queries that are not among the embeddings."""
     precisions = []
     lengths = (embeddings**2).sum(axis=1)
     for point, label in zip(placed, wanted, strict=True):

@@ -23,21 +23,24 @@ def rows_in(results):
     return [int(result.id) for result in results]
 
 
+def singly(index, rows, **how):
+    return [index.query(id=row, **how) for row in rows]
+
+
 def by_faiss(peer, points, mask, goal, truth):
-    """The seconds a query, with a bitmap of the ids that pass and the fewest probes that reach the goal."""
-    selector = faiss.IDSelectorBitmap(len(mask), faiss.swig_ptr(bits := np.packbits(mask, bitorder="little")))
+    """Time a query that has a bitmap of the ids that pass, and the fewest probes that reach our recall."""
+    bits = np.packbits(mask, bitorder="little")  # must outlive the selector, which does not hold on to it
+    selector = faiss.IDSelectorBitmap(len(mask), faiss.swig_ptr(bits))
     lists = faiss.extract_index_ivf(peer)
     for probes in np.unique(np.geomspace(1, lists.nlist, 25).astype(int)).tolist():
         search = partial(peer.search, k=21, params=faiss.SearchParametersIVF(sel=selector, nprobe=probes))
         if (reached := recall(search(points)[1], truth)) >= goal:
             break
-    seconds = seconds_each(search, points[:50, None], 2)
-    del bits  # which the selector does not hold on to
-    return seconds, reached, probes
+    return seconds_each(search, points[:50, None], 2), reached, probes
 
 
 def filtered(source, store, labels, setting):
-    """`draw` is random. `kind` is the class, and learning has gathered each class into a region of its own."""
+    """Yield a row for each filter. `draw` is random, and `kind` is the class, which learning has gathered."""
     draws = np.random.default_rng(2).integers(10_000, size=len(labels))
     build_index(source, store, metadata={"id": np.arange(len(labels)), "draw": draws, "kind": labels}, workers=0)
     index = open_index(store)
@@ -62,10 +65,10 @@ def filtered(source, store, labels, setting):
         passing = np.flatnonzero(mask)
         near = passing[faiss.knn(embeddings[rows], embeddings[passing], min(21, len(passing)))[1]]
         truth = [found[found != row][:20] for row, found in zip(rows, near, strict=True)]
-        first = best_seconds(lambda: index.query(id=rows[0], **how), 1)  # noqa: B023
-        reached = recall([rows_in(index.query(id=row, **how)) for row in rows], truth)
+        first = best_seconds(partial(singly, index, rows[:1], **how), 1)
+        reached = recall(map(rows_in, singly(index, rows, **how)), truth)
         with one_core():
-            loops = (lambda flags=flags: [index.query(id=row, **flags) for row in rows] for flags in (how, {}))  # noqa: B023
+            loops = partial(singly, index, rows, **how), partial(singly, index, rows)
             ours, plain = best_in_turn(*loops, repeats=3) / len(rows)
         theirs, their_recall, probes = by_faiss(peer, embeddings[rows], mask, min(reached, 0.99), truth)
         flags = " ".join(f"--{flag} {value}" for flag, values in how.items() for value in np.atleast_1d(values))
@@ -102,7 +105,7 @@ def unfiltered(store):
     reached = recall(list(map(rows_in, index.query_batch(ids=rows))), truth)
     effort = tune(peer, lambda: recall(peer.search(points, 21)[1], truth), reached)
     for work, *works in [
-        ("singly", lambda: [index.query(id=r) for r in rows], lambda: [peer.search(p, 21) for p in points[:, None]]),
+        ("singly", lambda: singly(index, rows), lambda: [peer.search(point, 21) for point in points[:, None]]),
         ("in one batch", lambda: index.query_batch(ids=rows), lambda: peer.search(points, 21)),
     ]:
         with one_core():
@@ -145,13 +148,13 @@ def groups(arguments):
 
 
 def rocchio(points, liked, unliked):
-    """The cosine to q + 0.75 mean ✓ − 0.15 mean ✕. The query is the first that is liked."""
+    """Score by the cosine to q + 0.75 mean ✓ − 0.15 mean ✕. The query is the first that is liked."""
     means = (points[rows].mean(axis=0) if len(rows) else 0 for rows in (liked[1:], unliked))
     return points @ (points[liked[0]] + 0.75 * next(means) - 0.15 * next(means)) / np.linalg.norm(points, axis=1)
 
 
 def nearest_tick(points, liked, unliked):
-    """By the nearest ✓, unless a ✕ is nearer, as Qdrant's `best_score`."""
+    """Score by the nearest ✓, unless a ✕ is nearer, as Qdrant's `best_score` does."""
     near, far = (
         faiss.pairwise_distances(points, points[rows]).min(axis=1) if len(rows) else np.inf for rows in (liked, unliked)
     )
@@ -159,7 +162,7 @@ def nearest_tick(points, liked, unliked):
 
 
 def refined_precisions(points, labels, store, queries):
-    """Of the next 50 unseen results, for no feedback, the two peers, and ours."""
+    """Yield the precision of the next 50 unseen results, for no feedback, the two peers, and ours."""
     build_index(points, store, method="none", dim=0, workers=0)
     index = open_index(store)
     for row in np.random.default_rng(0).choice(len(points), queries, replace=False):

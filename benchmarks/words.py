@@ -1,5 +1,6 @@
 """Search and teaching by words with SigLIP 2, beside the ranking that transformers itself gives."""
 
+import logging
 import shutil
 import tempfile
 from contextlib import contextmanager
@@ -182,9 +183,8 @@ def mixtures(real):
 
 def scan_row(title, searcher, descriptors, columns, texts, tower_seconds):
     """Compare the scan, and the index that serves pictures, with exact search of the descriptors."""
-    exact = faiss.knn(texts, unit_rows(descriptors[:][:, columns].astype(np.float32)), 20, faiss.METRIC_INNER_PRODUCT)[
-        1
-    ]
+    pictures = unit_rows(descriptors[:][:, columns].astype(np.float32))
+    exact = faiss.knn(texts, pictures, 20, faiss.METRIC_INNER_PRODUCT)[1]
     likeness = Likeness(descriptors, columns)
     within = searcher.searchable(learned=True)
     first_seconds = cpu_timed(likeness.to, texts[0])[1]
@@ -213,22 +213,19 @@ def word_recall(arguments):
                 searcher = Searcher(Store.open(store).generation())
                 searcher.words("a first text loads the model")
                 names = [*archive.names, *(f"a photo of {name}" for name in archive.names)]
-                read, tower_seconds = cpu_timed(list, map(searcher.words, names))
+                read, seconds = cpu_timed(list, map(searcher.words, names))
+                tower_seconds = seconds / len(names)
                 texts = np.array([text.vector for text in read], np.float32)
                 descriptors = of_segments(searcher.generation, schema.DESCRIPTORS)
                 columns = searcher.generation.manifest.recipe.columns["siglip"]
-                yield scan_row(
-                    f"{name}, {len(archive)}", searcher, descriptors, columns, texts, tower_seconds / len(names)
-                )
+                yield scan_row(f"{name}, {len(archive)}", searcher, descriptors, columns, texts, tower_seconds)
                 real.append((descriptors[:][:, columns], texts))
         vectors, texts = (np.concatenate(blocks).astype(np.float32) for blocks in zip(*real, strict=True))
         with tempfile.TemporaryDirectory() as folder:
             build_index(mixtures(unit_rows(vectors)), store := Path(folder, "store"), method="none", workers=0)
             searcher = Searcher(Store.open(store).generation())
             descriptors = of_segments(searcher.generation, schema.DESCRIPTORS)
-            yield scan_row(
-                f"{MIXTURES:,} mixtures", searcher, descriptors, slice(None), texts, tower_seconds / len(names)
-            )
+            yield scan_row(f"{MIXTURES:,} mixtures", searcher, descriptors, slice(None), texts, tower_seconds)
 
 
 def add_arguments(parser):
@@ -237,4 +234,5 @@ def add_arguments(parser):
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)
     main(__doc__, [words, word_kinds, word_recall], add_arguments)
