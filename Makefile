@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Importing the job compiles its kernels.
-COMPILE := $(BIN)/python -m compileall -q lsml_dask storage flows && $(BIN)/python -c "import lsml_dask.run.job"
+COMPILE := $(BIN)/python -m compileall -q lsml_dask storage flows && $(BIN)/python -c "import lsml_dask.run.job, lsml_dask.compute.kernels as k; k.compile_all()"
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin:$(CURDIR)/.tools/node_modules/.bin
 
 # Two test processes fill two cores, and BLAS threads that spin for a third make a small eigh twenty times slower.

@@ -22,6 +22,6 @@ USER 1000
 WORKDIR /home/lsml
 COPY deploy/prefect.yaml ./
 # Compile the kernels into the image. A host with another processor compiles them again when it starts.
-RUN mkdir .prefect && python -c "import lsml_dask.run.job"
+RUN mkdir .prefect && python -c "import lsml_dask.run.job, lsml_dask.compute.kernels as k; k.compile_all()"
 
 CMD ["lsml", "--help"]

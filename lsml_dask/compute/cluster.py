@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from lsml_dask.compute.cards import Card, card_names, nvidia_driver
 from lsml_dask.compute.dispatch import Cluster
+from lsml_dask.compute.kernels import compile_all
 from lsml_dask.compute.worker_cards import cluster_cards
 from lsml_dask.compute.workspace import Executor, Threads, usable_cores
 from lsml_dask.errors import InputError, LsmlError
@@ -115,6 +116,7 @@ class LocalWorkers:
     def _started(self) -> Cluster:
         if self._cluster is None:
             began = time.perf_counter()
+            compile_all()
             client = self._stack.enter_context(local_client(self.processes, self._memory_limit))
             client.run(_warm_up, self._preload)
             self._cluster = Cluster(client, self._timeout)
@@ -165,6 +167,7 @@ def local_client(workers: int, memory_limit: int = 0) -> Iterator["Client"]:
 def _warm_up(module: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C reaches every process, and the client stops its workers
     import_module(module)
+    compile_all()
     gc.freeze()  # or every full collection walks all that was just imported
 
 

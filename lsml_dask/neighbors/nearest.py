@@ -1,6 +1,5 @@
 """The k nearest rows of a table, scanned a block at a time."""
 
-import sys
 from dataclasses import dataclass
 from itertools import count
 from typing import Self
@@ -8,7 +7,9 @@ from typing import Self
 import numpy as np
 
 from lsml_dask.arrays import Array, Table, spans
+from lsml_dask.compute.kernels import is_compiler_loaded
 from lsml_dask.compute.tables import read_runs
+from lsml_dask.neighbors.screening import offer
 
 _BLOCK_ROWS = 4096
 _LONG_LIST = 1024  # the kernels keep their lists by insertion, which is slower than one sort for so many
@@ -57,12 +58,10 @@ def scan(queries: Array, table: Table, offers: list[tuple[slice, Array]], found:
         return
     if any(run.stop - run.start > _BLOCK_ROWS for run, _ in offers):
         offers = [(span, which) for run, which in offers for span in spans(run.stop, _BLOCK_ROWS, run.start)]
-    is_cold = f"{__package__}.screening" not in sys.modules and next(_scans) < _PLAIN_SCANS
+    is_cold = not is_compiler_loaded() and next(_scans) < _PLAIN_SCANS
     if len(queries) == 1 and (is_cold or found.rows.shape[1] >= _LONG_LIST):
         _scan_plainly(queries[0], table, [span for span, _ in offers], found)
         return
-    from lsml_dask.neighbors.screening import offer
-
     for (span, which), rows in zip(offers, read_runs(table, [span for span, _ in offers]), strict=True):
         offer(queries, which, as_points(rows), span.start, found.rows, found.distances)
 

@@ -5,13 +5,19 @@ import sys
 import pytest
 
 MODULE = """
+import sys
 from lsml_dask.compute.kernels import INT, kernel
+
+@kernel()
+def add(one, other):
+    return one + other
 
 @kernel((INT,))
 def double(number):
-    return 2 * number
+    return add(number, number)
 
-print(double(21), sum(double.stats.cache_hits.values()))
+assert "numba" not in sys.modules
+print(double(21), sum(double.compiled().stats.cache_hits.values()))
 """
 
 
