@@ -40,7 +40,9 @@ $(BIN)/python:
 	$(COMPILE)
 	touch $@
 
+# The tests run tiny models on the CPU. Unpinned, torch would be a CUDA build of several gigabytes.
 .venv/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet torch==2.13.0
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	$(COMPILE)
 	touch $@ .venv/installed
