@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _PATIENCE_SECONDS = 3  # about what workers take to start
+_FEW_ITEMS = 5000
+_SMALL_REFIT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,14 @@ def spare_workers(workspace: Workspace, sparing: bool) -> None:
     """Say whether a few tasks should run in this process, rather than have workers started for them."""
     if isinstance(workspace.executor, LocalWorkers):
         workspace.executor.sparing = sparing
+
+
+def staff_refit(run: Run, items: int) -> None:
+    """Have workers started for a refit, unless it is so small that it would be over by then and none were asked for."""
+    is_small = items <= _FEW_ITEMS and not run.request.workers and not run.request.memory_limit
+    spare_workers(run.workspace, is_small)
+    if is_small and isinstance(run.workspace.executor, LocalWorkers):
+        run.workspace.executor.patience = _SMALL_REFIT_SECONDS
 
 
 def _current(store: Store, head: Commit) -> Generation | None:

@@ -21,7 +21,7 @@ from lsml_dask.index.exclusions import excluded_items, with_exclusions
 from lsml_dask.index.publishing import Publication, publishing
 from lsml_dask.ingest.recognising import Changes, changes_since
 from lsml_dask.numbering import Numbering
-from lsml_dask.run.context import Run, spare_workers
+from lsml_dask.run.context import Run, spare_workers, staff_refit
 from lsml_dask.run.intake import edition_of, surveyed, take_in
 from lsml_dask.run.outcome import Outcome, churn_in_words
 from lsml_dask.run.plan import Nothing, Place, Plan, Refit, When, plan, plan_repair, when_to_refit
@@ -99,7 +99,7 @@ class Stages:
             decided = plan(self._when, run.previous, edition, intake.changes, found.changed_settings)
         if isinstance(decided, Refit):
             edition = edition_of(run, found, intake, metadata, in_full=True)
-            spare_workers(run.workspace, False)
+            staff_refit(run, len(edition.inventory))
         if isinstance(decided, Place) and decided.unlearned:
             run.journal.note(f"Search obeys this feedback, but without a refit it is not learned: {decided.unlearned}.")
         if not isinstance(decided, Nothing):
