@@ -1,5 +1,7 @@
 """How an item is known by its content, whatever it is called."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
@@ -8,7 +10,7 @@ from lsml_dask.storage import schema
 from lsml_dask.storage.manifests import Recipe
 
 
-def picture_hashes(pixels: Array) -> Array:
+def picture_hashes(pixels: Iterable[Array]) -> Array:
     """Hash each small picture. A file whose tags were edited has another digest, and still the same hash."""
     return np.array([xxh3_64_intdigest(picture.tobytes()) for picture in pixels], np.uint64)
 

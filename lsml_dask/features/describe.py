@@ -7,9 +7,10 @@ import numpy as np
 
 from lsml_dask.arrays import Array
 from lsml_dask.features.extractor import Extractor
-from lsml_dask.features.pixels import preview
+from lsml_dask.features.pixels import hashed_preview, preview
 from lsml_dask.sources.images.isolated import Failure
 from lsml_dask.sources.listing import Batch, IsKnown, Loaded
+from lsml_dask.storage.contents import picture_hashes
 from lsml_dask.storage.generations import Skip
 
 
@@ -23,6 +24,7 @@ class Described:
     pixels: Array | None = None
     recognised: list[int] = field(default_factory=list)  # the positions of the files that needed no decoding
     skips: list[Skip] = field(default_factory=list)
+    picture_hashes: Array | None = None
 
     @property
     def ids(self) -> list[str]:
@@ -41,6 +43,7 @@ def describe(batch: Batch, extractor: Extractor | None, timeout: float, is_known
     recognised = []
     skips = []
     previews = []
+    hashed = []
 
     def decoded() -> Iterator[Array]:
         for position, content in enumerate(loaded.contents):
@@ -52,7 +55,9 @@ def describe(batch: Batch, extractor: Extractor | None, timeout: float, is_known
             else:
                 positions.append(position)
                 previews.append(preview(content))
+                hashed.append(hashed_preview(content))
                 yield content
 
     descriptors = extractor.describe(decoded())
-    return Described(loaded, np.array(positions, int), descriptors, np.array(previews), recognised, skips)
+    hashes = picture_hashes(hashed)
+    return Described(loaded, np.array(positions, int), descriptors, np.array(previews), recognised, skips, hashes)

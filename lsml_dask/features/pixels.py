@@ -62,14 +62,54 @@ class Pixels(Extractor):
 
 def preview(image: Array) -> Array:
     """Return a small copy of an image, as uint8 (32, 32, channels)."""
+    pixels = _as_bytes(image)
+    has_whole_boxes = not (pixels.shape[0] % PREVIEW_SIDE or pixels.shape[1] % PREVIEW_SIDE)
+    return (_rounded_boxes if has_whole_boxes else _exact_boxes)(pixels, PREVIEW_SIDE)
+
+
+def hashed_preview(image: Array) -> Array:
+    """Return the small copy whose hash tells a picture by its content. Stores hold such hashes, so it cannot change."""
+    return _rounded_boxes(_as_bytes(image), PREVIEW_SIDE)
+
+
+def _as_bytes(image: Array) -> Array:
     if image.dtype != np.uint8:
         image = ((image - image.min()) * (255 / (float(np.ptp(image.astype(float))) or 1))).astype(np.uint8)
-    return _box_resize(np.ascontiguousarray(np.atleast_3d(image)), PREVIEW_SIDE)
+    return np.ascontiguousarray(np.atleast_3d(image))
 
 
 @kernel((reads("uint8", 3), INT))
-def _box_resize(image: Array, side: int) -> Array:
-    """Scale an image to a square, each of whose pixels is the mean of the box that it covers."""
+def _exact_boxes(image: Array, side: int) -> Array:
+    """Scale an image to a square, each of whose pixels is the mean of the box that it covers.
+
+    A pixel on a box's edge counts in part. Rounded edges would shift the detail of a thumbnail against its original's.
+    """
+    height, width, channels = image.shape
+    flat = image.reshape(height, width * channels)
+    out = np.empty((side, side, channels), np.uint8)
+    sums = np.empty(width * channels, np.float32)
+    for y in range(side):
+        sums[:] = 0
+        for row in range(y * height // side, -(-(y + 1) * height // side)):
+            overlap = min((row + 1) * side, (y + 1) * height) - max(row * side, y * height)
+            share = np.float32(overlap) / np.float32(height)
+            line = flat[row]
+            for at in range(len(line)):
+                sums[at] += share * line[at]
+        for x in range(side):
+            columns = range(x * width // side, -(-(x + 1) * width // side))
+            for c in range(channels):
+                total = np.float32(0)
+                for column in columns:
+                    overlap = min((column + 1) * side, (x + 1) * width) - max(column * side, x * width)
+                    total += np.float32(overlap) * sums[np.uint64(column * channels + c)]
+                out[y, x, c] = total / width + 0.5
+    return out
+
+
+@kernel((reads("uint8", 3), INT))
+def _rounded_boxes(image: Array, side: int) -> Array:
+    """Scale an image to a square, each of whose pixels is the mean of a box of whole pixels."""
     height, width, channels = image.shape
     flat = image.reshape(height, width * channels)
     out = np.empty((side, side, channels), np.uint8)

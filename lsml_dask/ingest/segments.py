@@ -15,7 +15,7 @@ from lsml_dask.ingest.stock import KnownFiles
 from lsml_dask.numbering import Numbering
 from lsml_dask.sources.listing import Batch
 from lsml_dask.storage import schema
-from lsml_dask.storage.contents import content_columns, picture_hashes
+from lsml_dask.storage.contents import content_columns
 from lsml_dask.storage.generations import FORGOTTEN, Skip
 from lsml_dask.storage.manifests import Recipe, SegmentEntry
 from lsml_dask.storage.segments import write_segment
@@ -87,8 +87,8 @@ def _computed(described: Described, recipe: Recipe) -> Columns:
     columns = {schema.DESCRIPTORS: described.descriptors}
     if described.pixels is not None:
         columns[schema.PIXELS] = described.pixels
-        if schema.CONTENTS in content_columns(recipe):
-            columns[schema.CONTENTS] = picture_hashes(described.pixels)
+        if described.picture_hashes is not None and schema.CONTENTS in content_columns(recipe):
+            columns[schema.CONTENTS] = described.picture_hashes
     return columns
 
 

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 from sklearn.decomposition import PCA
 
 from lsml_dask.features import ccv
 from lsml_dask.features.pca import Moments, pca
-from lsml_dask.features.pixels import Pixels, preview
+from lsml_dask.features.pixels import Pixels, hashed_preview, preview
 from lsml_dask.sources.images.decode import decode
+from lsml_dask.storage.contents import picture_hashes
 from tests import references
 from tests.support import blobs, picture
 
@@ -53,9 +53,16 @@ def test_normalised_pixels_ignore_brightness():
     assert not black.any()
 
 
-@given(arrays(np.uint8, (64, 96, 3)))
-def test_preview_is_the_mean_of_each_box(image):
-    np.testing.assert_allclose(preview(image), image.reshape(32, 2, 32, 3, 3).mean(axis=(1, 3)), atol=0.51)
+@pytest.mark.parametrize(("height", "width"), [(64, 96), (67, 100), (28, 5)])
+def test_preview_is_the_mean_of_each_box(height, width):
+    image = np.random.default_rng(0).integers(256, size=(height, width, 3), dtype=np.uint8)
+    boxes = image.repeat(32, axis=0).repeat(32, axis=1).reshape(32, height, 32, width, 3)
+    np.testing.assert_allclose(preview(image), boxes.mean(axis=(1, 3)), atol=0.51)
+
+
+def test_a_picture_has_the_hash_that_released_stores_know_it_by():
+    image = (np.arange(67 * 100 * 3) % 251).astype(np.uint8).reshape(67, 100, 3)
+    assert picture_hashes([hashed_preview(image)]) == [9762039149695335382]
 
 
 @given(st.integers(1, 60), st.sampled_from([0, 1e8]))
