@@ -34,7 +34,7 @@ from lsml_dask.sources.images import isolated
 LSML = [sys.executable, "-m", "lsml_dask"]
 FIRST_RELEASE = "df2be47"
 CAPPED = "--workers", 2, "--memory-limit", "1.5GiB"
-RATIOS = "Work", "Peer", "Ours", "Peer's", "Ratio", "Must, aim"
+RATIOS = "Work", "Peer", "Ours", "Peer's", "Ratio"
 NO_PAIRS = np.empty((0, 2), int)
 
 

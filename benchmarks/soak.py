@@ -11,6 +11,7 @@ import multiprocessing
 import os
 import random
 import signal
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -37,10 +38,6 @@ LOST_THE_RACE = 3
 ENDINGS = {0: "finished", -signal.SIGKILL: "killed", LOST_THE_RACE: "lost a race"}
 VIEWS = "default", "other"
 ACTIONS = {"index": 5, "gc": 2, "rollback": 1, "unlearn": 1, "forget": 3}  # and how often each is drawn
-PRELOADED = [
-    *("benchmarks.harness", "tests.servers", "tests.support", "dask", "faiss"),
-    *("lsml_dask.erase.forget", "lsml_dask.run.rollback", "lsml_dask.search.index"),
-]
 
 
 def act(action, view, choice, source, location, receipt):
@@ -152,39 +149,44 @@ class Soak:
         assert not holders(self.location, *(self.vectors[stamp] for stamp in self.erased))
 
 
-def play_round(context, soak, rng, count, duration):
-    """Start some processes, kill some of them within about `duration`, and return how each ended."""
-    processes = []
+def play_round(context, soak, rng, count, durations):
+    """Start some processes, kill those that outlast a random deadline, and return how each ended.
+
+    `durations` follows how long each action takes, so that about three in five are killed, anywhere in their work.
+    """
+    players = []
     for number, action in enumerate(rng.choices(list(ACTIONS), ACTIONS.values(), k=count)):
+        time.sleep(rng.uniform(0, durations["index"] / 3) if number else 0)
         receipt = soak.folder / f"receipt{number}"
         arguments = action, rng.choice(VIEWS), rng.random(), soak.source, soak.location, receipt
-        processes.append(context.Process(target=act, args=arguments))
-        processes[-1].start()
-        time.sleep(rng.uniform(0, duration / 3) if count > 1 else 0)
-    for process in rng.sample(processes, rng.randint(1, count)):
-        process.join(rng.uniform(0, duration))
+        process = context.Process(target=act, args=arguments)
+        process.start()
+        players.append((time.monotonic() + rng.uniform(0, durations[action]), action, process))
+    endings = []
+    for deadline, action, process in sorted(players, key=lambda player: player[0]):
+        process.join(max(0, deadline - time.monotonic()))
         process.kill()
-    for process in processes:
         process.join()
-    return [ENDINGS[process.exitcode] for process in processes]
+        endings.append(ENDINGS[process.exitcode])
+        durations[action] *= {"killed": 1.1, "finished": 0.87, "lost a race": 1}[endings[-1]]
+    return endings
 
 
 def soak_table(goal, folder, location, seed):
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(PRELOADED)
+    context.set_forkserver_preload(["benchmarks.warm"])
     rng = random.Random(seed)
     tally = Counter()
-    duration = 0.5
+    durations = dict.fromkeys(ACTIONS, 2.0)
     while tally["killed"] + tally["lost a race"] < goal:
         (source := folder / str(tally["rounds"])).mkdir()
         soak = Soak(source, f"{location}/{tally['rounds']}", rng)
         for number in range(ROUNDS_A_STORE):
             soak.edit()
-            endings = play_round(context, soak, rng, 1 + number % 3, duration)
-            duration *= 1.08 if "killed" in endings else 0.85  # so that kills fall anywhere in a run
+            endings = play_round(context, soak, rng, 1 + number % 3, durations)
             tally.update(["rounds", *endings, *soak.check()])
         soak.check_bytes()
-        print(dict(tally), flush=True)
+        print(f"{tally['rounds']} rounds so far", file=sys.stderr)
     yield "Rounds", "Killed", "Lost a race", "Finished", "Commits"
     commits = ", ".join(f"{tally[action]} {action}" for action in ("index", "gc", "rollback", "forget"))
     yield *(tally[name] for name in ("rounds", "killed", "lost a race", "finished")), commits

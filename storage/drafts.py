@@ -8,9 +8,6 @@ from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
-import zarr
-from zarr.codecs import BloscCodec, Crc32cCodec, ZstdCodec
-from zarr.storage import MemoryStore
 
 from lsml_dask.arrays import Array, groups
 from lsml_dask.storage.files import Files
@@ -31,6 +28,8 @@ def _codecs(spec: Spec, is_sparse: bool) -> list[Any]:
     Numbers are compressed a byte of each at a time, since their high bytes repeat and their low ones do not.
     If most are zero, that would only cut each run of zeros into four.
     """
+    from zarr.codecs import BloscCodec, Crc32cCodec, ZstdCodec
+
     packing = (
         ZstdCodec(level=1)
         if spec.dtype == "str"
@@ -94,9 +93,11 @@ class Draft:
     def _encode(
         self, spec: Spec, block: Array, start: int, length: int, chunk_rows: int, codecs: Any, describe: bool = False
     ) -> None:
+        import zarr  # it is slow to import, and only a command that writes an array needs it
+
         encoded: dict[str, Any] = {}
         array = zarr.create_array(
-            MemoryStore(encoded),
+            zarr.storage.MemoryStore(encoded),
             shape=(length, *block.shape[1:]),
             dtype=str if spec.dtype == "str" else block.dtype,
             chunks=tuple(max(1, size) for size in (chunk_rows, *block.shape[1:])),

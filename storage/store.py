@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from lsml_dask.errors import CommitConflict, InputError
 from lsml_dask.storage.commits import (
@@ -27,15 +27,13 @@ from lsml_dask.storage.commits import (
     read_head,
     root,
 )
+from lsml_dask.storage.drafts import Draft
 from lsml_dask.storage.files import Files
 from lsml_dask.storage.folders import Folder
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.locations import open_files
 from lsml_dask.storage.manifests import INSIDE, Manifest
 from lsml_dask.storage.sealed import read_required
-
-if TYPE_CHECKING:
-    from lsml_dask.storage.drafts import Draft
 
 _VIEW_NAME = re.compile(r"\w[\w.-]{0,63}")
 
@@ -152,8 +150,6 @@ class Store:
     def folders(self, *kinds: str) -> list[str]:
         return [f"{kind}/{name}" for kind in kinds for name in self.files.children(kind)]
 
-    def draft(self, kind: str, prefix: str = "") -> "Draft":
+    def draft(self, kind: str, prefix: str = "") -> Draft:
         """Start a folder under a name of its own, so that two attempts at one task never meet."""
-        from lsml_dask.storage.drafts import Draft  # only a writer needs zarr
-
         return Draft(self.files, f"{kind}/{prefix}{uuid.uuid4().hex[:16]}")

@@ -12,14 +12,13 @@ import numpy as np
 
 from lsml_dask.arrays import Array
 from lsml_dask.ids import SPELLING_MASK, Lookup
+from lsml_dask.storage.drafts import Draft
 from lsml_dask.storage.folders import Folder
 from lsml_dask.storage.manifests import INSIDE, TableManifest
 from lsml_dask.storage.schema import LOOKUP, LOOKUP_KEYS, LOOKUP_ROWS
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-    from lsml_dask.storage.drafts import Draft
 
 
 class KeptTable(Folder[TableManifest]):
@@ -59,7 +58,7 @@ def encoded(table: "pa.Table") -> bytes:
 
 
 def write_kept_table(
-    draft: "Draft",
+    draft: Draft,
     parts: Iterable[bytes],
     part_rows: int,
     lookup: Lookup,

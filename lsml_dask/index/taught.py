@@ -2,22 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from hashlib import blake2b
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lsml_dask.arrays import Array
 from lsml_dask.feedback.feedback import Feedback, Kind
 from lsml_dask.storage import schema
+from lsml_dask.storage.drafts import Draft
 from lsml_dask.storage.generations import Generation
-
-if TYPE_CHECKING:
-    from lsml_dask.storage.drafts import Draft
 
 WAITING_MARKS = "marks on items that were away at the last refit"
 
 
-def write_feedback(draft: "Draft", group: str, feedback: Feedback) -> None:
+def write_feedback(draft: Draft, group: str, feedback: Feedback) -> None:
     """Store feedback by row, without its weights. Only the first array is written if it is empty."""
     arrays = feedback.labelled, feedback.classes, feedback.similar, feedback.dissimilar, feedback.triplets
     for spec, data in zip((*schema.FEEDBACK_ROWS, schema.CLASS_NAMES), (*arrays, feedback.names), strict=True):
