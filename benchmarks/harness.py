@@ -21,7 +21,7 @@ import numpy as np
 import psutil
 from threadpoolctl import threadpool_limits
 
-from docs.sections import DOCS, line_of, page_of, with_table
+from docs.sections import line_of, page_of, with_table
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.evaluate.scores import retrieval
 from lsml_dask.feedback.feedback import Feedback
@@ -32,7 +32,6 @@ from lsml_dask.settings import GraphOptions
 from lsml_dask.sources.images import isolated
 
 LSML = [sys.executable, "-m", "lsml_dask"]
-FIRST_RELEASE = "df2be47"
 CAPPED = "--workers", 2, "--memory-limit", "1.5GiB"
 RATIOS = "Work", "Peer", "Ours", "Peer's", "Ratio"
 NO_PAIRS = np.empty((0, 2), int)
@@ -69,7 +68,7 @@ def machine():
 
 @contextmanager
 def one_core():
-    """Child processes inherit it, so a decoder cannot borrow a second core."""
+    """Confine this process and its children to one core, so that a decoder cannot borrow a second."""
 
     def confine(cores):
         os.sched_setaffinity(0, cores)
@@ -93,14 +92,14 @@ def best_seconds(work, repeats=3):
 
 
 def cpu_timed(work, *arguments, **keywords):
-    """The result, and the processor seconds that it took. What the estimators warn of is expected here."""
+    """Return the result, and the processor seconds that it took. What the estimators warn of is expected here."""
     began = time.process_time()
     with warnings.catch_warnings(action="ignore"):
         return work(*arguments, **keywords), time.process_time() - began
 
 
 def best_in_turn(*works, repeats=5):
-    """The best time of each. They take turns, so that a slow spell of the machine falls on all."""
+    """Return the best time of each. They take turns, so that a slow spell of the machine falls on all."""
     return np.min([[best_seconds(work, 1) for work in works] for _ in range(repeats)], axis=0)
 
 
@@ -118,7 +117,7 @@ def tally(methods):
 
 
 def learn(vectors, taught, method, graph=None, grid=None):
-    """The embedding that `lsml index --method METHOD` would publish for these features, and the method used."""
+    """Return the embedding that `lsml index --method METHOD` would publish, and the method that was used."""
     space = Space(Workspace(graph=graph or GraphOptions()), vectors.astype(np.float32), grid)
     chain = parse_chain(method, {})
     chain = choose(space, taught, {}).chain if chain is None else chain
@@ -126,7 +125,7 @@ def learn(vectors, taught, method, graph=None, grid=None):
 
 
 def scores(embedding, labels, taught, among=None, most=2000):
-    """Purity@20 and mAP over the items that were not taught, or a fixed sample of them."""
+    """Return purity@20 and mAP over the items that were not taught, or a fixed sample of them."""
     queries = np.setdiff1d(np.arange(len(labels)) if among is None else np.flatnonzero(among), taught.taught)
     result = retrieval(embedding, labels, 20, np.random.default_rng(0).permutation(queries)[:most])
     return np.array([result.purity[-1], result.mean_average_precision])
@@ -158,17 +157,21 @@ class Watched:
 
     @property
     def working_seconds(self):
-        """Of the stages of `lsml index --json`, start-up aside."""
+        """Add up the stages of `lsml index --json`, start-up aside."""
         return sum(seconds for stage, seconds in self.json["seconds"].items() if stage != "startup")
 
 
 def _usage(client):
-    """What the processes have used so far. A parent's counters take in those of its dead children."""
+    """Return what the processes have used so far. A parent's counters take in those of its dead children."""
     members = [client, *client.children(recursive=True)]
-    peaks = [1024 * int(Path(f"/proc/{own.pid}/status").read_text().split("VmHWM:")[1].split()[0]) for own in members]
-    times = [own.cpu_times() for own in members]
-    read = sum(own.io_counters().read_chars for own in members)
-    return max(peaks), peaks[0], sum(sum(own[:4]) for own in times), sum(times[0][:2]), read
+    peaks = list(map(_peak_bytes, members))
+    times = [member.cpu_times() for member in members]
+    read = sum(member.io_counters().read_chars for member in members)
+    return max(peaks), peaks[0], sum(sum(used[:4]) for used in times), sum(times[0][:2]), read
+
+
+def _peak_bytes(process):
+    return 1024 * int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
 
 
 def _free_bytes():
@@ -195,17 +198,8 @@ def watched(*arguments, program=LSML, **options):
 
 
 @contextmanager
-def first_release():
-    """A folder in which `python -m lsml_dask` is the first release."""
-    with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=DOCS.parent, check=True, capture_output=True)
-        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-        yield folder
-
-
-@contextmanager
 def page(store):
-    """A client of `lsml serve`."""
+    """Run `lsml serve`, and yield a client of its API."""
     with subprocess.Popen(
         [*LSML, "serve", store, "--port", "0", "--workers", "0"], stderr=subprocess.PIPE, text=True
     ) as server:
