@@ -13,14 +13,16 @@ from benchmarks import datasets
 from benchmarks.harness import best_seconds, main, page
 from lsml_dask import build_index
 
-ITEMS, REPEATS = 1_000_000, 9
+ITEMS = 1_000_000
+REPEATS = 9
 WORDS = ["vase", "jug", "bowl", "plate", "figure", "tile", "lamp", "chair", "print", "coin"]
 
 
 def catalogue():
     """Every id and every title is distinct, which is the most work for a search by words."""
     rng = np.random.default_rng(0)
-    kinds, makers = rng.integers(len(WORDS), size=ITEMS), rng.integers(5000, size=ITEMS)
+    kinds = rng.integers(len(WORDS), size=ITEMS)
+    makers = rng.integers(5000, size=ITEMS)
     return pa.table(
         {
             "id": [f"{WORDS[kind]}/{n // 1000:03}/IMG_{n:07}.jpg" for n, kind in enumerate(kinds.tolist())],
@@ -49,7 +51,8 @@ def page_speed(arguments):
     """Each repeat asks something new, so no list of the server's is used twice."""
     yield "Request", "The first", "Later ones, median", "pyarrow, on the table in memory"
     table = catalogue()
-    ids, columns = table["id"].take(np.arange(100) * 9973).to_pylist(), {"column": ["title", "year"]}
+    ids = table["id"].take(np.arange(100) * 9973).to_pylist()
+    columns = {"column": ["title", "year"]}
 
     def scan(word):
         found = [pc.match_substring(table[name], word, ignore_case=True) for name in ("id", "title", "maker")]

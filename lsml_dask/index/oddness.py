@@ -42,5 +42,6 @@ def oddest(generation: Generation, count: int) -> tuple[Array, Array]:
         rows = np.append(rows, block_rows)
         scores = np.append(scores, block_scores)
         best = np.lexsort((rows, -scores))[:count]
-        rows, scores = rows[best], scores[best]
+        rows = rows[best]
+        scores = scores[best]
     return rows, scores

@@ -17,7 +17,9 @@ UNRELATED = 2.0  # the squared distance between signatures that do not correlate
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _CHROMA = np.array([[1, -1, 0], [0.5, 0.5, -1]], np.float32).T / 2  # red against green, and yellow against blue
-_FINE, _COARSE, _AROUND = 0.5, 1.0, 2.0  # blurs, in pixels
+_FINE = 0.5
+_COARSE = 1.0
+_AROUND = 2.0  # blurs, in pixels
 _FAINT_SHARE = 0.01  # detail with less than this of the picture's mean energy is not brought up to the rest
 _FAINT_ENERGY = 0.25  # nor is what rounding to whole grey levels may have made
 _COLOURED = 2  # grey levels of mean chroma

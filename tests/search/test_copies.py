@@ -32,20 +32,23 @@ def near(points, seed=0):
 def grouped(points, rule=None, neighbors=0, **graph):
     """With `neighbors`, they are read off a graph of so many."""
     space = Space(Workspace(graph=GraphOptions(**graph)), points.astype(np.float32))
-    rule, found = rule or fit_copy_rule(space.workspace, space.cells), space.graph(neighbors) if neighbors else None
+    rule = rule or fit_copy_rule(space.workspace, space.cells)
+    found = space.graph(neighbors) if neighbors else None
     return lowest_linked(find_copies(space.workspace, space.cells, rule, graph=found), len(points))
 
 
 def groups_in(store, generation=None):
     opened = Store.open(store).generation(generation)
-    ids, groups = opened[schema.IDS][:], copy_groups(opened)
+    ids = opened[schema.IDS][:]
+    groups = copy_groups(opened)
     assert groups.dtype == np.int32 and (groups[groups] == groups).all() and (groups <= np.arange(len(ids))).all()
     return sorted(sorted(ids[groups == first].tolist()) for first in np.flatnonzero(np.bincount(groups) > 1))
 
 
 @given(st.integers(1, MAX_GROUP), st.integers(0, 99), st.sampled_from([0, 3, 30]))
 def test_the_groups_are_those_of_the_definition(count, seed, neighbors):
-    rng, rule = np.random.default_rng(seed), CopyRule(0.42, 300.5)
+    rng = np.random.default_rng(seed)
+    rule = CopyRule(0.42, 300.5)
     points = np.round(rng.normal(size=(count, 2)) * 10 ** rng.uniform(0, 3, (count, 1)))
     joined = np.zeros((count, count), bool)
     for item, distances in enumerate(cdist(points, points)):
@@ -60,7 +63,8 @@ def test_the_groups_are_those_of_the_definition(count, seed, neighbors):
 
 @given(st.integers(0, 99), st.sampled_from([2, 8]), st.sampled_from([10, 30]))
 def test_a_graph_gives_the_groups_that_a_search_does(seed, width, neighbors):
-    rng, rule = np.random.default_rng(seed), CopyRule(0.42, 5.0)
+    rng = np.random.default_rng(seed)
+    rule = CopyRule(0.42, 5.0)
     origins = np.arange(12).repeat(rng.integers(1, 90, 12))
     spreads = 10 ** rng.uniform(-2, -0.3, (12, 1))
     points = rng.normal(size=(12, width))[origins] + spreads[origins] * rng.normal(size=(len(origins), width))
@@ -68,7 +72,8 @@ def test_a_graph_gives_the_groups_that_a_search_does(seed, width, neighbors):
 
 
 def test_a_graph_spares_nearly_every_item_its_search(monkeypatch):
-    searched, plain = [], CellIndex.nearest
+    searched = []
+    plain = CellIndex.nearest
 
     def counted(index, queries, k, probes=None):
         searched.append(len(queries) * (k > MAX_GROUP))
@@ -96,7 +101,8 @@ def test_identical_items_are_grouped_in_any_number(distinct, graph, neighbors):
 
 
 def test_large_groups_do_not_pass_for_few_dimensions():
-    points, origins = blobs(600, 8)[0], np.append(np.arange(600), np.arange(50).repeat(30))
+    points = blobs(600, 8)[0]
+    origins = np.append(np.arange(600), np.arange(50).repeat(30))
     space = Space(Workspace(), near(points[origins]).astype(np.float32))
     assert fit_copy_rule(space.workspace, space.cells).ratio == 0.42
 

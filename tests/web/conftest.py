@@ -26,7 +26,8 @@ def server():
 
 @pytest.fixture
 def page(browser, server):
-    context, faults = browser.new_context(viewport={"width": 1280, "height": 640}, reduced_motion="reduce"), []
+    context = browser.new_context(viewport={"width": 1280, "height": 640}, reduced_motion="reduce")
+    faults = []
     context.on(
         "request", lambda event: event.url.startswith((server.url, "blob:", "data:")) or faults.append(event.url)
     )

@@ -19,10 +19,8 @@ def api(taught):
 
 def test_search_gives_results_before_and_after_learning(api, taught):
     opened = open_index(taught)
-    by_id, uploaded = (
-        api.get("/api/search", params={"id": name_of(1)}),
-        api.post("/api/search", content=encoded(picture(50))),
-    )
+    by_id = api.get("/api/search", params={"id": name_of(1)})
+    uploaded = api.post("/api/search", content=encoded(picture(50)))
     for when, learned in (("before", False), ("after", True)):
         assert [(r["id"], r["distance"]) for r in by_id.json()[when]] == opened.query(id=name_of(1), learned=learned)
         assert [(r["id"], r["distance"]) for r in uploaded.json()[when]] == opened.query(picture(50), learned=learned)
@@ -67,7 +65,8 @@ def test_only_an_original_of_a_named_generation_may_be_cached(api, photos):
         width, height = Image.open(io.BytesIO(response.content)).size
         return width / height, "max-age" in response.headers["cache-control"], response.headers.get("lsml-unreadable")
 
-    stamp, gone = api.get("/api/status").json()["stamp"], photos.rename(photos.with_name("gone"))
+    stamp = api.get("/api/status").json()["stamp"]
+    gone = photos.rename(photos.with_name("gone"))
     shape, is_kept, trouble = image(stamp=stamp)
     assert (shape, is_kept) == (1, False) and str(photos / name_of(0)) in unquote(trouble)
     gone.rename(photos)
@@ -157,7 +156,8 @@ def test_refining_takes_the_stored_marks_as_examples_and_survives_their_removal(
 
 
 def test_an_undo_takes_back_only_its_own_mark_and_a_repeat_counts_once(api, taught):
-    pair, other = (name_of(0), name_of(1)), serve(taught)
+    pair = (name_of(0), name_of(1))
+    other = serve(taught)
     judge(api, *pair, True, token="one")
     judge(other, *pair[::-1], False, token="two")
     judge(api, *pair, True, token="one")
@@ -194,17 +194,16 @@ def test_the_download_teaches_another_store_the_same_pairs(photos, store, tmp_pa
     (file := tmp_path / "pairs.csv").write_bytes(api.get("/api/judgements.csv").content)
     assert '"=' not in file.read_text()
     index(photos, tmp_path / "other", pairs=file, method="lsml")
-    status, found = (
-        serve(tmp_path / "other").get("/api/status").json(),
-        open_index(tmp_path / "other").query(id=odd[1], k=31),
-    )
+    status = serve(tmp_path / "other").get("/api/status").json()
+    found = open_index(tmp_path / "other").query(id=odd[1], k=31)
     assert (status["taught"]["similar"], status["taught"]["dissimilar"]) == (1, 2)
     assert len(found) == 30 and odd[0] not in dict(found)
 
 
 def test_changes_name_the_queries_that_changed_most_and_a_rollback_undoes_them(photos, taught):
     index(add_photos(photos, [30]), taught, method="none")
-    api, names = serve(taught), list(map(name_of, range(30)))
+    api = serve(taught)
+    names = list(map(name_of, range(30)))
     lists = [{name: [r.id for r in open_index(taught, n).query(id=name, k=8)] for name in names} for n in (1, 2)]
     new = sorted((len(set(lists[1][name]) - set(lists[0][name])) for name in names), reverse=True)
     changes = api.get("/api/changes").json()
@@ -224,6 +223,7 @@ def test_each_view_has_its_own_judgements_and_reindex(photos, taught):
     index(photos, taught, view="grey", features="pixels", method="lsml")
     api = serve(taught)
     api.post("/api/feedback?view=grey", json={"judgements": [{"a": name_of(0), "b": name_of(1), "similar": True}]})
-    grey, default = reindexed(api, view="grey"), api.get("/api/status").json()
+    grey = reindexed(api, view="grey")
+    default = api.get("/api/status").json()
     assert (grey["generation"], grey["judgements"], grey["taught"]["similar"]) == (2, 1, 1)
     assert (default["generation"], default["judgements"], default["views"]) == (1, 0, ["default", "grey"])

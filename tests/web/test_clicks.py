@@ -41,7 +41,9 @@ def test_entries_come_back_as_saved_and_an_item_can_be_erased_from_them(opened):
 
 @given(st.lists(st.sampled_from(["jug", "bowl", None, "undo", "redo", "resend"]), max_size=12))
 def test_a_history_of_labels_behaves_as_an_undo_stack(actions):
-    history, done, undone = [], [], []
+    history = []
+    done = []
+    undone = []
     for number, action in enumerate(actions):
         token = f"t{number}"
         if action == "undo" and done:

@@ -17,7 +17,8 @@ ORDER = sorted(range(30), key=name_of)
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
     folder = tmp_path_factory.mktemp("finding")
-    photos, pairs = add_photos(folder / "photos", range(30)), write_pairs(folder / "pairs.csv")
+    photos = add_photos(folder / "photos", range(30))
+    pairs = write_pairs(folder / "pairs.csv")
     return index_with_metadata(photos, folder / "store", pairs=pairs, method="lsml", dim=10)
 
 

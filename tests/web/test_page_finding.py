@@ -143,10 +143,8 @@ def test_pictures_are_whole_their_own_and_explained_when_only_a_copy(page, photo
     wide = page.get_by_alt_text(HOSTILE)
     assert pixels_of(wide) == [2400, 240]
     expect(wide).to_have_css("object-fit", "contain")
-    end, card = (
-        tile(page, LONG, "#items").get_by_text(" 0042.png").bounding_box(),
-        tile(page, LONG, "#items").bounding_box(),
-    )
+    end = tile(page, LONG, "#items").get_by_text(" 0042.png").bounding_box()
+    card = tile(page, LONG, "#items").bounding_box()
     assert card["x"] < end["x"] < end["x"] + end["width"] < card["x"] + card["width"] and end["width"] > 40
 
     Image.new("RGB", (32, 64)).save(photos / HOSTILE)
@@ -178,7 +176,8 @@ def test_vectors_get_text_tiles_and_what_is_slow_or_fails_says_so(page, store, s
 
 
 def test_the_tab_key_reaches_a_result_and_leaves_the_grid_in_a_few_steps(page, served, server):
-    first, stops = search(page, server, QUERY), []
+    first = search(page, server, QUERY)
+    stops = []
     while "More results" not in stops:
         press(page, "Tab")
         stops.append(page.evaluate("document.activeElement.ariaLabel ?? document.activeElement.textContent"))

@@ -23,7 +23,8 @@ def browser(tmp_path_factory):
 def firefox(browser, server):
     yield browser
     browser.goto("about:blank")
-    errors, browser.errors = browser.errors, []
+    errors = browser.errors
+    browser.errors = []
     assert not errors
 
 

@@ -100,7 +100,9 @@ def test_a_mark_looks_saved_only_once_stored_and_outlasts_a_reload_and_an_outage
 
 
 def test_marks_made_during_a_reindex_are_stored_and_obeyed_after_it(page, served, server, monkeypatch):
-    reached, may_go_on, report = threading.Event(), threading.Event(), Reindexer._progress
+    reached = threading.Event()
+    may_go_on = threading.Event()
+    report = Reindexer._progress
 
     def pause(self, stage, *others):
         report(self, stage, *others)
@@ -125,7 +127,8 @@ def test_marks_made_during_a_reindex_are_stored_and_obeyed_after_it(page, served
 
 
 def test_undo_in_one_tab_leaves_the_mark_of_another(page, served, server):
-    other, name = page.context.new_page(), search(page, server, QUERY)[0]
+    other = page.context.new_page()
+    name = search(page, server, QUERY)[0]
     search(other, server, QUERY)
     tile(page, name).locator(".yes").click()
     expect(tile(other, name).locator(".yes")).to_have_attribute("aria-pressed", "true")

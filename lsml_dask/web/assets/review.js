@@ -59,7 +59,7 @@ export async function review(place, memory) {
   const tile = (guess) => card(guess.id, { choice: choiceOnGuess(guess), notes: [`${percent(guess.confidence)} sure`] });
   return {
     title: `Are these ${chosen}?`,
-    help: `They are predicted to be, with the ${order} first. ✓ or Y accepts one, and ✕ or N corrects it.`,
+    help: `They are predicted to be, with the ${order} first. ✓ accepts one, and ✕ corrects it.`,
     kinds,
     chosen,
     content: () => [grid(items.map(tile))],
@@ -73,13 +73,14 @@ export async function review(place, memory) {
 export async function doubts(place, memory) {
   const { items } = memory ?? (await request("doubted", { count: ITEMS }));
   const tile = (item) => {
-    const rival = item.doubt >= LIKELY ? [`Looks like ${item.label}`] : [];
-    return card(item.id, { choice: choiceOnDoubt(item), notes: [`Is it ${item.given}?`, ...rival] });
+    const hasRival = item.doubt >= LIKELY && item.label !== item.given;
+    const verdict = hasRival ? `Looks like ${item.label}` : `${percent(item.doubt)} doubt`;
+    return card(item.id, { choice: choiceOnDoubt(item), notes: [`Is it ${item.given}?`, verdict] });
   };
   const whyEmpty = status.labels || status.taught.labels ? ["No label is in doubt."] : nameSomeFirst();
   return {
     title: "Labels in doubt",
-    help: "These fit their kind least, with the most doubtful first. ✓ or Y keeps a label, and ✕ or N corrects it.",
+    help: "Each label is judged by all the others, and the most doubtful come first. ✓ keeps one, and ✕ corrects it.",
     content: () => [grid(items.map(tile))],
     reason: items.length ? null : whyEmpty,
     actions: items.length ? [nextRound()] : [],
@@ -113,7 +114,7 @@ export async function copies(place, memory) {
   const whyEmpty = found.total ? pastTheEnd(COPY_GROUPS, found.total) : ["No item is a copy of another."];
   return {
     title: found.total ? `${count(found.total, "group")} of copies` : "Copies",
-    help: "✕ or N parts one from the first of its group, for good. It is stored as a mark that the two are not similar.",
+    help: "✕ parts one from the first of its group, for good. It is stored as a mark that the two are not similar.",
     content: () => found.groups.map(copiesRow),
     reason: found.groups.length ? null : whyEmpty,
     pages: [offset, COPY_GROUPS, found.total],

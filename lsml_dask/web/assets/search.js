@@ -129,6 +129,7 @@ function help({ examples }) {
   if (Object.values(status.taught).some(Boolean)) {
     return ["Mark results ✓ or ✕. A ✕ leaves, and the rest are ranked anew."];
   }
+  if (status.unlearned) return ["Mark results ✓ or ✕. Press Re-index to learn from the marks and labels so far."];
   const teach = element("a", { href: link({ teach: "" }) }, "Teach");
   return ["Nothing has been taught yet. Mark results ✓ or ✕, here or in ", teach, ", and then press Re-index."];
 }
