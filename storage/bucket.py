@@ -17,7 +17,7 @@ from obstore.exceptions import AlreadyExistsError
 from lsml_dask.errors import InputError
 from lsml_dask.storage import odd_keys
 from lsml_dask.storage.connections import OddKey, connect
-from lsml_dask.storage.files import Bytes, Entry
+from lsml_dask.storage.files import BadCredentials, Bytes, Entry
 from lsml_dask.storage.overlap import overlapped
 
 T = TypeVar("T")
@@ -53,7 +53,20 @@ class Bucket:
         return Entry(key, meta["size"], meta["last_modified"].timestamp(), f"{meta['size']}:{meta['e_tag']}")
 
     def stat(self, key: str) -> Entry:
-        return self._entry(self.ask(key, obstore.head))
+        try:
+            return self._entry(self.ask(key, obstore.head))
+        except OSError as error:
+            if type(error) in (OSError, PermissionError):
+                self._check_credentials(key)
+            raise
+
+    def _check_credentials(self, key: str) -> None:
+        """Ask for a byte of an object, since the answer to a HEAD has no body that could say why it was refused."""
+        try:
+            self.read_ranges(key, [0], [1])
+        except OSError as error:
+            if isinstance(error, BadCredentials):
+                raise error from None
 
     def read(self, key: str) -> bytes:
         return self.ask(key, lambda client, path: bytes(obstore.get(client, path).bytes()))

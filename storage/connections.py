@@ -61,7 +61,9 @@ class Connection:
         try:
             self._client = from_url(root) if root.startswith(("file:", "memory:")) else from_url(root, **remote)
         except (BaseError, ValueError) as error:
-            raise InputError(f"{root} is not a usable object-store URL: {_headline(error)}") from None
+            is_unknown = "Unable to recognise" in str(error)
+            reason = "those start with s3://, gs:// or az://" if is_unknown else _headline(error)
+            raise InputError(f"{root} is not a usable object-store URL: {reason}") from None
         self._has_answered = False
         self._gave_up = -math.inf
         self._warned = -math.inf
@@ -88,7 +90,7 @@ class Connection:
         """Wait before the next try, or raise if there should be none."""
         now = time.monotonic()
         if not self._has_answered and waited >= _FIRST_PATIENCE_SECONDS:
-            proxies = [name for name in os.environ if name.lower() in ("http_proxy", "https_proxy", "all_proxy")]
+            proxies = [name for name in os.environ if name.lower().endswith("_proxy")]
             suspects = ", ".join(["the endpoint", *proxies])
             raise ConnectionError(f"{fault}. Check {suspects} and the credentials.") from None
         if waited >= PATIENCE_SECONDS or now - self._gave_up < _REST_SECONDS:

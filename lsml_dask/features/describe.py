@@ -7,7 +7,7 @@ import numpy as np
 
 from lsml_dask.arrays import Array
 from lsml_dask.features.extractor import Extractor
-from lsml_dask.features.pixels import hashed_preview, preview
+from lsml_dask.features.pixels import previews
 from lsml_dask.sources.images.isolated import Failure
 from lsml_dask.sources.listing import Batch, IsKnown, Loaded
 from lsml_dask.storage.contents import picture_hashes
@@ -42,7 +42,7 @@ def describe(batch: Batch, extractor: Extractor | None, timeout: float, is_known
     positions = []
     recognised = []
     skips = []
-    previews = []
+    small_pictures = []
     hashed = []
 
     def decoded() -> Iterator[Array]:
@@ -54,10 +54,11 @@ def describe(batch: Batch, extractor: Extractor | None, timeout: float, is_known
                 skips.append(Skip(loaded.ids[position], content.reason, stamp))
             else:
                 positions.append(position)
-                previews.append(preview(content))
-                hashed.append(hashed_preview(content))
+                small_picture, to_hash = previews(content)
+                small_pictures.append(small_picture)
+                hashed.append(to_hash)
                 yield content
 
     descriptors = extractor.describe(decoded())
     hashes = picture_hashes(hashed)
-    return Described(loaded, np.array(positions, int), descriptors, np.array(previews), recognised, skips, hashes)
+    return Described(loaded, np.array(positions, int), descriptors, np.array(small_pictures), recognised, skips, hashes)

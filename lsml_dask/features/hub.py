@@ -1,6 +1,7 @@
 """The files of a model in Hugging Face's layout: in a folder, in the hub's cache, or fetched by name."""
 
 import json
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -47,7 +48,10 @@ def tokenizer_folder(model: str, revision: str | None) -> Path:
 def _folder(
     model: str, revision: str | None, is_whole: Callable[[Path], object], fetch_all: Callable[[Fetch], None]
 ) -> Path:
-    """The cache goes first: a nightly run should neither ask the network nor change its model unbidden."""
+    """Find a model's folder, and fetch what it lacks.
+
+    The cache goes first: a nightly run should neither ask the network nor change its model unbidden.
+    """
     if Path(model).is_dir():
         return Path(model)
     from huggingface_hub import try_to_load_from_cache
@@ -59,13 +63,15 @@ def _folder(
         folder = _download(model, revision, CONFIG).parent
         fetch_all(lambda name: _download_if_there(model, folder.name, name))  # The folder is named after the commit.
     except Exception as error:  # The hub's errors share no base class.
-        reason = " ".join(str(error).split())
+        reason = " ".join(str(error).split()).rstrip(".") + "."
+        if variables := [name for name in os.environ if name.lower().endswith(("_proxy", "hf_endpoint"))]:
+            reason += f" The download goes by {', '.join(sorted(variables))}."
         raise InputError(f"Cannot get the model {model}{f' at {revision}' if revision else ''}: {reason}") from None
     return folder
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """Return no files unless all are there. An interrupted download leaves some of the shards."""
+    """List a model's files, or none unless all are there. An interrupted download leaves some of the shards."""
     config = folder / CONFIG
     index = folder / _SHARD_INDEX
     is_sharded = index.exists() and not (folder / _WEIGHTS).exists()
@@ -79,7 +85,7 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _fetch_model(fetch: Fetch) -> None:
-    """The weights come last, so that a folder which has them all has everything."""
+    """Fetch a model's files. The weights come last, so that a folder which has them all has everything."""
     fetch(PREPROCESSOR)
     fetch(PROCESSOR)
     if fetch(_WEIGHTS) is None and (index := fetch(_SHARD_INDEX)):
@@ -96,7 +102,7 @@ def _has_tokenizer(folder: Path) -> bool:
 
 
 def _fetch_tokenizer(fetch: Fetch) -> None:
-    """Its config comes last, so that a folder which has that has everything."""
+    """Fetch a tokenizer's files. Its config comes last, so that a folder which has that has everything."""
     for name in (*_VOCABULARIES, *_TOKENIZER_EXTRAS, _TOKENIZER):
         fetch(name)
 

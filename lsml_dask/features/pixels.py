@@ -60,22 +60,17 @@ class Pixels(Extractor):
         return np.broadcast_to(np.atleast_3d(image), self.grid) if self.colour else image
 
 
-def preview(image: Array) -> Array:
-    """Return a small copy of an image, as uint8 (32, 32, channels)."""
-    pixels = _as_bytes(image)
-    has_whole_boxes = not (pixels.shape[0] % PREVIEW_SIDE or pixels.shape[1] % PREVIEW_SIDE)
-    return (_rounded_boxes if has_whole_boxes else _exact_boxes)(pixels, PREVIEW_SIDE)
+def previews(image: Array) -> tuple[Array, Array]:
+    """Return two small copies of an image, as uint8 (32, 32, channels): the one to keep, and the one to hash.
 
-
-def hashed_preview(image: Array) -> Array:
-    """Return the small copy whose hash tells a picture by its content. Stores hold such hashes, so it cannot change."""
-    return _rounded_boxes(_as_bytes(image), PREVIEW_SIDE)
-
-
-def _as_bytes(image: Array) -> Array:
+    Stores know their pictures by the hash of the second, so that one can never change.
+    """
     if image.dtype != np.uint8:
         image = ((image - image.min()) * (255 / (float(np.ptp(image.astype(float))) or 1))).astype(np.uint8)
-    return np.ascontiguousarray(np.atleast_3d(image))
+    pixels = np.ascontiguousarray(np.atleast_3d(image))
+    rounded = _rounded_boxes(pixels, PREVIEW_SIDE)
+    has_whole_boxes = not (pixels.shape[0] % PREVIEW_SIDE or pixels.shape[1] % PREVIEW_SIDE)
+    return rounded if has_whole_boxes else _exact_boxes(pixels, PREVIEW_SIDE), rounded
 
 
 @kernel((reads("uint8", 3), INT))

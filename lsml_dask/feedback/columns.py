@@ -6,6 +6,8 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from decimal import Decimal
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +19,7 @@ from lsml_dask.ids import cell_text
 from lsml_dask.settings import Settings
 from lsml_dask.tables.delimited import ROW
 from lsml_dask.tables.headers import Column, Columns, id_column, plain
+from lsml_dask.tables.readings import values_of
 from lsml_dask.tables.sheets import Sheet
 
 TRIPLET_COLUMNS = {
@@ -37,7 +40,6 @@ _LIKE_NO = re.compile(
 _VERDICT_NAMES = re.compile(
     r"(^|_)(click(ed)?|verdict|judge?ment|relevan(t|ce)|match(es)?|(dis)?similar|different|negative|rejected|rating)$"
 )
-_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
 def label_columns(settings: Settings) -> Columns:
@@ -134,6 +136,8 @@ def _likely_verdict(cell: str) -> float | None:
 
 def _weight(text: str) -> float:
     with suppress(ValueError):
-        if not _THOUSANDS.fullmatch(text) and math.isfinite(number := float(text.replace(",", "."))):
+        if math.isfinite(number := float(text)):
             return number
+    if len(meanings := values_of(text, "number")) == 1:
+        return float(cast(Decimal, meanings.pop()))
     return -1 if text else math.nan

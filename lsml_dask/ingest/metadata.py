@@ -14,7 +14,7 @@ import pyarrow.parquet
 
 from lsml_dask.arrays import spans
 from lsml_dask.compute.workspace import Shelf, Workspace
-from lsml_dask.errors import DamagedStore
+from lsml_dask.errors import DamagedStore, InputError
 from lsml_dask.feedback.columns import label_columns
 from lsml_dask.ids import Lookup
 from lsml_dask.index.columns import merged_schema
@@ -24,11 +24,12 @@ from lsml_dask.settings import Settings
 from lsml_dask.sources.catalogue import CatalogueListing
 from lsml_dask.sources.listing import Listing
 from lsml_dask.storage.commits import TABLES, Commit
-from lsml_dask.storage.store import Store
+from lsml_dask.storage.store import INSIDE, Store
 from lsml_dask.storage.tables import KeptTable, write_kept_table
 from lsml_dask.tables.extras import Extras, sheet_extras
 from lsml_dask.tables.headers import id_column, plain
 from lsml_dask.tables.matching import Matcher
+from lsml_dask.tables.sheets import open_sheet
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +73,8 @@ class MetadataTables:
 
     def read(self, workspace: Workspace, settings: Settings, listing: Listing, matcher: Matcher) -> MetadataRead:
         """Read the tables that the settings name, unless the store has them as they are."""
+        if settings.id_column and not listing.has_id_column:
+            self._check_id_column(settings, listing)
         stored = {table.manifest.digest: table.path for table in self._current}
         items = cache(lambda: _digest_of_keys(matcher.lookup))
         aliases = matcher.aliases and _digest_of_keys(matcher.aliases)
@@ -94,6 +97,23 @@ class MetadataTables:
         if not self.head.all_views and isinstance(listing, CatalogueListing):
             _tell_how_to_keep(listing, settings)
         return read
+
+    def _check_id_column(self, settings: Settings, listing: Listing) -> None:
+        """Refuse a name that no table has, or a slip in it would hand the ids to a column that is only guessed."""
+        paths = [*(settings.labels or []), *(settings.metadata or [])]
+        if any(path.startswith(INSIDE) for path in paths):  # Python gave it, and its ids are called `id` by now
+            return
+        refusals = []
+        for path in paths:
+            try:
+                with open_sheet(self.store.resolve(path), {"id": replace(id_column(settings), names=[])}):
+                    return
+            except InputError as refusal:
+                refusals.append(refusal)
+        if refusals:
+            raise refusals[0]
+        if listing.numbered:
+            log.warning("The source has no column %r, so its ids are row numbers.", settings.id_column)
 
     def _wanted(self, settings: Settings, listing: Listing, matcher: Matcher) -> Iterator[tuple[str | None, Extras]]:
         if settings.keep_column:

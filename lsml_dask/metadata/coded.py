@@ -29,6 +29,8 @@ class Coded:
         if is_list(column.type):
             codes, sets = _distinct_sets(column.combine_chunks())
             return cls(codes, lambda: sets, has_lists=True)
+        if pa.types.is_float16(column.type):  # which pyarrow cannot compute with
+            column = column.cast(pa.float32())
         if pa.types.is_floating(column.type):  # NaN is no value, and adding 0 makes one value of 0 and -0
             column = pc.if_else(pc.is_nan(column), None, pc.add(column, pa.scalar(0, column.type)))
         coded = column.dictionary_encode().combine_chunks()

@@ -17,11 +17,9 @@ from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError, plural
 from lsml_dask.ids import normal
 from lsml_dask.metadata.coded import Coded
-from lsml_dask.metadata.kinds import column_named, comparable_kind, described, kind_of
-from lsml_dask.metadata.readings import READINGS, values_of
+from lsml_dask.metadata.kinds import column_named, comparable_kind, described
 from lsml_dask.metadata.text import folded, has_word, normalised, words_of
-
-__all__ = ["Condition", "column_named", "holding", "kind_of"]
+from lsml_dask.tables.readings import MONTHS, READINGS, values_of
 
 _OPERATOR = re.compile("!=|!~|<=|>=|==|=|<|>|~")
 _ORDERS = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -95,12 +93,13 @@ class Condition:
     def _check_alphabetical(self, texts: pa.Array) -> None:
         """Refuse to put numbers or dates in the order of the alphabet, in which 9 comes after 10."""
         with_digits = pc.match_substring_regex(texts, r"\pN").true_count
-        if re.search(r"\d", str(self.value)) or 2 * with_digits > len(texts):
-            examples = texts[:1000].to_pylist()
-            odd = next((text for text in examples if not values_of(text)), examples[0] if examples else "")
+        months = pc.is_in(pc.ascii_lower(texts), pa.array(list(MONTHS))).true_count
+        if re.search(r"\d", str(self.value)) or 2 * (with_digits + months) > len(texts):
+            odd = next((text for text in texts[:1000].to_pylist() if not values_of(text)), None)
+            example = f", such as {odd!r}" if odd else " that only looks like values"
             raise InputError(
-                f"{self.text}: {self.column} holds text, such as {odd!r}, which has no order as numbers and dates "
-                "have. Write its cells as numbers or as dates like 2021-03-04, or use = or ~."
+                f"{self.text}: {self.column} holds text{example}, which has no order as numbers and dates have. "
+                "Write its cells as numbers or as dates like 2021-03-04, or use = or ~."
             )
 
     def hint(self, column: Coded) -> str | None:

@@ -15,13 +15,13 @@ from lsml_dask.errors import plural
 from lsml_dask.ids import Lookup, cell_text, keys_of, normal, respelt
 from lsml_dask.metadata.forgetting import without_mentions
 from lsml_dask.metadata.inference import Cell, Evidence, Typing, decide, has_value
-from lsml_dask.metadata.readings import READINGS
 from lsml_dask.metadata.text import in_one_form, normalised
 from lsml_dask.storage.tables import encoded
 from lsml_dask.tables.extras import ExtraRows, Extras
 from lsml_dask.tables.matching import FORGOTTEN, Match, Matcher, Tally
+from lsml_dask.tables.readings import READINGS
 
-VERSION = 2  # of the rules by which a table is read. A stored table of another is read anew.
+VERSION = 3  # of the rules by which a table is read. A stored table of another is read anew.
 PART_ROWS = 16384
 
 _MAY_BE_RESPELT = re.compile(r"^[/\\']|:|[.,]0+$")

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from lsml_dask.errors import InputError
 from lsml_dask.metadata.kinds import ZONED_TIMES
-from lsml_dask.metadata.readings import CURRENCIES, MAY_BE, READINGS, SHORT_YEAR, Value, values_of
+from lsml_dask.tables.readings import CURRENCIES, MAY_BE, READINGS, SHORT_YEAR, Value, values_of
 
 # Among numbers or dates; in a column of text they are text.
 _NO_VALUE = pa.array(
@@ -30,7 +30,10 @@ _MOST_ODD = 0.25  # of a column's cells; with more it is text
 _SAMPLE = 100
 _LARGEST_WHOLE = 10**18  # a longer whole number fits no integer type
 _LARGEST_EXACT = 10**15  # a float holds 15 digits
-_CODE = r"^(0\d[\d.]*|\+\d[\d ]{5,}|\d{19,}|\d+(\.\d+){2,}|\d[\d.]*[A-Za-rt-z])$"  # 007, +4930123, 1987.12.4, 14a
+_CODE = r"^(0\d[\d.]*|\+\d[\d ]{5,}|\d{19,}|\d+(\.\d+){2,})$"  # 007, +4930123, 1987.12.4
+_LETTERED = r"^\d[\d.]*[A-Za-rt-z]$"  # 14a, and not 1950s
+_MOST_LETTERED = 0.02  # of a column's cells; more are codes, except among years
+_PAST_A_FLOAT = r"[1-9]([.,]?\d){17}"
 _DECIMAL = r"^(?P<whole>-?\d+)[.,](?P<fraction>\d+)$"
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d*)(\.\d+)?$"
 _WIDEST_FIRST = pa.string(), pa.float64(), pa.int64(), pa.timestamp("us"), pa.date32(), pa.bool_()
@@ -107,6 +110,9 @@ class Evidence:
     types: set[tuple[str, pa.DataType]] = field(default_factory=set)  # of the values of each reading
     ambiguous: dict[str, Cell] = field(default_factory=dict)  # by kind: the first on which two readings differ
     code: Cell | None = None  # the first that is made of digits, and is no number
+    lettered: int = 0
+    first_lettered: Cell | None = None
+    has_long_decimal: bool = False
     long_whole: Cell | None = None  # the first that a float would round
     currencies: set[str] = field(default_factory=set)
     decimal_places: set[int] = field(default_factory=set)
@@ -152,6 +158,11 @@ class Evidence:
             for cell in map(Cell, rows.filter(chosen)[:_SAMPLE].to_pylist(), cells.filter(chosen).to_pylist()):
                 if not self.code and all(_is_too_long(value) for value in values_of(cell.text)):
                     self.code = cell
+        if (is_lettered := pc.match_substring_regex(cells, _LETTERED)).true_count:
+            at = is_lettered.index(True).as_py()
+            self.lettered += is_lettered.true_count
+            self.first_lettered = self.first_lettered or Cell(rows[at].as_py(), cells[at].as_py())
+        self.has_long_decimal |= bool(pc.match_substring_regex(cells, _PAST_A_FLOAT).true_count)
         fractions = pc.struct_field(pc.extract_regex(cells, _DECIMAL), "fraction").drop_null()
         self.decimal_places.update(pc.binary_length(fractions).unique().to_pylist())
         self.has_trailing_zero |= bool(pc.match_substring_regex(fractions, r"\d0$").true_count)
@@ -199,7 +210,7 @@ def _as_text(column: Evidence, origin: str) -> Typing:
     if column.sample and all(SHORT_YEAR.fullmatch(cell.text) for cell in column.sample):
         raise _unclear(origin, column.name, column.sample[0], "a date of any century")
     odd = [cell for cell in column.sample if not values_of(cell.text)]
-    if column.code or 2 * max(column.fits.values(), default=0) <= column.filled:
+    if _code_of(column) or 2 * max(column.fits.values(), default=0) <= column.filled:
         return Typing()
     example = f", such as {odd[0]}" if odd else ""
     return Typing(why_text=f"over a quarter of its cells are not written as the others are{example}")
@@ -207,28 +218,41 @@ def _as_text(column: Evidence, origin: str) -> Typing:
 
 def _why_no_numbers(column: Evidence, cells_of: Callable[[str], Iterable[pa.Array]]) -> str:
     """Say what reading a column as numbers would lose, if anything."""
-    if column.code:
-        return f"{column.code} is a code"
+    if code := _code_of(column):
+        return f"{code} is a code"
     if len(column.currencies) > 1:
         return f"it has amounts in {' and '.join(sorted(column.currencies))}"
-    if column.has_trailing_zero and len(column.decimal_places) > 1:
-        return _numbering(cells_of(column.name))
-    return ""
-
-
-def _numbering(batches: Iterable[pa.Array]) -> str:
-    """Say why unevenly written decimals are a numbering, as museums' are, in which `1987.10` comes after `1987.9`."""
-    decimals = (cells.filter(pc.match_substring_regex(cells, _DECIMAL)).unique() for cells in batches)
+    is_uneven = column.has_trailing_zero and len(column.decimal_places) > 1
+    if not (is_uneven or (column.has_long_decimal and column.decimal_places)):
+        return ""
+    decimals = (cells.filter(pc.match_substring_regex(cells, _DECIMAL)).unique() for cells in cells_of(column.name))
     spellings = pa.chunked_array(decimals, pa.string()).unique()
-    shortest = pc.utf8_rtrim(spellings, "0")
-    counts = shortest.value_counts()
-    if len(repeated := counts.field("values").filter(pc.greater(counts.field("counts"), 1))):
-        first, second = spellings.filter(pc.equal(shortest, repeated[0]))[:2].to_pylist()
-        return f"{first!r} and {second!r} would be one number"
-    if pc.all(pc.match_substring_regex(spellings, r"^(1[89]|20)\d\d\.")).as_py():
-        padded = next(text for text in spellings.to_pylist() if re.search(r"\.\d+0$", text))
-        return f"{padded!r} looks like a year and a count, and would lose its 0"
-    return ""
+    return _merger(spellings) or (_numbering(spellings) if is_uneven else "")
+
+
+def _code_of(column: Evidence) -> Cell | None:
+    """Return a cell which shows that a column's digits are codes. A rare `14a` is only an odd cell."""
+    are_years = column.fits["year"] >= (1 - _MOST_ODD) * column.filled
+    is_often_lettered = column.lettered > _MOST_LETTERED * column.filled and not are_years
+    return column.code or (column.first_lettered if is_often_lettered else None)
+
+
+def _merger(decimals: pa.Array) -> str:
+    """Name two decimals that would be one number, if there are any."""
+    numbers = pc.replace_substring(decimals, ",", ".").cast(pa.float64())
+    counts = numbers.value_counts()
+    if not len(repeated := counts.field("values").filter(pc.greater(counts.field("counts"), 1))):
+        return ""
+    first, second = decimals.filter(pc.equal(numbers, repeated[0]))[:2].to_pylist()
+    return f"{first!r} and {second!r} would be one number"
+
+
+def _numbering(decimals: pa.Array) -> str:
+    """Say why unevenly written decimals are a numbering, as museums' are, in which `1987.10` comes after `1987.9`."""
+    if not pc.all(pc.match_substring_regex(decimals, r"^(1[89]|20)\d\d\.")).as_py():
+        return ""
+    padded = next(text for text in decimals.to_pylist() if re.search(r"[.,]\d+0$", text))
+    return f"{padded!r} looks like a year and a count, and would lose its 0"
 
 
 def _typing(column: Evidence, readings: list[str], shown: set[str], separator: str, origin: str) -> Typing:

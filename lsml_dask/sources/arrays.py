@@ -118,7 +118,6 @@ class ArrayBatch:
 class ArrayListing(Listing):
     parts: list[_Part]
     starts: Array
-    numbered: bool = False
 
     def where(self, row: int) -> str:
         part = int(np.searchsorted(self.starts, row, "right")) - 1
@@ -236,12 +235,17 @@ def list_arrays(
     return list_shards(workspace, source, root, shards, previous, check)
 
 
-def _form(shard: Piecewise) -> tuple[dict[str, int], bool]:
-    """Find the widths of a shard's facets, and whether its ids are only its row numbers."""
+class _Form(NamedTuple):
+    facets: dict[str, int]  # the width of each
+    numbered: bool  # its ids are only its row numbers
+    has_id_column: bool
+
+
+def _form(shard: Piecewise) -> _Form:
     if shard.location.lower().endswith(".npy"):  # which needs no opening
-        return {}, True
+        return _Form({}, numbered=True, has_id_column=False)
     with shard.open() as contents:
-        return contents.facets, contents.ids is None
+        return _Form(contents.facets, contents.ids is None, contents.has_id_column)
 
 
 def list_shards(
@@ -266,11 +270,11 @@ def list_shards(
             continue
         if item_shape is None:
             item_shape = _item_shape(shard.location, shape)
-            facets, numbered = _form(shard)
+            form = _form(shard)
         if shape[1:] != item_shape:
             raise InputError(f"{shard.location} has rows of shape {shape[1:]}, and earlier shards have {item_shape}.")
         old_runs.append((entry.start if entry == old else -1, shape[0]))
-        parts.append(_Part(shard, prefix, entry.version, facets))
+        parts.append(_Part(shard, prefix, entry.version, form.facets))
         shards[name] = entry.model_copy(update={"start": length})
         length += shape[0]
     if item_shape is None:
@@ -291,8 +295,9 @@ def list_shards(
         fresh=fresh,
         previous=previous,
         item_shape=item_shape,
-        vector_facets=facets,
-        numbered=numbered,
+        vector_facets=form.facets,
+        numbered=form.numbered,
+        has_id_column=form.has_id_column,
         shards=shards,
         parts=parts,
         starts=starts,

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from unicodedata import normalize
 
 from lsml_dask.compute.workspace import Shelf, Workspace
 from lsml_dask.errors import InputError
@@ -67,7 +68,8 @@ def list_catalogue(workspace: Workspace, source: str, settings: Settings) -> Fil
     pages, exclude.used = workspace.call("list", _read_catalogue, source, settings, exclude, shelf)
     exclude.warn_of_unused()
     listing = CatalogueListing.of(workspace, source, root, pages, partial(_examined, source, root, settings.id_column))
-    return replace(listing, columns=_columns(source, settings), connections=settings.host_connections)
+    columns = _columns(source, settings)
+    return replace(listing, columns=columns, has_id_column=True, connections=settings.host_connections)
 
 
 def _columns(source: str, settings: Settings) -> Columns:
@@ -113,13 +115,18 @@ def _catalogue_rows(source: str, settings: Settings) -> Iterator[Listed]:
 
 
 def _examine_listed(root: str, row: Listed) -> Listed:
-    """Look for a file as it is written, and else tidied. A web address has no version, so it is fetched only once."""
+    """Look for a file as it is written, tidied, and in each Unicode form.
+
+    A web address gets no version, so it is fetched only once.
+    """
     if is_address(row.path):
         return row._replace(path=row.path.rstrip())
-    for path in dict.fromkeys([row.path, unescape(row.path), _tidy(row.path)]):
-        path = path if is_url(path) else posixpath.normpath(path)
-        path = path.removeprefix(f"{root}/")
+    tidy = _tidy(row.path)
+    tries = {}
+    for written in dict.fromkeys([row.path, unescape(row.path), tidy, normalize("NFC", tidy), normalize("NFD", tidy)]):
+        path = (written if is_url(written) else posixpath.normpath(written)).removeprefix(f"{root}/")
         found = examine_anywhere(path if is_url(path) else posixpath.join(root, path), row._replace(path=path))
         if not found.fault:
             return found._replace(fault=lacking(suffix_of(path)))
-    return found
+        tries[written] = found
+    return tries[tidy]

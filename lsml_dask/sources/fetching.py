@@ -1,5 +1,6 @@
 """Read files from wherever they are, ahead of the decoder, so that waiting and decoding overlap."""
 
+import os
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
@@ -164,9 +165,9 @@ class Fetcher:
 
 
 def _hashed(content: bytes | Failure) -> Fetched:
-    return (
-        Fetched(content, xxh3_64_intdigest(content), len(content)) if isinstance(content, bytes) else Fetched(content)
-    )
+    if isinstance(content, Failure):
+        return Fetched(content)
+    return Fetched(content, xxh3_64_intdigest(content), len(content))
 
 
 def _read_file(path: str, run: _Run) -> Fetched:
@@ -175,15 +176,14 @@ def _read_file(path: str, run: _Run) -> Fetched:
     A large file is not held. It stays open, so that its decoder finds it in the system's cache.
     """
     file = OpenFile(path)
-    content = file.read(_PIECE_BYTES)
-    digest = xxh3_64(content)
-    size = len(content)
     run.heard = time.monotonic()
+    if os.fstat(file.fileno()).st_size <= _PIECE_BYTES:
+        return _hashed(file.readall())
+    digest = xxh3_64()
     while piece := file.read(_PIECE_BYTES):
         run.heard = time.monotonic()
         digest.update(piece)
-        size += len(piece)
-    return Fetched(content if size == len(content) else file, digest.intdigest(), size)
+    return Fetched(file, digest.intdigest(), file.tell())
 
 
 def _read_members(members: list[Member]) -> list[bytes]:

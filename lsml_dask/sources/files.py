@@ -18,9 +18,9 @@ from lsml_dask.sources.fetching import Fetcher
 from lsml_dask.sources.hosts import Manners
 from lsml_dask.sources.images.decode import Content
 from lsml_dask.sources.images.isolated import NOT_FETCHED, Failure, decode_all
-from lsml_dask.sources.listing import HASHES, Batch, IsKnown, Listing, Loaded, as_hashes
+from lsml_dask.sources.listing import HASHES, Batch, IsKnown, Listing, Loaded, Named, as_hashes
 from lsml_dask.sources.pages import PAGE_ROWS, Listed, Page, paged
-from lsml_dask.sources.places import Place, is_address, resolve
+from lsml_dask.sources.places import is_address, resolve
 from lsml_dask.storage.generations import Skip
 
 Examine = Callable[[Listed], Listed]
@@ -58,20 +58,22 @@ class FileBatch:
         locations = [escape(entry.path) for entry in entries]
         places = [resolve(self.root, location) for location in locations]
         digests = np.zeros(len(entries), np.uint64)
+        is_doubtful = np.zeros(len(entries), bool)
 
         def unknown_contents() -> Iterator[Content | Failure | None]:
-            for at, (content, digest, _) in enumerate(Fetcher(timeout, self.manners).read(places)):
+            for at, (content, digest, size) in enumerate(Fetcher(timeout, self.manners).read(places)):
                 digests[at] = digest
+                is_doubtful[at] = digest and (is_address(places[at]) or entries[at].size not in (None, size))
                 yield None if digest and is_known and is_known(digest) else content
 
-        pictures = map(_doubting_hosts, decode_all(unknown_contents(), short_side, timeout), places, digests)
+        pictures = map(_doubted, decode_all(unknown_contents(), short_side, timeout), is_doubtful)
         return Loaded([entry.id for entry in entries], hashes["key"], locations, hashes["stamp"], pictures, digests)
 
 
-def _doubting_hosts(picture: Array | Failure | None, place: Place, digest: np.uint64) -> Array | Failure | None:
-    """Make a download that cannot be decoded a passing fault: it may be a maintenance page, or have been cut off."""
-    if isinstance(picture, Failure) and digest and is_address(place):
-        return Failure(f"{NOT_FETCHED}: the host's answer is no picture ({picture.reason})", lasting=False)
+def _doubted(picture: Array | Failure | None, is_doubtful: bool) -> Array | Failure | None:
+    """Make a failure to decode a passing one if the bytes may not be the file's, as a maintenance page's are not."""
+    if is_doubtful and isinstance(picture, Failure):
+        return Failure(f"{NOT_FETCHED}: the answer is no picture ({picture.reason})", lasting=False)
     return picture
 
 
@@ -109,13 +111,14 @@ class FileListing(Listing):
         return f"{self.origin} row {entry.line}"
 
     def batches(self, rows: Numbering, size: int) -> list[tuple[Numbering, Batch]]:
-        processes = self.workspace.executor.processes
-        fair_share = max(
-            math.ceil(len(rows) / processes), _FEWEST_IMAGES
-        )  # or a night's few files would idle most cores
-        parts = rows.batches(min(size, fair_share))
+        processes = self.workspace.executor.processes if len(rows) > _FEWEST_IMAGES else 1  # asking imports dask
+        fair_share = math.ceil(len(rows) / processes)  # or a night's few files would leave most cores idle
+        parts = rows.batches(min(size, max(fair_share, _FEWEST_IMAGES)))
         manners = Manners(self.connections, processes=min(len(parts), processes))
         return [(part, self._batch(part, manners)) for part in parts]
+
+    def id_batches(self, rows: Numbering, size: int) -> list[tuple[Numbering, Named]]:
+        return [(part, self._batch(part, Manners())) for part in rows.batches(size)]
 
     def _batch(self, rows: Numbering, manners: Manners) -> FileBatch:
         first, last = np.searchsorted(self.starts, rows[np.array([0, len(rows) - 1])], "right") - 1

@@ -35,7 +35,9 @@ class Host:
     """What the threads of a process know of one server."""
 
     def __init__(self, name: str, manners: Manners) -> None:
-        self.is_public = is_public(name)
+        are_public = _are_public(name)
+        self.is_public = any(are_public)
+        self.is_private = not all(are_public)  # a name may have addresses of both kinds
         self.served = 0
         connections = manners.connections or (PUBLIC_CONNECTIONS if self.is_public else PRIVATE_CONNECTIONS)
         self._slots = threading.Semaphore(max(connections // manners.processes, 1))
@@ -85,16 +87,16 @@ def host_at(name: str, port: int | None, manners: Manners) -> Host:
     return Host(name, manners)
 
 
-def is_public(name: str) -> bool:
-    """Tell whether a host is on the internet, and not on this machine or in a private network."""
+def _are_public(name: str) -> list[bool]:
+    """Tell for each address of a host whether it is on the internet, and not on this machine or a private network."""
     if name.rstrip(".").rpartition(".")[2] == "localhost":
-        return False
+        return [False]
     try:
         found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
     except socket.gaierror:  # behind a proxy, only private names may resolve
-        return True
+        return [True]
     addresses = (ipaddress.ip_address(entry[4][0]) for entry in found)
-    return all((getattr(address, "ipv4_mapped", None) or address).is_global for address in addresses)
+    return [(getattr(address, "ipv4_mapped", None) or address).is_global for address in addresses]
 
 
 def pause(seconds: float) -> None:

@@ -14,6 +14,7 @@ from lsml_dask.sources.globs import expand, is_glob
 from lsml_dask.sources.listing import Listing
 from lsml_dask.sources.pages import paged
 from lsml_dask.sources.tree import list_folder
+from lsml_dask.storage.files import BadCredentials
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.locations import is_url, open_files
 from lsml_dask.tables import parquet
@@ -38,7 +39,15 @@ def list_source(
     check: CheckSize = lambda *_: None,
 ) -> Listing:
     """List the items of a source, given its absolute location. What `previous` knows may spare some reading."""
+    try:
+        return _list_by_kind(workspace, source, settings, store, previous, check)
+    except BadCredentials as error:
+        raise InputError(str(error)) from None
 
+
+def _list_by_kind(
+    workspace: Workspace, source: str, settings: Settings, store: str, previous: Generation | None, check: CheckSize
+) -> Listing:
     def of_shards(root: str, names: list[str]) -> Listing:
         if archives := _tar_shards(root, names):
             return tars.list_tars(workspace, source, root, archives, settings.exclude or [], previous)

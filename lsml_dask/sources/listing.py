@@ -64,6 +64,7 @@ class Listing:
     item_shape: tuple[int, ...] | None = None  # of an array's rows; None for image files
     vector_facets: dict[str, int] = field(default_factory=dict)  # the width of each, in the order of a row
     numbered: bool = False  # whether the ids are only row numbers
+    has_id_column: bool = False  # whether --id-column, if it is given, may be meant for the source
     skips: list[Skip] = field(default_factory=list)
     unread: Numbering = field(default_factory=lambda: Numbering.none(0))  # the rows of the skips
     shards: dict[str, ShardEntry] = field(default_factory=dict)

@@ -42,7 +42,7 @@ class _Spilled:
     def open(self) -> Iterator[Contents]:
         ids = self.ids
         read_ids = None if ids is None else lambda span: ids[span].tolist()
-        yield Contents(self.table.shape, self.table.__getitem__, read_ids, self.facets)
+        yield Contents(self.table.shape, self.table.__getitem__, read_ids, self.facets, has_id_column=True)
 
 
 def list_given(workspace: Workspace, arrays: Arrays, check: CheckSize) -> ArrayListing:
@@ -85,5 +85,6 @@ def list_kept(workspace: Workspace, generation: Generation) -> Listing:
         fresh=Taken(Derived(as_hashes, generation[schema.KEYS], generation[schema.STAMPS]), order),
         item_shape=tuple(recipe.item_shape or ()),
         vector_facets={facet.name: facet.width or 0 for facet in recipe.facets if has_facets},
+        has_id_column=True,
         stored_ids=Taken(generation[schema.IDS], order),
     )

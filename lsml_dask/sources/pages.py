@@ -21,6 +21,11 @@ class Listed(NamedTuple):
     fault: str | None = None
     line: int = 0  # of the catalogue, if there is one
 
+    @property
+    def size(self) -> int | None:
+        """The bytes that the file had when it was listed, with which its version starts."""
+        return int(self.version.partition(":")[0]) if self.version else None
+
 
 class Page(NamedTuple):
     data: Table

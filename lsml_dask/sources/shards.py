@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError, check_limit
 from lsml_dask.storage.locations import is_url
-from lsml_dask.tables.headers import spelt
+from lsml_dask.tables.headers import plain, spelt
 from lsml_dask.tables.opening import opened
 from lsml_dask.tables.parquet import as_rows, depth, vector_columns
 
@@ -31,6 +31,7 @@ class Contents:
     rows: Callable[[slice], Array]
     ids: Callable[[slice], list[Any]] | None = None
     facets: dict[str, int] = field(default_factory=dict)  # the width of each column of vectors, if there are several
+    has_id_column: bool = False  # whether the ids may be those of the column that the user named
 
 
 def side_by_side(facets: dict[str, Contents]) -> Contents:
@@ -84,23 +85,24 @@ class Shard:
         if not self.id_column and "id" not in schema.names:
             return contents
         ids = spelt(self.id_column or "id", schema.names, "it")
-        return replace(contents, ids=lambda span: _parquet_cells(table, ids, span).to_pylist())
+        return replace(contents, ids=lambda span: _parquet_cells(table, ids, span).to_pylist(), has_id_column=True)
 
     def _members(self, names: list[str], open_member: Callable[[str], Contents]) -> Contents:
         """Find the data and the ids in a file that holds several arrays: by the user's names, or by the usual ones."""
-        if set(self.vector_columns) & set(names):
+        if self.vector_columns:
             wanted = [spelt(name, names, "it") for name in self.vector_columns]
         elif not (wanted := [name for name in _DATA_NAMES if name in names][:1]):
             raise InputError(
                 f"it needs an array named X or images, or --vector-column. It has: {', '.join(names) or 'none'}."
             )
         data = side_by_side({name: open_member(name) for name in wanted})
-        if (name := next((name for name in (self.id_column, "ids") if name in names), None)) is None:
+        named = [name for name in names if self.id_column and plain(name) == plain(self.id_column)]
+        if (name := named[0] if named else "ids") not in names:
             return data
         ids = open_member(name)
         if ids.shape != data.shape[:1]:
             raise InputError(f"{name} has shape {ids.shape}, and {wanted[0]} has {data.shape}.")
-        return replace(data, ids=lambda span: ids.rows(span).tolist())
+        return replace(data, ids=lambda span: ids.rows(span).tolist(), has_id_column=bool(named))
 
     def _npz(self, file: IO[bytes]) -> Contents:
         archive = zipfile.ZipFile(file)

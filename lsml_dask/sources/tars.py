@@ -54,7 +54,7 @@ class _Ids:
 
     previous: Generation | None
     old_rows: Numbering
-    fresh: list[Batch]
+    fresh: list[Named]
 
     def ids(self) -> list[str]:
         old = iter(self.previous[schema.IDS][self.old_rows.numbers()[:]].tolist() if self.previous else [])
@@ -91,7 +91,7 @@ class TarListing(Listing):
     def id_batches(self, rows: Numbering, size: int) -> list[tuple[Numbering, Named]]:
         def named(part: Numbering) -> Named:
             fresh = self._in_fresh.take(part)
-            batches = self.scanned.batches(fresh.numbers(), size)
+            batches = self.scanned.id_batches(fresh.numbers(), size)
             return _Ids(self.previous, self.old_rows.take(part), [batch for _, batch in batches])
 
         return [(part, named(part)) for part in rows.batches(size)]

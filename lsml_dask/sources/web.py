@@ -56,7 +56,7 @@ class Downloader:
                 if request.url.scheme not in ("http", "https") or not request.url.host:
                     return _failure(f"not a usable address ({request.url})")
                 host = host_at(request.url.raw_host.decode(), request.url.port, self.manners)
-                if was_public and not host.is_public:
+                if was_public and host.is_private:
                     return _failure(f"a public host redirects it to {request.url.host}, which is a private address")
                 answer = self._ask(request, host)
                 if not isinstance(answer, httpx.Request):

@@ -7,19 +7,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.dataset as ds
 
 from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError, may_pass
 from lsml_dask.storage.locations import open_files
 from lsml_dask.tables.opening import is_folder, opened
 
+if TYPE_CHECKING:
+    import pyarrow.dataset as ds  # only when it is needed, since it imports pandas
+
 SUFFIXES = (".parquet", ".pq")
 
-_FORMAT = ds.ParquetFileFormat(pre_buffer=False, use_buffered_stream=True, buffer_size=1 << 20)
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -72,8 +74,10 @@ class Dataset:
             return pa.schema([*fragment.physical_schema, *self._partitioning.schema])
 
     @cached_property
-    def _partitioning(self) -> ds.Partitioning:
-        """A folder's value is a number only if all are written as numbers are: pyarrow would take `007` for 7."""
+    def _partitioning(self) -> "ds.Partitioning":
+        """The columns that the folders give. Their types are not left to pyarrow, which would take `007` for 7."""
+        import pyarrow.dataset as ds
+
         with _fragment(self.files[0]) as fragment:
             saved = fragment.physical_schema.names
         keys = re.findall(r"/([^/=]+)=[^/]*(?=/)", self.files[0].removeprefix(self.root))
@@ -97,10 +101,13 @@ class Dataset:
 
 
 @contextmanager
-def _fragment(location: str, partition: ds.Expression | None = None) -> Iterator[ds.Fragment]:
+def _fragment(location: str, partition: "ds.Expression | None" = None) -> Iterator["ds.Fragment"]:
+    import pyarrow.dataset as ds
+
+    streamed = ds.ParquetFileFormat(pre_buffer=False, use_buffered_stream=True, buffer_size=1 << 20)
     with opened(location) as file:
         try:
-            yield _FORMAT.make_fragment(file, partition_expression=partition)
+            yield streamed.make_fragment(file, partition_expression=partition)
         except (pa.ArrowInvalid, OSError) as error:
             if may_pass(error):
                 raise

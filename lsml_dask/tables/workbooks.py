@@ -20,6 +20,7 @@ from lsml_dask.tables.delimited import Row
 
 _MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
 _RELATION = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
+_FIXED = re.compile(r"0\.(0+)")
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")
 
 
@@ -106,10 +107,16 @@ def _open(file: BinaryIO) -> list[Worksheet]:
     relations = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     targets = {link.get("Id"): posixpath.join("/xl", link.attrib["Target"]).lstrip("/") for link in relations}
     members = {sheet.get("name"): targets.get(sheet.get(_RELATION), "") for sheet in book.iter(f"{_MAIN}sheet")}
-    is_flagged = any(options.get("fullCalcOnLoad") in ("1", "true") for options in book.iter(f"{_MAIN}calcPr"))
     if not (sheets := openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets):
         raise InputError("has no sheet of cells.")
-    return [Worksheet(sheet, archive, members[sheet.title], is_flagged) for sheet in sheets]
+    return [Worksheet(sheet, archive, members[sheet.title], _awaits_recalculation(archive, book)) for sheet in sheets]
+
+
+def _awaits_recalculation(archive: ZipFile, book: ElementTree.Element) -> bool:
+    """Tell whether a workbook asks to be computed on opening; or by hand, with no record of having been."""
+    options = next((element.attrib for element in book.iter(f"{_MAIN}calcPr")), {})
+    is_left_to_the_user = options.get("calcMode") == "manual" and "xl/calcChain.xml" not in archive.namelist()
+    return is_left_to_the_user or options.get("fullCalcOnLoad") in ("1", "true")
 
 
 def _shown(cell: Any) -> str:
@@ -120,5 +127,8 @@ def _shown(cell: Any) -> str:
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     text = cell_text(value)
+    if isinstance(value, float) and not value.is_integer() and (fixed := _FIXED.fullmatch(cell.number_format)):
+        shown = f"{value:.{len(fixed[1])}f}"  # 1987.1, shown as 1987.10
+        return shown if float(shown) == value else text
     is_padded = text.isdigit() and not cell.number_format.strip("0")  # 7, shown as 007
     return text.zfill(len(cell.number_format)) if is_padded else text

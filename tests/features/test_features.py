@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 
 from lsml_dask.features import ccv
 from lsml_dask.features.pca import Moments, pca
-from lsml_dask.features.pixels import Pixels, hashed_preview, preview
+from lsml_dask.features.pixels import Pixels, previews
 from lsml_dask.sources.images.decode import decode
 from lsml_dask.storage.contents import picture_hashes
 from tests import references
@@ -57,12 +57,12 @@ def test_normalised_pixels_ignore_brightness():
 def test_preview_is_the_mean_of_each_box(height, width):
     image = np.random.default_rng(0).integers(256, size=(height, width, 3), dtype=np.uint8)
     boxes = image.repeat(32, axis=0).repeat(32, axis=1).reshape(32, height, 32, width, 3)
-    np.testing.assert_allclose(preview(image), boxes.mean(axis=(1, 3)), atol=0.51)
+    np.testing.assert_allclose(previews(image)[0], boxes.mean(axis=(1, 3)), atol=0.51)
 
 
 def test_a_picture_has_the_hash_that_released_stores_know_it_by():
     image = (np.arange(67 * 100 * 3) % 251).astype(np.uint8).reshape(67, 100, 3)
-    assert picture_hashes([hashed_preview(image)]) == [9762039149695335382]
+    assert picture_hashes([previews(image)[1]]) == [9762039149695335382]
 
 
 @given(st.integers(1, 60), st.sampled_from([0, 1e8]))

@@ -117,6 +117,9 @@ def test_verdicts_in_any_usual_words(read_text, yes, no):
         ("labels", "id,label\n12,['x' 'y']\n", "row 2: .*several choices"),
         ("labels", "id,label\n12,x\na/1.jpg,y\na/2.jpg,x|y\n", "'x.y' holds several choices"),
         ("labels", 'id,label\n12,"x, y"\na/1.jpg,"y, x"\n', "several choices"),
+        ("labels", "id;label\n12;('x', 'y')\n", "row 2: .*several choices"),
+        ("labels", 'id;label\n12;[{"choices": ["x", "y"]}]\n', "row 2: .*several choices"),
+        ("labels", "id;label\n12;{x}\na/1.jpg;{y}\na/2.jpg;{x,y}\n", "several choices"),
         ("pairs", "seen,left,right\n12,a/1.jpg,a/2.jpg\n", "no column 'a' and 'b'"),
         ("pairs", "left,right,outcome\na/1.jpg,a/2.jpg,0\n", "--similar-column outcome"),
     ],
@@ -173,6 +176,22 @@ def test_a_misspelt_column_does_not_fall_back_on_the_usual_one(read_text):
         read_text("labels", "id,label,kind\n12,x,y\n", label_column="knid")
 
 
+@pytest.mark.parametrize("setting", ["labels", "metadata"])
+def test_a_misspelt_column_of_ids_does_not_fall_back_on_the_usual_one(photos, store, tmp_path, setting):
+    (path := tmp_path / "export.csv").write_text(f"id,object,label\n{name_of(0)},{name_of(1)},x\n")
+    with pytest.raises(InputError, match=r"no column 'objcet'. It has: id, object, label"):
+        index(photos, store, id_column="objcet", **{setting: path})
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "words"),
+    [("x|y", "z", "several choices"), ("x, y", "y, z", "several choices"), ("d'été", "d’été", "spell them alike")],
+)
+def test_labels_that_may_be_lists_or_spellings_of_one_are_warned_of(read_text, caplog, first, second, words):
+    read_text("labels", f"id;label\n12;{first}\na/1.jpg;{second}\n")
+    assert words in caplog.text
+
+
 def test_a_named_column_of_ids_beats_one_that_matches_too(tmp_path):
     (path := tmp_path / "export.csv").write_text("id,object,label\n1,2,x\n2,0,y\n")
     given = Settings(labels=path)
@@ -200,6 +219,8 @@ def test_one_choice_in_a_list_is_that_label_and_a_comma_is_no_list(tmp_path):
         ("cat/train cat/valid dog/train", "cat cat dog"),
         ("seg_train/train seg_train/car seg_test/train", "train car train"),
         ("train/cat train/dog test", "cat dog"),
+        ("train/train/cat test/test/cat test/test/dog", "cat cat dog"),
+        ("fold1/train/cat fold2/trainval/cat fold2/val/dog", "cat cat dog"),
         ("train car ship", "train car ship"),
         ("steam_train/old freight_train/new", "steam_train/old freight_train/new"),
         ("cat/black dog/black", "cat/black dog/black"),
@@ -295,6 +316,11 @@ def test_counts_add_up_and_are_capped_against_the_median(tmp_path, caplog):
     assert feedback.similar.tolist() == [[0, 2], [0, 3], [0, 4], [1, 3], [4, 5]]
     assert (feedback.similar_weights.tolist(), feedback.dissimilar_weights.tolist()) == ([1, 0.125, 5, 1, 0.5], [2])
     assert "weight of 0: 1" in caplog.text
+
+
+def test_a_weight_may_be_written_as_any_number_is(tmp_path):
+    rows = ["a;c;1,250.5", "a;d;1.250,5", "a;e;1 250,5", "b;c;2501"]
+    assert weighted(tmp_path, "\n".join(["a;b;weight", *rows])).similar_weights.tolist() == [1, 1, 1, 2]
 
 
 def test_a_fourth_column_is_a_weight_only_if_it_says_so(tmp_path):

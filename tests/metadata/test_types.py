@@ -66,6 +66,10 @@ MARCH = [date(2021, 3, 4), date(2021, 3, 14)]
         (["1900", "c. 1850", "1950", "1960"], [1900, None, 1950, 1960]),
         (["10115", "20095", "80331", "01067"], ["10115", "20095", "80331", "01067"]),
         (["12", "13", "14", "14a"], ["12", "13", "14", "14a"]),
+        (["1900", "1850c", "1950", "1960"], [1900, None, 1950, 1960]),
+        (["3"] * 60 + ["3k"], [3] * 60 + [None]),
+        (["123456789.012345678", "123456789.012345679"], ["123456789.012345678", "123456789.012345679"]),
+        (["0.1234567890123456789", "0.5"], [0.1234567890123456789, 0.5]),
         (["1,5", "2.5"], ["1,5", "2.5"]),
         (["Zu\u0308rich ", "Zürich"], ["Zürich", "Zürich"]),
         (["Tea\xa0bowl", "Tea bowl\u200b"], ["Tea bowl", "Tea bowl"]),
@@ -162,6 +166,7 @@ def passing(values, conditions, field=None):
     "values, conditions, expected",
     [
         (pa.array([0.1, 0.2], pa.float32()), ["x=0.1"], [0]),
+        (pa.array(np.array([0.5, 2], "f2")), ["x<1"], [0]),
         (pa.array([2**62, 2**62 + 1]), [f"x>{10**17}", "x!=3"], [0, 1]),
         (pa.array([10**17, 10**17 + 1]), [f"x={10**17 + 1}"], [1]),
         (pa.array([1, 2, 3], pa.uint8()), ["x>-1", "x<2.5"], [0, 1]),
@@ -198,7 +203,12 @@ def test_times_in_several_zones_keep_their_own_days_and_their_order(tmp_path):
 
 @pytest.mark.parametrize(
     ("cells", "condition"),
-    [(["9", "10", "some"], "x<10"), (["2021-07", "2021-11"], "x>=2021-8"), (["9 cm", "10 cm"], "x>a")],
+    [
+        (["9", "10", "some"], "x<10"),
+        (["2021-07", "2021-11"], "x>=2021-8"),
+        (["9 cm", "10 cm"], "x>a"),
+        (["April", "March"], "x<March"),
+    ],
 )
 def test_numbers_and_dates_are_never_compared_by_the_alphabet(cells, condition):
     with pytest.raises(InputError, match="has no order"):

@@ -164,6 +164,12 @@ def test_a_bad_array_is_refused_and_leaves_no_store(tmp_path, store, lsml, name,
     assert not store.exists()
 
 
+def test_an_array_that_the_user_names_is_never_replaced_by_the_usual_one(tmp_path, store, lsml):
+    np.savez(source := tmp_path / "v.npz", X=POINTS, shape=POINTS[:, :2])
+    assert "no column 'shapes'" in lsml("index", source, "--store", store, "--vector-column", "shapes").refusal
+    assert "its ids are row numbers" in lsml("index", source, "--store", store, "--id-column", "key").err
+
+
 def test_a_damaged_chunk_of_a_zarr_source_is_one_message(tmp_path, store, lsml):
     zarr.create_array(tmp_path / "v.zarr", data=np.eye(30), chunks=(10, 30))
     (tmp_path / "v.zarr/c/1/0").write_bytes(b"rot")

@@ -27,6 +27,13 @@ def test_a_catalogue_gives_what_its_folder_gives(photos, tmp_path, suffix):
     np.testing.assert_array_equal(matrix(tmp_path / "listed"), matrix(tmp_path / "walked"))
 
 
+def test_a_path_finds_its_file_in_another_unicode_form(photos, tmp_path, store):
+    (photos / name_of(0)).rename(tmp_path / "\xe9.png")
+    (photos / name_of(1)).rename(tmp_path / "u\u0308.png")
+    (tmp_path / "list.csv").write_text("path\ne\u0301.png\n\xfc.png\n")
+    assert index(tmp_path / "list.csv", store, method="none").items == 2
+
+
 def test_moving_a_catalogued_file_keeps_its_feedback(place, tmp_path):
     files, paths = open_files(place), [f"photos/{name_of(n)}" for n in range(20)]
 

@@ -94,6 +94,29 @@ def test_credentials_that_expire_are_a_refusal_however_few_pictures_they_cost(pr
     assert index(source, store).items == 20
 
 
+@pytest.mark.parametrize("as_catalogue", [False, True])
+def test_credentials_that_expire_while_a_source_is_listed_are_a_refusal(proxy, bucket, tmp_path, store, as_catalogue):
+    source = add_photos(f"{bucket}/photos", range(6))
+    if as_catalogue:
+        (tmp_path / "list.txt").write_text("".join(f"{source}/{name_of(number)}\n" for number in range(6)))
+        source = tmp_path / "list.txt"
+    index(source, store, method="none")
+    proxy.fault = failing(Fault.EXPIRED, b"list-type|" + name_of(4).encode())
+    with pytest.raises(InputError, match="ExpiredToken"):
+        index(source, store)
+
+
+def test_a_page_in_place_of_an_object_counts_towards_the_guard_and_is_asked_for_again(proxy, bucket, store):
+    source = add_photos(f"{bucket}/photos", range(5))
+    genuine = encoded(picture(0))
+    proxy.rewrite = lambda body: b"<html>Back soon</html>" if b"PNG" in body[:4] and body != genuine else body
+    with pytest.raises(InputError, match="4 of the 5"):
+        index(source, store)
+    assert index(source, store, method="none", allow_removal=True).items == 1
+    proxy.rewrite = None
+    assert index(source, store).added == 4
+
+
 def test_a_server_without_conditional_writes_fails_the_probe(proxy, bucket):
     files = open_files(bucket)
     proxy.fault = failing(Fault.DROP_ANSWER, b"if-none-match", 1)

@@ -13,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 from lsml_dask import open_index
 from lsml_dask.erase.forget import erase, plan_erasure
-from lsml_dask.features.pixels import preview
+from lsml_dask.features.pixels import previews
 from lsml_dask.run.rollback import rollback
 from lsml_dask.storage.bucket import Bucket
 from lsml_dask.storage.clicks import Judgement, save_batch
@@ -188,7 +188,7 @@ class Archive(RuleBasedStateMachine):
     def teardown(self):
         """No later operation has brought back a byte of what was erased."""
         ids = [name for number in self.erased for name in self.names[number] if len(name) > len("1é.bmp")]
-        pictures = [preview(np.asarray(picture(number, (12, 8)))) for number in self.erased]
+        pictures = [previews(np.asarray(picture(number, (12, 8))))[0] for number in self.erased]
         assert not self.erased or not holders(self.store, *ids, *pictures)
 
 

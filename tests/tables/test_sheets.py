@@ -112,6 +112,14 @@ def test_a_workbook_reads_as_it_is_shown(tmp_path):
     assert read(workbook(tmp_path / "t.xlsx", rows, change)) == expected
 
 
+def test_a_workbook_keeps_the_zeros_that_it_shows_and_rounds_nothing(tmp_path):
+    def change(sheet):
+        sheet["A3"].number_format = sheet["B3"].number_format = "0.00"
+
+    rows = [("id", "label"), (1987.1, "jug"), (1987.1, 0.125)]
+    assert read(workbook(tmp_path / "t.xlsx", rows, change)) == [("1987.1", "jug"), ("1987.10", "0.125")]
+
+
 def test_a_formula_with_no_value_is_refused_only_where_it_is_read(tmp_path):
     assert read(workbook(tmp_path / "t.xlsx", [("id", "label", "note"), (1, "jug", "=B2")])) == [("1", "jug")]
     with pytest.raises(InputError, match=r"t\.xlsx, cell B3: its formula"):
@@ -119,8 +127,10 @@ def test_a_formula_with_no_value_is_refused_only_where_it_is_read(tmp_path):
 
 
 @pytest.mark.parametrize(("value", "is_read"), [(0, False), ("", False), ("jug", True)])
-def test_a_formula_that_waits_for_a_spreadsheet_has_no_value(tmp_path, value, is_read):
+@pytest.mark.parametrize("mode", ["auto", "manual"])
+def test_a_formula_that_waits_for_a_spreadsheet_has_no_value(tmp_path, value, is_read, mode):
     with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        book.set_calc_mode(mode)
         book.add_worksheet("About").write_formula("A1", "=1+1")
         sheet = book.add_worksheet()
         sheet.write_row("A1", ["id", "label"])

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from PIL import Image, PngImagePlugin
 
@@ -107,8 +107,8 @@ def _ask(files: list[Content], short_side: int, timeout: float) -> list[Array | 
         for file in files:
             if isinstance(file, OpenFile):
                 send_handle(child.connection, file.fileno(), child.process.pid)
-        results = child.connection.recv()
-    except (EOFError, OSError):
+        results = pickle.load(child.answers)
+    except (EOFError, OSError, pickle.UnpicklingError):
         raise _Died(child.process.wait()) from None
     _idle.append(child)
     return results
@@ -122,6 +122,7 @@ class _Child:
         for end in (ours, theirs):  # so that a whole message fits, and the two need not take turns over it
             end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
         self.connection = Connection(ours.detach())
+        self.answers = _stream(self.connection, "rb")
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
@@ -133,9 +134,14 @@ class _Child:
             )
         weakref.finalize(self, _stop, self.process, os.getpid())
         with suppress(EOFError, OSError):
-            if self.connection.poll(_START_SECONDS) and self.connection.recv() == "ready":
+            if self.connection.poll(_START_SECONDS) and pickle.load(self.answers) == "ready":
                 return
         raise LsmlError(f"The image decoder did not start. Try: {sys.executable} -c 'import {__name__}'")
+
+
+def _stream(connection: Connection, mode: str) -> IO[bytes]:
+    """Open a connection as a file, for pictures to travel through. `recv` would copy each of them three more times."""
+    return open(connection.fileno(), mode, closefd=False)
 
 
 def _stop(process: subprocess.Popen[bytes], parent: int) -> None:
@@ -168,12 +174,14 @@ def _serve(connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
-    connection.send("ready")
+    answers = _stream(connection, "wb")
+    answer: object = "ready"
     while True:
+        pickle.dump(answer, answers, protocol=5)
+        answers.flush()
         files, short_side, timeout = connection.recv()
         files = [OpenFile(recv_handle(connection)) if file is None else file for file in files]
-        results = [_attempt(content, short_side, timeout) for content in files]
-        connection.send_bytes(pickle.dumps(results, protocol=5))  # which copies arrays less often than `send` does
+        answer = [_attempt(content, short_side, timeout) for content in files]
 
 
 def _attempt(content: Content, short_side: int, timeout: float) -> Array | Failure:

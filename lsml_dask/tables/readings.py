@@ -25,7 +25,7 @@ _YEAR = r"^[(\[]?(1\d|20)\d\d[)\]]?$"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:letters]: n for n, name in enumerate(_MONTH_NAMES.split(), 1) for letters in range(3, 10)}
+MONTHS = {name[:letters]: n for n, name in enumerate(_MONTH_NAMES.split(), 1) for letters in range(3, 10)}
 _MONTH_STARTS = "|".join(name[:3] for name in _MONTH_NAMES.split())
 _EITHER_WAY = (
     r"(?P<year>\d{4})[-/:](?P<month>\d\d?)[-/:](?P<day>\d\d?)",
@@ -90,7 +90,7 @@ def _moment(forms: list[re.Pattern[str]], text: str) -> date | datetime | None:
     if not (parts := next(filter(None, (form.fullmatch(text) for form in forms)), None)):
         return None
     with suppress(ValueError):
-        month = _MONTHS.get(parts["month"].casefold()) or int(parts["month"])
+        month = MONTHS.get(parts["month"].casefold()) or int(parts["month"])
         day = date(int(parts["year"]), month, int(parts["day"]))
         if not parts["hour"]:
             return day
