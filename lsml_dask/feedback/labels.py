@@ -16,8 +16,8 @@ _PERHAPS_BETWEEN_CHOICES = re.compile(r"[\s/+&]")
 _BRACKETS = "[]{}"  # around a list, as Spark and PostgreSQL write one
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”–—", "''\"\"--")
 _SPLIT = re.compile(
-    r"(\w+[-_ ])?(train(ing|val)?|val(id(ation)?)?|test(ing)?|dev|eval(uation)?|hold-?out)([-_ ]?(\d+|set|data|images))?"
-    r"|(fold|split|batch)[-_ ]?\d+",
+    r"(\w+[-_ ])?(train(ing|val)?|val(id(ation)?)?|test(ing)?|dev|eval(uation)?|hold-?out)"
+    r"([-_ ]?(\d+|set|data|images))?|(fold|split|batch)[-_ ]?\d+",
     re.I,
 )
 
