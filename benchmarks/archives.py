@@ -18,7 +18,7 @@ SHOP_SIDE = 128
 
 
 def notions_of(folder):
-    """The ids of an archive, and each notion's class numbers in that order."""
+    """Return the ids of an archive, and each notion's class numbers in that order."""
     with open(f"{folder}.csv", newline="") as file:
         rows = list(csv.DictReader(file))
     names = [name for name in rows[0] if name != "id"]
@@ -85,7 +85,7 @@ PROCESSES = {
 
 
 def reprints(data, folder):
-    """Each Corel photograph keeps its subject, and is printed by one of eight processes."""
+    """Print each Corel photograph by one of eight processes."""
     rng = np.random.default_rng(0)
     paths = datasets.corel_files(data)[0]
 
@@ -98,7 +98,7 @@ def reprints(data, folder):
 
 
 def _backdrop(pattern, rng):
-    """A square of two greys, as values from 0 to 255."""
+    """Draw a square of two greys, as values from 0 to 255."""
     down, across = (np.indices((SHOP_SIDE, SHOP_SIDE)) + rng.integers(32, size=(2, 1, 1))) / rng.uniform(12, 20)
     is_dark = {
         "plain": np.zeros(down.shape, bool),
@@ -111,7 +111,7 @@ def _backdrop(pattern, rng):
 
 
 def shop(data, folder, count=1000):
-    """Fashion-MNIST's garments, each dyed in one of six colours and laid on one of five backdrops."""
+    """Dye each of Fashion-MNIST's garments in one of six colours, and lay it on one of five backdrops."""
     rng = np.random.default_rng(0)
     images, garments = datasets.fashion_images()
 
@@ -130,10 +130,11 @@ def shop(data, folder, count=1000):
 
 
 def portraits(data, folder, people=15):
-    """YaleB's faces as they were photographed. The light's side is measured: five even bands of left against right."""
+    """Write YaleB's faces as they are. The light's side is measured, in five even bands of left against right."""
     with np.load(Path(data, "yaleb.npz")) as faces:
         chosen = np.isin(faces["labels"], np.unique(faces["labels"])[:people])
-        images, persons = faces["images"][chosen], faces["labels"][chosen]
+        images = faces["images"][chosen]
+        persons = faces["labels"][chosen]
     balance = images[:, :, :16].sum(axis=(1, 2)) / images.sum(axis=(1, 2)).clip(1)
     lights = np.argsort(np.argsort(balance)) * 5 // len(images)
     order = np.random.default_rng(0).permutation(len(images))

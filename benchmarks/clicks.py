@@ -9,18 +9,18 @@ from benchmarks.harness import learn, main, pair, scores, tally, taught_with
 from lsml_dask.evaluate import purity_curve, sample_pairs
 from lsml_dask.neighbors.nearest import exact_nearest
 
-SETS = {  # with the least gains in purity and mAP that 600 judgements should give
-    "Corel, CCV": ("corel", "0.05 / 0.11"),
-    "Isolet": ("isolet", "0.055 / 0.13"),
-    "PIE": ("pie", "0.38 / 0.19"),
-    "MNIST": ("mnist", "0.02 / 0.16"),
-    "Caltech-101, DINOv2": ("caltech101-dino", "0.025 / 0.065"),
-    "CIFAR-10, DINOv2": ("cifar10-dino", "0 / 0.02"),
+SETS = {
+    "Corel, CCV": "corel",
+    "Isolet": "isolet",
+    "PIE": "pie",
+    "MNIST": "mnist",
+    "Caltech-101, DINOv2": "caltech101-dino",
+    "CIFAR-10, DINOv2": "cifar10-dino",
 }
 
 
 def judged(vectors, labels, seed, queries=60, wrong=0.0, ticks_only=False):
-    """The top ten of random queries. With `wrong` at a half, the judge flips a coin."""
+    """Judge the top ten of random queries. With `wrong` at a half, the judge flips a coin."""
     rng = np.random.default_rng(seed)
     asked = rng.choice(len(labels), queries, replace=False)
     shown = exact_nearest(vectors[asked], vectors, 11).without(asked).rows
@@ -31,7 +31,7 @@ def judged(vectors, labels, seed, queries=60, wrong=0.0, ticks_only=False):
 
 @cache
 def prepared(folder, name):
-    """The features, their labels, and the control."""
+    """Return the features, their labels, and the control."""
     if name == "corel":
         vectors, labels = datasets.corel(folder)
     else:
@@ -41,8 +41,10 @@ def prepared(folder, name):
 
 
 def drawn(arguments, name, control=False, **judge):
-    """The mean scores of plain distance, of what was learned, and if asked of the control; and the methods."""
-    (vectors, labels, smoothed), results, methods = prepared(arguments.data, name), [], []
+    """Return the mean scores of plain distance, of what was learned and perhaps of the control; and the methods."""
+    vectors, labels, smoothed = prepared(arguments.data, name)
+    results = []
+    methods = []
     for seed in range(arguments.draws):
         taught = judged(vectors, labels, seed, **judge)
         embedding, method = learn(vectors, taught, "auto")
@@ -57,10 +59,10 @@ def gain(after, before):
 
 
 def clicks(arguments):
-    yield "Data", "Euclidean", "Smoothing alone", "Learned", "Gain", "Least gain", "Method"
-    for title, (name, goal) in SETS.items():
+    yield "Data", "Euclidean", "Smoothing alone", "Learned", "Gain", "Method"
+    for title, name in SETS.items():
         (before, after, smoothed), methods = drawn(arguments, name, control=True)
-        yield title, pair(before), pair(smoothed), pair(after), gain(after, before), goal, tally(methods)
+        yield title, pair(before), pair(smoothed), pair(after), gain(after, before), tally(methods)
 
 
 def poor_clicks(arguments):
@@ -71,25 +73,26 @@ def poor_clicks(arguments):
         "Coin flips": {"wrong": 0.5},
     }
     yield "Data", *judges
-    for title, (name, _) in SETS.items():
+    for title, name in SETS.items():
         yield title, *(gain(*drawn(arguments, name, **judge)[0][::-1]) for judge in judges.values())
 
 
 def extremes(arguments):
-    yield "Corel, with", "Result", "Goal"
+    yield "Corel, with", "Result"
     vectors, labels, _ = prepared(arguments.data, "corel")
-    losses, methods = [], []
+    losses = []
+    methods = []
     for seed in range(20):
         pairs = np.vstack([sample_pairs(labels, 30, seed), sample_pairs(labels, 270, seed, similar=False)])
         embedding, method = learn(vectors, taught := taught_with(similar=pairs), "auto")
         losses.append(scores(vectors, labels, taught)[0] - scores(embedding, labels, taught)[0])
         methods.append(method)
     result = f"the worst loses {max(losses):.3f} of purity; {tally(methods)}"
-    yield "300 pairs called similar, 270 of them across classes, in 20 draws", result, "at most 0.02"
+    yield "300 pairs called similar, 270 of them across classes, in 20 draws", result
     embedding = learn(vectors, taught_with(labels), "auto")[0]
     seen = np.unique(exact_nearest(embedding, embedding, 11).without(np.arange(len(labels))).rows)
     result = f"purity {purity_curve(embedding, labels)[-1]:.3f}; {len(seen):,} images are in some top ten"
-    yield "every image labelled", result, "0.98; 850"
+    yield "every image labelled", result
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ def reduced(vectors, dim=60):
 
 @cache
 def stack(folder, name):
-    """Flattened pixels in [0, 1), or the vectors as they are, and the labels."""
+    """Load flattened pixels in [0, 1), or the vectors as they are, and the labels."""
     with np.load(Path(folder, f"{name}.npz")) as data:
         vectors = data["X"] if "X" in data else data["images"].reshape(len(data["labels"]), -1) / 256
         return vectors, data["labels"]
@@ -60,7 +60,7 @@ def corel(folder):
 
 
 def low_digits(folder, seed):
-    """The LSML paper's MNIST task: 2,000 digits from 0 to 4, in 100 components."""
+    """Draw the LSML paper's MNIST task: 2,000 digits from 0 to 4, in 100 components."""
     pixels, labels = stack(folder, "mnist")
     rows = np.random.default_rng(seed).choice(np.flatnonzero(labels < 5), 2000, replace=False)
     return reduced(pixels[rows], 100), labels[rows]
@@ -100,7 +100,7 @@ def noisy_cifar(folder, path, count):
 
 
 def shifted_fashion(count, out=None):
-    """32×32 images: each of Fashion-MNIST's, at one of 25 offsets in the frame."""
+    """Make 32×32 images: each of Fashion-MNIST's, at one of 25 offsets in the frame."""
     images = fashion_images()[0]
     out = np.zeros((count, 32, 32), np.uint8) if out is None else out
     for copy, span in enumerate(spans(count, len(images))):

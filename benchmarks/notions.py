@@ -91,7 +91,8 @@ def opened(data, folder, name, source=None):
     if name == "corel":
         source = data / "corel1k"
         paths, subjects = datasets.corel_files(data)
-        ids, classes = [f"{path.parent.name}/{path.name}" for path in paths], {"subject": subjects}
+        ids = [f"{path.parent.name}/{path.name}" for path in paths]
+        classes = {"subject": subjects}
     else:
         source = source or folder / name
         if not source.exists():
@@ -107,7 +108,8 @@ def row(title, archive, notion, judge, draws):
     """Teach `dino` and `photo` the same marks, and return their mean scores beside those of the controls."""
     shown, wrong = JUDGES[judge]
     classes = archive.classes[notion]
-    results, shares = [], []
+    results = []
+    shares = []
     for seed in range(draws):
         pairs = shown(archive, seed)
         verdicts = np.equal(*classes[pairs].T) ^ (np.random.default_rng([seed, 1]).random(len(pairs)) < wrong)
@@ -128,7 +130,8 @@ def notions(arguments):
         for judge in judges:
             yield row(name.title(), prints, notion, judge, arguments.draws)
     corel = opened(arguments.data, arguments.cache, "corel")
-    yield row("Corel", corel, "subject", "600 clicks, a tenth wrong", arguments.draws)
+    for judge in list(JUDGES)[:3]:
+        yield row("Corel", corel, "subject", judge, arguments.draws)
 
 
 def other_notions(arguments):

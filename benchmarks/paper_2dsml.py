@@ -44,11 +44,12 @@ class Row(NamedTuple):
 
 
 def measure(folder, data, rows):
-    """By row and number of pairs, the mean 1-NN error in per cent and the mean seconds of a fit.
+    """Return the mean 1-NN error in per cent and the mean seconds of a fit, by row and number of pairs.
 
     There are 50 training images a person. The fits of one draw share its neighbour graph.
     """
-    (pixels, labels), results = datasets.stack(folder, SETS[data]), defaultdict(list)
+    pixels, labels = datasets.stack(folder, SETS[data])
+    results = defaultdict(list)
     single = pixels.astype(np.float32)
     for seed in range(max(max(row.draws.values()) for row in rows.values())):
         train = sample_labels(labels, 50, seed) >= 0
@@ -65,7 +66,7 @@ def measure(folder, data, rows):
 
 
 def in_single_precision(step):
-    """It halves the time of scoring."""
+    """Round a linear step to float32, which halves the time of scoring."""
     return replace(step, mean=step.mean.astype(np.float32), matrix=step.matrix.astype(np.float32))
 
 
@@ -99,7 +100,9 @@ def faces_in_paper_mode(arguments):
 
 
 def zeta(arguments):
-    zetas, modes, draws = (0, 0.1, 1, 10, 100), ("paper", "default"), arguments.other_draws
+    zetas = (0, 0.1, 1, 10, 100)
+    modes = ("paper", "default")
+    draws = arguments.other_draws
     rows = {(m, z): Row(Learner.of("2dsml", {"mode": m, "zeta": z}), {1000: draws}) for m in modes for z in zetas}
     yield f"Mean of {draws} draws", "Mode", *(f"ζ = {z}" for z in zetas)
     for data in SETS:

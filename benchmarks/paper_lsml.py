@@ -38,7 +38,8 @@ FROM_PAIRS = [name for name in EMBEDDERS if name not in ("NCA (scikit-learn)", "
 def moons(arguments):
     points, labels = make_moons(300, noise=0.05, random_state=0)
     along = np.where(labels == 0, points[:, 0], points[:, 0] + 2.5)
-    few, one = np.full(300, -1), np.full((300, 2), np.nan)
+    few = np.full(300, -1)
+    one = np.full((300, 2), np.nan)
     for label in (0, 1):
         arm = np.flatnonzero(labels == label)[np.argsort(points[labels == label, 0])]
         few[arm[[3, 50, 100, 146]]] = label
@@ -75,10 +76,14 @@ def accuracy(name, vectors, labels, few):
 
 
 def classification(tasks, published, most, fewer):
-    """`tasks` maps a column's title to its data for a seed, and its labels a class. `fewer` has some rows' draws."""
+    """Tabulate every classifier's accuracy.
+
+    `tasks` maps a column's title to its data for a seed, and its labels a class. `fewer` has some rows' draws.
+    """
     rows = []
     for name in CLASSIFIERS:
-        cells, draws = [], min(fewer.get(name, most), most)
+        cells = []
+        draws = min(fewer.get(name, most), most)
         for column, (data, per_class) in enumerate(tasks.values()):
             draws_of = ((data(seed), seed) for seed in range(draws))
             score, seconds = np.mean(
@@ -139,7 +144,9 @@ def clustering(arguments):
 
 
 def figure_4(arguments):
-    (vectors, labels), shown, rows = datasets.corel(arguments.data), np.array([1, 5, 10, 20, 40]), []
+    vectors, labels = datasets.corel(arguments.data)
+    shown = np.array([1, 5, 10, 20, 40])
+    rows = []
 
     def curve(name, pairs):
         queries = np.setdiff1d(np.arange(len(labels)), pairs)

@@ -15,26 +15,27 @@ from lsml_dask.evaluate import knn_accuracy, sample_labels, sample_pairs
 from lsml_dask.methods.registry import METHODS
 from lsml_dask.settings import GraphOptions
 
-HEADER = "Data", "Euclidean", "Smoothing alone", "Learned", "Goal", "Method"
+HEADER = "Data", "Euclidean", "Smoothing alone", "Learned", "Method"
 SMALL_CELLS = {"exact_below": 1, "cell_rows": 32, "part_rows": 256}
 
 
 def graph(arguments, count):
-    """For the table `small_cells`, data too small for the paths of a large collection is forced onto them."""
+    """Return the options that force small data onto the paths of a large collection, if the table asks for that."""
     return GraphOptions(**SMALL_CELLS) if arguments.cells and count < GraphOptions.exact_below else None
 
 
-def row(arguments, name, goal, data, draw, method="lsml", among=None):
+def row(arguments, name, data, draw, method="lsml", among=None):
     vectors, labels = data
     layout = graph(arguments, len(labels))
     smoothed = learn(vectors, taught_with(), "lsml", layout)[0]
-    results, methods = [], []
+    results = []
+    methods = []
     for seed in range(arguments.draws):
         taught = draw(labels, seed)
         embedding, used = learn(vectors, taught, method, layout)
         results.append([scores(e, labels, taught, among) for e in (vectors, smoothed, embedding)])
         methods.append(used)
-    return name, *map(pair, np.mean(results, axis=0)), goal, tally(methods) if method == "auto" else method
+    return name, *map(pair, np.mean(results, axis=0)), tally(methods) if method == "auto" else method
 
 
 def pairs(count):
@@ -70,19 +71,21 @@ def principal(arguments, name, dim=60):
 
 def corel(arguments):
     data = datasets.corel(arguments.data)
-    yield row(arguments, "Corel, 150 pairs", "purity 0.75", data, pairs(150))
-    yield row(arguments, "Corel, 5 labels a class", "purity 0.72", data, labelled(5))
-    yield row(arguments, "Corel, 1,500 pairs, 30 of them wrong", "purity 0.84", data, with_wrong_pairs)
+    yield row(arguments, "Corel, 150 pairs", data, pairs(150))
+    yield row(arguments, "Corel, 5 labels a class", data, labelled(5))
+    yield row(arguments, "Corel, 1,500 pairs, 30 of them wrong", data, with_wrong_pairs)
     yield row(
-        arguments, "Corel, the odd classes, when only even ones have labels", "", data, even_classes, among=data[1] % 2
+        arguments, "Corel, the odd classes, when only even ones have labels", data, even_classes, among=data[1] % 2
     )
 
 
 def corel_files(arguments):
-    """Through a real store: a fifth of the files are never indexed, and serve as queries."""
+    """Score a real store. A fifth of the files are never indexed, and serve as queries."""
     paths, labels = datasets.corel_files(arguments.data)
     names = np.array([f"{path.parent.name}/{path.name}" for path in paths])
-    label_of, purities, found = dict(zip(names, labels, strict=True)), [], []
+    label_of = dict(zip(names, labels, strict=True))
+    purities = []
+    found = []
     for seed in range(arguments.draws):
         unseen, indexed = np.split(np.random.default_rng(seed).permutation(len(paths)), [len(paths) // 5])
         with tempfile.TemporaryDirectory() as folder:
@@ -100,49 +103,47 @@ def corel_files(arguments):
                 purities.append(np.mean(hits))
             found += [index.query(resized(paths[i]), 1)[0].id == names[i] for i in indexed[:100]]
     before, after = np.reshape(purities, (-1, 2)).mean(axis=0)
-    yield "Corel, 150 pairs, queries never indexed", before, "", after, "purity 0.74", "lsml"
-    yield "Corel, share of copies at 75% that find their original first", "", "", float(np.mean(found)), "0.95", "lsml"
+    yield "Corel, 150 pairs, queries never indexed", before, "", after, "lsml"
+    yield "Corel, share of copies at 75% that find their original first", "", "", float(np.mean(found)), "lsml"
 
 
 def resized(path):
-    image, file = Image.open(path), io.BytesIO()
+    image = Image.open(path)
+    file = io.BytesIO()
     image.resize((image.width * 3 // 4, image.height * 3 // 4)).save(file, "JPEG")
     return file.getvalue()
 
 
 def larger(arguments):
-    yield row(arguments, "PIE, 30 labels a class", "purity 0.88", principal(arguments, "pie"), labelled(30))
-    goal = "mAP +0.13, purity −0.01"
-    yield row(arguments, "Fashion-MNIST (60,000), 1,500 pairs", goal, datasets.fashion(), pairs(1500))
+    yield row(arguments, "PIE, 30 labels a class", principal(arguments, "pie"), labelled(30))
+    yield row(arguments, "Fashion-MNIST (60,000), 1,500 pairs", datasets.fashion(), pairs(1500))
     images, labels = (array[:3000] for array in datasets.fashion_images())
-    data, name = (
-        (datasets.reduced(images.reshape(3000, -1) / 256), labels),
-        "Fashion-MNIST (3,000), the odd classes, likewise",
-    )
-    yield row(arguments, name, "purity −0.01", data, even_classes, among=labels % 2)
+    data = (datasets.reduced(images.reshape(3000, -1) / 256), labels)
+    name = "Fashion-MNIST (3,000), the odd classes, likewise"
+    yield row(arguments, name, data, even_classes, among=labels % 2)
 
 
 def automatic(arguments):
     data = datasets.corel(arguments.data)
-    for name, goal, rows, draw in [
-        ("Corel, 150 pairs", "purity 0.75", data, pairs(150)),
-        ("Corel, 300 pairs drawn with no regard to class", "purity −0.015", data, any_pairs),
-        ("PIE, 1,500 pairs", "0.90 / 0.65", principal(arguments, "pie"), pairs(1500)),
-        ("MNIST (10,000), 1,500 pairs", "mAP 0.88", principal(arguments, "mnist"), pairs(1500)),
+    for name, rows, draw in [
+        ("Corel, 150 pairs", data, pairs(150)),
+        ("Corel, 300 pairs drawn with no regard to class", data, any_pairs),
+        ("PIE, 1,500 pairs", principal(arguments, "pie"), pairs(1500)),
+        ("MNIST (10,000), 1,500 pairs", principal(arguments, "mnist"), pairs(1500)),
     ]:
-        yield row(arguments, name, goal, rows, draw, "auto")
+        yield row(arguments, name, rows, draw, "auto")
 
 
 def classification(arguments):
-    for name, goal, data in [
-        ("Isolet, 10% labels: 3-NN accuracy", "0.92", lambda seed: principal(arguments, "isolet", 100)),
+    for name, data in [
+        ("Isolet, 10% labels: 3-NN accuracy", lambda seed: principal(arguments, "isolet", 100)),
         (
             "MNIST 0–4 (2,000), 10% labels: 3-NN accuracy",
-            "0.955",
             lambda seed: datasets.low_digits(arguments.data, seed),
         ),
     ]:
-        results, methods = [], []
+        results = []
+        methods = []
         for seed in range(arguments.draws):
             vectors, labels = data(seed)
             taught = taught_with(sample_labels(labels, 0.1, seed))
@@ -150,18 +151,21 @@ def classification(arguments):
             smoothed = learn(vectors, taught_with(), "lsml")[0]
             results.append([knn_accuracy(e, labels, taught.labelled) for e in (vectors, smoothed, embedding)])
             methods.append(used)
-        yield name, *np.mean(results, axis=0), goal, tally(methods)
+        yield name, *np.mean(results, axis=0), tally(methods)
 
 
 def every_method(arguments):
     yield "Method", "Euclidean", "Learned"
     pixels, people = datasets.stack(arguments.data, "yaleb")
     chosen = np.isin(people, np.unique(people)[:8])
-    pixels, labels = pixels[chosen], people[chosen]
+    pixels = pixels[chosen]
+    labels = people[chosen]
     for method, entry in METHODS.items():
         if method == "mahalanobis":
             continue
-        vectors, grid, results = pixels if entry.needs_grid else datasets.reduced(pixels), (32, 32), []
+        vectors = pixels if entry.needs_grid else datasets.reduced(pixels)
+        grid = (32, 32)
+        results = []
         for seed in range(arguments.draws):
             taught = taught_with(sample_labels(labels, 15, seed))
             embedding = learn(
@@ -180,13 +184,14 @@ def retrieval(arguments):
 
 def few_labels(arguments):
     yield HEADER
-    data, twice = datasets.corel(arguments.data), argparse.Namespace(**vars(arguments) | {"draws": 2 * arguments.draws})
-    for name, goal, draw in [
-        ("Corel, 3 labels a class", "", labelled(3)),
-        ("Corel, 5 labels a class", "purity 0.72", labelled(5)),
-        ("Corel, 5 labels a class, shuffled", "none", shuffled_labels),
+    data = datasets.corel(arguments.data)
+    twice = argparse.Namespace(**vars(arguments) | {"draws": 2 * arguments.draws})
+    for name, draw in [
+        ("Corel, 3 labels a class", labelled(3)),
+        ("Corel, 5 labels a class", labelled(5)),
+        ("Corel, 5 labels a class, shuffled", shuffled_labels),
     ]:
-        yield row(twice, name, goal, data, draw, "auto")
+        yield row(twice, name, data, draw, "auto")
 
 
 def small_cells(arguments):

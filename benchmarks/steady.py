@@ -12,7 +12,7 @@ from benchmarks import datasets
 from benchmarks.harness import main, scores, taught_with
 from lsml_dask import build_index, open_index
 
-NIGHTS = 30
+SCORED_NIGHTS = 29, 30  # two in a row, since on one of them the store may itself have begun afresh
 
 
 @dataclass(frozen=True)
@@ -54,40 +54,54 @@ def stayed(before, after):
 
 
 def steady(arguments):
-    changes = "One more click", "The same, with `--refit always`", "One more click and three new items"
+    changes = "One more click", "Three new items", "Both", "One more click, with `--refit always`"
     yield "After 450 clicks: top-12 slots that stay; first results", *changes
     for title, collection in collections(arguments.data):
+        means = np.mean([small_changes(collection, seed) for seed in range(arguments.draws)], axis=0)
+        yield title, *(f"{slots:.2%}; {first:.2%}" for slots, first in means)
+
+
+def small_changes(collection, seed):
+    """Make each change to its own copy of a taught store, and return what stayed of the lists."""
+    order = np.random.default_rng(seed).permutation(len(collection.vectors))
+    old = order[:-3]
+    watched = old[:2000]
+    with tempfile.TemporaryDirectory() as folder:
+        store = Path(folder, "store")
+        collection.index(store, rows=old)
+        marks = collection.marks(store, old[:46])[:451]
+        collection.index(store, marks[:450], old)
+        before = lists(store, watched, 12)
         results = []
-        for seed in range(arguments.draws):
-            order = np.random.default_rng(seed).permutation(len(collection.vectors))
-            old, watched = order[:-3], order[:-3][:2000]
-            with tempfile.TemporaryDirectory() as folder:
-                collection.index(store := Path(folder, "store"), rows=old)
-                marks = collection.marks(store, old[:46])[:451]
-                collection.index(store, marks[:450], old)
-                before = lists(store, watched, 12)
-                for number, options in enumerate([{"rows": old}, {"rows": old, "refit": "always"}, {}]):
-                    copy = shutil.copytree(store, Path(folder, str(number)))
-                    assert collection.index(copy, marks, **options).refitted
-                    results.append(stayed(before, lists(copy, watched, 12)))
-        means = np.reshape(results, (-1, len(changes), 2)).mean(axis=0)
-        yield title, *(f"{slots:.1%}; {first:.1%}" for slots, first in means)
+        for count, rows, refit in [(451, old, None), (450, order, None), (451, order, None), (451, old, "always")]:
+            copy = shutil.copytree(store, Path(folder, str(len(results))))
+            collection.index(copy, marks[:count], rows, refit=refit)
+            results.append(stayed(before, lists(copy, watched, 12)))
+    return results
 
 
 def many_nights(arguments):
-    yield f"Purity after {NIGHTS} nights of 20 clicks", "Night by night", "One fresh fit", "The night before", "Fresh"
+    yield "Purity after nights of 20 clicks", "Nights", "Night by night", "One fresh fit", "Worst draw's difference"
     for title, collection in collections(arguments.data):
-        queries = np.random.default_rng(0).choice(len(collection.vectors), (NIGHTS, 2), replace=False)
-        marks, purities = [], []
-        with tempfile.TemporaryDirectory() as folder:
-            collection.index(store := Path(folder, "store"))
-            for night, asked in enumerate(queries, 1):
-                marks += collection.marks(store, asked)
-                collection.index(store, marks, keep=1)
-                if night >= NIGHTS - 1:
-                    collection.index(fresh := Path(folder, str(night)), marks)
-                    purities = [collection.purity(store, marks), collection.purity(fresh, marks), *purities]
-        yield title, *purities
+        draws = np.array([list(nightly_purities(collection, seed)) for seed in range(arguments.draws)])
+        for night, (nightly, fresh) in zip(SCORED_NIGHTS, draws.transpose(1, 2, 0), strict=True):
+            yield title, night, nightly.mean(), fresh.mean(), f"{(nightly - fresh).min():+.3f}"
+
+
+def nightly_purities(collection, seed):
+    """Teach a store every night. On the scored nights, yield its purity and that of a fresh fit on the same marks."""
+    queries = np.random.default_rng(seed).choice(len(collection.vectors), (SCORED_NIGHTS[-1], 2), replace=False)
+    marks = []
+    with tempfile.TemporaryDirectory() as folder:
+        store = Path(folder, "store")
+        collection.index(store)
+        for night, asked in enumerate(queries, 1):
+            marks += collection.marks(store, asked)
+            collection.index(store, marks, keep=1)
+            if night in SCORED_NIGHTS:
+                fresh = Path(folder, str(night))
+                collection.index(fresh, marks)
+                yield collection.purity(store, marks), collection.purity(fresh, marks)
 
 
 def new_kinds(arguments):

@@ -15,7 +15,8 @@ from lsml_dask.index.chain import stored_features
 from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
 
-ROUNDS, A_ROUND = 3, 200
+ROUNDS = 3
+A_ROUND = 200
 MODEL = "hf:facebook/dinov2-small"
 
 
@@ -56,32 +57,30 @@ def taught(store, choose, seed):
 def judgements(arguments):
     with tempfile.TemporaryDirectory() as folder:
         build_index(arguments.data / "corel1k", fresh := Path(folder, "fresh"), workers=0)
-        for name, choose, goal in [
-            ("the offered pairs", offered, "0.80"),
-            ("top-20 lists", top_20, ""),
-        ]:
+        for name, choose in [("the offered pairs", offered), ("top-20 lists", top_20)]:
             copies = [shutil.copytree(fresh, Path(folder, f"{name}{seed}")) for seed in range(arguments.draws)]
             after = np.mean([taught(store, choose, seed) for seed, store in enumerate(copies)])
-            yield f"Corel, CCV, 600 judgements of {name}", purity(fresh), after, goal
+            yield f"Corel, CCV, 600 judgements of {name}", purity(fresh), after
 
 
 def pretrained(arguments):
     with tempfile.TemporaryDirectory() as folder, np.load(arguments.data / "mnist.npz") as mnist:
         np.save(digits := Path(folder, "digits.npy"), mnist["images"][:1000])
-        for name, source, labels, goal in [
-            ("1,000 MNIST digits", digits, mnist["labels"][:1000], "+0.10"),
-            ("Corel", arguments.data / "corel1k", datasets.corel_files(arguments.data)[1], "−0.01"),
+        for name, source, labels in [
+            ("1,000 MNIST digits", digits, mnist["labels"][:1000]),
+            ("Corel", arguments.data / "corel1k", datasets.corel_files(arguments.data)[1]),
         ]:
             build_index(source, store := Path(folder, name), features=MODEL, method="none")
-            features, results = stored_features(Store.open(store).generation())[:], []
+            features = stored_features(Store.open(store).generation())[:]
+            results = []
             for seed in range(arguments.draws):
                 pairs = taught_with(similar=sample_pairs(labels, 150, seed))
                 results.append([scores(e, labels, pairs)[0] for e in (features, learn(features, pairs, "auto")[0])])
-            yield f"{name}, DINOv2-small, 150 pairs", *np.mean(results, axis=0), goal
+            yield f"{name}, DINOv2-small, 150 pairs", *np.mean(results, axis=0)
 
 
 def teaching(arguments):
-    yield "Data and feedback", "Purity before", "After", "Goal"
+    yield "Data and feedback", "Purity before", "After"
     yield from judgements(arguments)
     yield from pretrained(arguments)
 

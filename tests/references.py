@@ -14,7 +14,8 @@ def colour_bins(image):
     bins = np.zeros(image.shape[:2], int)
     for y, x in np.ndindex(bins.shape):
         r, g, b = map(int, sums[y, x])
-        top, span = max(r, g, b), max(r, g, b) - min(r, g, b)
+        top = max(r, g, b)
+        span = max(r, g, b) - min(r, g, b)
         sector, lean = (0, g - b) if top == r else (2, b - r) if top == g else (4, r - g)
         hue = (sector + Fraction(lean, span)) / 6 % 1 if span else 0
         saturation = Fraction(span, top) if top else 0
@@ -51,16 +52,19 @@ def equation_3(points, targets, lam=0.5):
 
 
 def default_lsml(points, targets):
-    """The default mode before smoothing: a ridge regression of displacements for each item in turn."""
+    """Run the default mode up to its smoothing: a ridge regression of displacements for each item in turn."""
     squared, sigma2, order = _propagation(points, targets)
-    near, dim = nearest(points, 30), points.shape[1]
+    near = nearest(points, 30)
+    dim = points.shape[1]
     moved = dict(targets)
     for i in order[len(targets) :]:
         terms = [((sigma2 / squared[i, j]) ** 3, j) for j in sorted(targets, key=lambda j: squared[i, j])[:32]]
         terms += [(np.exp(-squared[i, j] / sigma2), j) for j in near[i] if j in moved]
         weights = np.array([weight for weight, _ in terms]) / sum(weight for weight, _ in terms)
-        inputs, shifts = points[[j for _, j in terms]], np.array([moved[j] - points[j] for _, j in terms])
-        centred, offset = inputs - weights @ inputs, points[i] - weights @ inputs
+        inputs = points[[j for _, j in terms]]
+        shifts = np.array([moved[j] - points[j] for _, j in terms])
+        centred = inputs - weights @ inputs
+        offset = points[i] - weights @ inputs
         covariance = centred.T @ np.diag(weights) @ centred
         ridge = max(np.trace(covariance), 0.01 * offset @ offset) / dim
         slope = np.linalg.solve(covariance + ridge * np.eye(dim), centred.T @ np.diag(weights) @ shifts)
@@ -80,8 +84,9 @@ def neighbor_adjacency(points, k=6):
 
 
 def smoothed(points, among=None):
-    """With `among`, each item's neighbours are the nearest of those in its row there."""
-    graph, values = neighbor_adjacency(points), points
+    """Smooth the points. With `among`, each item's neighbours are the nearest of those in its row there."""
+    graph = neighbor_adjacency(points)
+    values = points
     if among is not None:
         ranked = [sorted(row, key=lambda j: np.linalg.norm(points[i] - points[j])) for i, row in enumerate(among)]
         graph = adjacency(len(points), [(i, j) for i, row in enumerate(ranked) for j in row[:6]])
@@ -95,14 +100,14 @@ def laplacian_form(points, weights):
 
 
 def propagated_graph(neighbors, given, threshold):
-    """The 2DSML paper's equation 10, made symmetric and cut."""
+    """Compute the 2DSML paper's equation 10, made symmetric and cut."""
     spread = 0.5 * np.linalg.solve(np.eye(len(given)) - 0.5 * neighbors / neighbors.sum(axis=1, keepdims=True), given)
     graph = (spread + spread.T) / 2
     return np.where(np.abs(graph) >= threshold, graph, 0)
 
 
 def delta(height, width):
-    """The 2DSML paper's equations 17 and 20."""
+    """Compute the 2DSML paper's equations 17 and 20."""
 
     def second_difference(n):
         matrix = np.eye(n, k=1) + np.eye(n, k=-1)
@@ -120,12 +125,14 @@ def contrastive_loss(points, matrix, pairs, triplets, negatives, temperature):
 
 
 def refined_order(points, liked, unliked):
-    """The points are the liked, the unliked and then the candidates."""
-    covariance, given = np.cov(points.T), liked + unliked
+    """Order the candidates. The points are the liked, the unliked and then the candidates."""
+    covariance = np.cov(points.T)
+    given = liked + unliked
     ridged = covariance + 4 * np.trace(covariance) / min(len(covariance), 60) * np.eye(len(covariance))
     distances = cdist(points, points, "mahalanobis", VI=np.linalg.inv(ridged))
     distances /= np.sqrt(np.median(distances[::8] ** 2))
-    near, edges = np.argsort(distances)[:, 1:9], np.zeros_like(distances)
+    near = np.argsort(distances)[:, 1:9]
+    edges = np.zeros_like(distances)
     reach = np.sort(distances)[:, 8]
     for a, others in enumerate(near):
         for b in others:

@@ -41,7 +41,9 @@ class Features:
 
 def features(task: Assignment) -> Features:
     """Fit the PCA and the shares, or take the last ones if they still hold, and project every item."""
-    workspace, edition, extractor = task.workspace, task.edition, task.extractor
+    workspace = task.workspace
+    edition = task.edition
+    extractor = task.extractor
     (descriptors,) = edition.inventory.gathered(workspace, schema.DESCRIPTORS)
     if extractor:
         task.note(extractor.advice(descriptors[sample_rows(len(edition.inventory), 64, 0)]))

@@ -50,7 +50,9 @@ def graph(task: Assignment, features: Features) -> Cells:
 
 def learn(task: Assignment, features: Features) -> Embedded:
     """Apply the learned shares, choose the methods unless a precedent has, and fit them."""
-    precedent, mixture, feedback = features.precedent, features.mixture, features.feedback
+    precedent = features.precedent
+    mixture = features.mixture
+    feedback = features.feedback
     if task.chain != []:
         task.note(shortcoming(feedback))
     start = _mixed(features)

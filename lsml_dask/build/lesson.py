@@ -76,7 +76,8 @@ class Precedent:
 
 def precedent_of(task: Assignment, guessed: Feedback) -> Precedent | None:
     """Return the last fit, if this one should stay close to it. `guessed` is all that it is to learn from."""
-    previous, feedback = task.previous, task.edition.feedback
+    previous = task.previous
+    feedback = task.edition.feedback
     if not task.steady or previous is None or not previous.fitted.manifest.lesson:
         return None
     fitted = previous.fitted

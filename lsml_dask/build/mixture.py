@@ -43,7 +43,7 @@ class Mixture:
 
     @property
     def can_learn(self) -> bool:
-        """Whether there is a share to divide, and more than one facet to divide it among."""
+        """Tell whether there is a share to divide, and more than one facet to divide it among."""
         return bool(np.count_nonzero(~self.is_fixed) > 1 and self.prior[~self.is_fixed].any())
 
     @property

@@ -87,7 +87,8 @@ def _merged(first: list[_Seen], second: list[_Seen]) -> list[_Seen]:
 
 
 def _reduced(facet: Wanted, seen: _Seen, *, to_unit: bool) -> ReducedFacet:
-    moments, dim = seen.moments, facet.dim
+    moments = seen.moments
+    dim = facet.dim
     if dim == 0:
         return ReducedFacet(facet.name, facet.columns, recentring(moments), to_unit, _root(moments.variance), dim)
     projection = pca(moments, dim or facet.most)

@@ -88,7 +88,7 @@ class Reduction:
 
     @property
     def facts(self) -> StepFacts:
-        """All of it but the arrays."""
+        """Return all that is stored of the reduction but its arrays."""
         names = "to_unit", "spread", "dim", "scale"
         return {"facets": [{name: getattr(part, name) for name in names} for part in self.parts]}
 

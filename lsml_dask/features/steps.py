@@ -36,7 +36,7 @@ class StepReader(Protocol):
 class Step(Protocol):
     @property
     def width(self) -> int:
-        """The width of the rows that `apply` returns."""
+        """Return the width of the rows that `apply` returns."""
 
     def apply(self, block: Array) -> Array:
         """Map rows to the next space. No row's result may depend on the others in its block."""

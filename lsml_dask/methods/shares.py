@@ -109,7 +109,8 @@ def _regression(verdicts: Verdicts, penalty: float) -> tuple[Array, float]:
 
 def _in_order(verdicts: Verdicts) -> float:
     """Return how often a similar pair is nearer than a dissimilar one of the same source, by the one distance."""
-    shares, sizes = [], []
+    shares = []
+    sizes = []
     for _, rows in groups(verdicts.sources):
         distances = verdicts.distances[rows, 0]
         similar = np.sort(distances[verdicts.is_similar[rows]])

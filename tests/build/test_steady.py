@@ -23,7 +23,8 @@ def linear_map(store):
 
 def test_one_more_click_and_a_few_items_keep_the_linear_map_and_most_lists(store):
     index(OLD, store, pairs=CLICKS[:120], set=CHAIN["set"])
-    first, before = linear_map(store), nearest(matrix(store), 12)
+    first = linear_map(store)
+    before = nearest(matrix(store), 12)
     outcome = index(POINTS[:402], store, pairs=CLICKS[:121])
     assert outcome.refitted
     assert np.array_equal(linear_map(store), first)

@@ -15,7 +15,8 @@ def saved(tmp_path, points):
 @pytest.mark.parametrize(("value", "rows"), [(2147483647, [1234]), (-99999, range(1234, 1334))])
 def test_a_code_for_a_missing_value_is_refused_by_its_row(tmp_path, store, lsml, flags, value, rows):
     points = POINTS.copy()
-    points[rows, 7], points[1234, 8] = value, value / 2
+    points[rows, 7] = value
+    points[1234, 8] = value / 2
     message = lsml("index", saved(tmp_path, points), "--store", store, "--set", "graph.part_rows=512", *flags).refusal
     assert f"'n1234' holds {value} in column 7" in message and f"far out: {len(rows)}." in message
     assert index(tmp_path / "in.npz", store, dim=0, method="none").items == 3000

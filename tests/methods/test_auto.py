@@ -22,10 +22,8 @@ def choice(points, labels=None, pairs=None):
 
 
 def gain(feedback, made):
-    untaught, embedding = (
-        np.setdiff1d(np.arange(900), feedback.taught),
-        fit_chain(SPACE, feedback, made.chain).spaces[-1],
-    )
+    untaught = np.setdiff1d(np.arange(900), feedback.taught)
+    embedding = fit_chain(SPACE, feedback, made.chain).spaces[-1]
     return purity_curve(embedding.table[:], LABELS, 20, untaught)[-1] - purity_curve(POINTS, LABELS, 20, untaught)[-1]
 
 
@@ -76,7 +74,8 @@ def test_coin_flips_are_applied_with_caution_and_claim_nothing(seed):
 
 
 def test_near_pairs_do_not_flatten_a_few_features_onto_a_sphere():
-    rng, labels = np.random.default_rng(0), np.arange(150) % 3
+    rng = np.random.default_rng(0)
+    labels = np.arange(150) % 3
     points = rng.normal(size=(150, 3)) * 0.2 + labels[:, None]  # the middle class lies at the mean
     space = Space(Workspace(), points.astype(np.float32))
     feedback = Feedback.of(similar=judged_lists(points, labels, 2)[0])
@@ -103,7 +102,8 @@ def test_pairs_that_mean_nothing_leave_euclidean_distance_in_place(across):
 
 def test_a_named_chain_is_told_when_it_does_harm():
     points, labels = blobs(600, 20, 2)
-    space, feedback = Space(Workspace(), points.astype(np.float32)), Feedback.of(similar=sample_pairs(labels, 200))
+    space = Space(Workspace(), points.astype(np.float32))
+    feedback = Feedback.of(similar=sample_pairs(labels, 200))
     effects = [appraise(space, feedback, parse_chain(name, {})).effect for name in ("mahalanobis", "none")]
     assert effects == [Effect.WORSE, Effect.UNKNOWN]
     assert (
@@ -119,7 +119,8 @@ def test_too_many_dissimilar_pairs_are_sampled_with_a_note(monkeypatch):
 
 
 def test_wide_rows_are_tried_narrowed_and_still_judged_rightly(monkeypatch):
-    widths, fit = set(), trials.fit_chain
+    widths = set()
+    fit = trials.fit_chain
     monkeypatch.setattr(trials, "fit_chain", lambda space, *others: widths.add(space.width) or fit(space, *others))
     wide = POINTS[:400] @ np.random.default_rng(0).normal(size=(16, 1000))
     assert choice(wide, pairs=sample_pairs(LABELS[:400], 100)).effect is Effect.BETTER and max(widths) == 256

@@ -9,7 +9,9 @@ POINTS, LABELS = blobs(90, 12)
 
 
 def test_lmnn_loss_is_the_sum_over_triplets_and_its_gradient_is_right():
-    points, groups, matrix = POINTS[:15, :3], LABELS[:15], np.eye(3) + 0.1
+    points = POINTS[:15, :3]
+    groups = LABELS[:15]
+    matrix = np.eye(3) + 0.1
     targets, real = lmnn.target_neighbors(points, groups, 2)
     apart = ((points[:, None] @ matrix - points @ matrix) ** 2).sum(axis=2)
     expected = sum(

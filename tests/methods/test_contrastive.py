@@ -24,8 +24,10 @@ SIMILAR, DISSIMILAR = judged_lists(POINTS, LABELS, 60)
 @given(st.integers(0, 100), st.integers(0, 6), st.integers(0, 6), st.sampled_from([0.1, 0.3]))
 def test_the_gradient_is_that_of_the_loss(seed, pairs, triplets, temperature):
     rng = np.random.default_rng(seed)
-    points, matrix = rng.normal(size=(12, 3)), np.eye(3) + rng.normal(0, 0.2, (3, 3))
-    batch, negatives = Examples(rng.integers(12, size=(pairs, 2)), rng.integers(12, size=(triplets, 3))), np.arange(5)
+    points = rng.normal(size=(12, 3))
+    matrix = np.eye(3) + rng.normal(0, 0.2, (3, 3))
+    batch = Examples(rng.integers(12, size=(pairs, 2)), rng.integers(12, size=(triplets, 3)))
+    negatives = np.arange(5)
 
     def loss(flat):
         return references.contrastive_loss(points, flat.reshape(3, 3), *batch, negatives, temperature)
@@ -35,7 +37,8 @@ def test_the_gradient_is_that_of_the_loss(seed, pairs, triplets, temperature):
 
 
 def triplets():
-    pairs, others = sample_pairs(LABELS, 300), np.random.default_rng(0).integers(900, size=300)
+    pairs = sample_pairs(LABELS, 300)
+    others = np.random.default_rng(0).integers(900, size=300)
     return np.column_stack([pairs, others])[LABELS[others] != LABELS[pairs[:, 0]]]
 
 
@@ -74,12 +77,15 @@ def test_examples_follow_the_feedback_and_its_weights():
 
 def test_the_rows_that_it_reads_do_not_grow_with_the_collection():
     class Endless:
-        shape, dtype, read = (10**8, 16), POINTS.dtype, 0
+        shape = (10**8, 16)
+        dtype = POINTS.dtype
+        read = 0
 
         def __getitem__(self, rows):
             self.read += len(rows)
             return POINTS[rows % 900]
 
-    table, feedback = Endless(), Feedback.of(similar=SIMILAR, dissimilar=DISSIMILAR)
+    table = Endless()
+    feedback = Feedback.of(similar=SIMILAR, dissimilar=DISSIMILAR)
     Learner.of("contrastive", {}).fit(Space(Workspace(), table), feedback)
     assert len(feedback.taught) < table.read <= 2 * 4096 + len(feedback.taught)

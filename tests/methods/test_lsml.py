@@ -24,7 +24,8 @@ def class_means(points, labels):
 @given(seeds, st.integers(1, 5), st.sampled_from([0, 100]))
 def test_paper_mode_equals_a_literal_loop_over_equation_3(seed, width, offset):
     points, labels = blobs(60, width, seed=seed)
-    points, few = points + offset, sample_labels(labels, 4, seed)
+    points = points + offset
+    few = sample_labels(labels, 4, seed)
     moved = LSML(mode="paper", n_neighbors=None).fit_transform(points, few)
     np.testing.assert_allclose(moved, references.equation_3(points, class_means(points, few)), atol=1e-5)
 
@@ -64,7 +65,8 @@ def test_in_a_large_collection_smoothing_ranks_the_inputs_neighbours_anew(monkey
 
 
 def test_an_item_waits_for_those_that_it_follows():
-    values, links = np.ones((4, 1)), np.array([[-1, -1], [3, -1], [-1, -1], [0, 2]], np.int32)
+    values = np.ones((4, 1))
+    links = np.array([[-1, -1], [3, -1], [-1, -1], [0, 2]], np.int32)
     assert sweep(np.array([1, 9, 2, 5]), links, np.full((4, 2), 0.5), values) == 3
     assert values.ravel().tolist() == [1, 2, 1, 2]
 
@@ -72,7 +74,8 @@ def test_an_item_waits_for_those_that_it_follows():
 @pytest.mark.parametrize("mode", ["default", "paper"])
 def test_affine_maps_give_each_item_its_position(mode):
     points, labels = blobs(100, 4)
-    points, model = points + 500, LSML(mode=mode, smoothing=0)
+    points = points + 500
+    model = LSML(mode=mode, smoothing=0)
     moved = model.fit_transform(points, sample_labels(labels, 5))
     matrices, offsets = model.affine_maps(np.arange(100))
     np.testing.assert_allclose(np.einsum("ird,id->ir", matrices, points) + offsets, moved, atol=2e-3)
@@ -88,7 +91,8 @@ def test_a_linear_kernel_gives_plain_lsml_and_rbf_does_not():
 
 def test_targets_may_have_any_dimension():
     points = blobs(200, 5)[0]
-    plane, targets = points[:, :2] * 3, np.full((200, 2), np.nan)
+    plane = points[:, :2] * 3
+    targets = np.full((200, 2), np.nan)
     targets[:60] = plane[:60]
     model = LSML()
     moved = model.fit_transform(points, targets=targets)
@@ -186,7 +190,8 @@ def test_items_that_share_a_label_keep_their_order():
 
 
 def test_a_heavy_pair_draws_its_ends_together_more_than_a_light_one():
-    points, pairs = np.array([[0.0], [1], [10], [11]]), np.array([[0, 1], [2, 3]])
+    points = np.array([[0.0], [1], [10], [11]])
+    pairs = np.array([[0, 1], [2, 3]])
     targets = averaged_targets(points, Feedback.of(similar=pairs, similar_weights=np.array([1, 0.02]))).ravel()
     assert targets[1] - targets[0] == 0 and targets[3] - targets[2] == pytest.approx((0.98 / 1.02) ** 10)
 

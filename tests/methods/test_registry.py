@@ -74,9 +74,11 @@ def test_a_toy_method_is_set_chained_stored_and_queried(monkeypatch, tmp_path, s
 
 @pytest.mark.parametrize("name", ["LRML", "SDML", "S3ML", "RCA", "WeightedRCA", "KernelRCA", "LMNN", "LLMA"])
 def test_labels_count_as_all_their_pairs(name):
-    few, kind = sample_labels(LABELS, 6), getattr(lsml_dask, name)
+    few = sample_labels(LABELS, 6)
+    kind = getattr(lsml_dask, name)
     pairs = [pair for c in range(3) for pair in combinations(np.flatnonzero(few == c), 2)]
-    by_labels, by_pairs = kind().fit_transform(POINTS, few), kind().fit_transform(POINTS, similar=pairs)
+    by_labels = kind().fit_transform(POINTS, few)
+    by_pairs = kind().fit_transform(POINTS, similar=pairs)
     np.testing.assert_allclose(pdist(by_labels), pdist(by_pairs), rtol=1e-3, atol=1e-6)
 
 
@@ -86,7 +88,8 @@ def test_labels_count_as_all_their_pairs(name):
 def test_each_method_learns_to_ignore_a_noisy_direction(name):
     points, labels = blobs(240, 4, spread=0.5)
     points[:, 0] += np.random.default_rng(1).normal(size=240) * 25
-    model, few = getattr(lsml_dask, name)(), sample_labels(labels, 30)
+    model = getattr(lsml_dask, name)()
+    few = sample_labels(labels, 30)
     if isinstance(model, DistBoost):
         distances = model.fit(points, few).pairwise_distances(points) + 2 * np.eye(240)
         purity = (labels[np.argsort(distances)[:, :20]] == labels[:, None]).mean()
@@ -100,7 +103,8 @@ def test_a_query_from_far_outside_the_data_gets_distances_that_show_it(tmp_path,
     np.save(tmp_path / "x.npy", POINTS)
     (tmp_path / "labels.csv").write_text("".join(f"{row},{LABELS[row]}\n" for row in range(45)))
     index(tmp_path / "x.npy", store, labels=tmp_path / "labels.csv", method=method, set="lrml.normalize=true")
-    opened, centre = open_index(store), POINTS.mean(axis=0)
+    opened = open_index(store)
+    centre = POINTS.mean(axis=0)
     assert opened.query(centre + 50 * (POINTS[0] - centre))[0].distance > 2 * pdist(matrix(store)).max()
 
 

@@ -27,7 +27,8 @@ from tests.references import adjacency, laplacian_form
 from tests.support import blobs, judged_lists
 
 POINTS, LABELS = blobs(90, 12)
-SIMILAR, DISSIMILAR = sample_pairs(LABELS, 40), sample_pairs(LABELS, 30, similar=False)
+SIMILAR = sample_pairs(LABELS, 40)
+DISSIMILAR = sample_pairs(LABELS, 30, similar=False)
 PAIRS = {"similar": SIMILAR, "dissimilar": DISSIMILAR}
 NEIGHBORS = references.neighbor_adjacency(POINTS) * (1 - adjacency(90, DISSIMILAR))
 GIVEN = adjacency(90, SIMILAR) - adjacency(90, DISSIMILAR)
@@ -102,7 +103,8 @@ def test_mahalanobis_whitens_and_rca_whitens_within_classes():
 def test_the_sparse_solution_meets_its_optimality_conditions(seed, width, penalty):
     matrix = np.cov(blobs(30, width, seed=seed)[0].T)
     precision, converged = sparse_precision(matrix, penalty)
-    slack, off = np.linalg.inv(precision) - matrix, ~np.eye(width, dtype=bool)
+    slack = np.linalg.inv(precision) - matrix
+    off = ~np.eye(width, dtype=bool)
     assert converged
     np.testing.assert_allclose(slack.diagonal(), 0, atol=1e-4)
     np.testing.assert_allclose(
@@ -144,7 +146,7 @@ def faint_noise():
 
 
 def loud_noise(loud):
-    """The axes that tell the classes have small units, so any ridge drowns them."""
+    """Give small units to the axes that tell the classes, so that any ridge drowns them."""
     points, labels = blobs(300, 4, 6, spread=0.5)
     return np.hstack([points, 100 * np.random.default_rng(0).normal(size=(300, loud))]), labels
 
@@ -154,7 +156,8 @@ def loud_noise(loud):
 def test_held_out_pairs_find_a_ridge_where_a_fixed_one_fails(kind, data, bad):
     points, labels = data
     similar = sample_pairs(labels, 150)
-    chosen, fixed = kind().fit(points, similar=similar), kind(sigma=bad).fit(points, similar=similar)
+    chosen = kind().fit(points, similar=similar)
+    fixed = kind(sigma=bad).fit(points, similar=similar)
     good, poor = (purity_curve(model.transform(points), labels)[-1] for model in (chosen, fixed))
     assert good > poor + 0.1 and fixed.sigma_ == bad
     np.testing.assert_array_equal(kind(sigma=chosen.sigma_).fit(points, similar=similar).metric_, chosen.metric_)
@@ -184,7 +187,8 @@ def test_labels_and_all_their_pairs_choose_one_ridge(size):
 
 def test_the_ridge_is_the_same_on_workers(client, tmp_path):
     points, labels = faint_noise()
-    learner, feedback = Learner.of("lrml", {}), Feedback.of(similar=sample_pairs(labels, 150))
+    learner = Learner.of("lrml", {})
+    feedback = Feedback.of(similar=sample_pairs(labels, 150))
     workspace = Workspace(Cluster(client), Scratch(open_files(tmp_path), "work"), GraphOptions(part_rows=70))
     found = learner.fit(Space(workspace, workspace.share(points)), feedback).attributes["sigma_"]
     assert found == pytest.approx(LRML().fit(points, similar=feedback.similar).sigma_)
@@ -205,7 +209,9 @@ def test_an_indefinite_matrix_is_scaled_back_and_reported(model):
 
 
 def test_cross_validation_smooths_more_when_the_noise_is_rough_and_makes_one_pass(monkeypatch):
-    rng, labels, passes = np.random.default_rng(0), np.arange(120) % 4, []
+    rng = np.random.default_rng(0)
+    labels = np.arange(120) % 4
+    passes = []
     original = method.accumulate
     monkeypatch.setattr(method, "accumulate", lambda *arguments: passes.append(1) or original(*arguments))
 

@@ -135,7 +135,7 @@ def appraise(space: Space, feedback: Feedback, chain: list[Learner], unmixed: Sp
 
 
 def _ends(trials: list[Trial]) -> list[Trial]:
-    """Of the trials of a chain's beginnings, return those of plain distance and of the whole chain."""
+    """Pick plain distance and the whole chain from the trials of a chain's beginnings."""
     return trials[:1] + trials[1:][-1:]
 
 

@@ -105,7 +105,8 @@ class Sample:
 
         It hides nothing, and so can tell from far fewer labels than a trial can.
         """
-        labelled, classes = self._feedback.labelled, self._feedback.classes
+        labelled = self._feedback.labelled
+        classes = self._feedback.classes
         if not 0 < len(labelled) <= _FEW_LABELS:
             return False
         points = self._points[labelled]

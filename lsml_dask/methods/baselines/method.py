@@ -21,7 +21,8 @@ def check_lmnn(length: int, width: int, feedback: Feedback, options: LmnnOptions
 
 
 def fit_lmnn(space: Space, feedback: Feedback, options: LmnnOptions) -> Fit:
-    mean, matrix = np.zeros(space.width), np.eye(space.width)
+    mean = np.zeros(space.width)
+    matrix = np.eye(space.width)
     if feedback.has_similar:
         mean, matrix = space.workspace.call("LMNN", _lmnn, space.table, feedback, options)
     return Fit.linear(mean, matrix)

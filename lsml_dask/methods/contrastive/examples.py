@@ -86,7 +86,8 @@ class _Partners:
 def _from_labels(feedback: Feedback, draw: Callable[[Array], Array], rng: np.random.Generator) -> Examples:
     """Draw pairs of classmates, and make triplets of those pairs with an item of another class."""
     order = np.argsort(feedback.classes, kind="stable")
-    labelled, classes = feedback.labelled[order], feedback.classes[order]
+    labelled = feedback.labelled[order]
+    classes = feedback.classes[order]
     start = np.searchsorted(classes, classes)
     size = np.searchsorted(classes, classes, "right") - start
     drawn = draw((size > 1).astype(float))

@@ -40,7 +40,8 @@ def _gather(point: Array, pool: Array, support: Array, weights: Array, out: Arra
     offset[:] = 0
     for j in range(len(support)):
         if weights[j] > 1e-12:
-            member, weight = support[j], weights[j]
+            member = support[j]
+            weight = weights[j]
             for c in range(width):
                 difference = pool[member, c] - point[c]
                 out[count, c] = difference
@@ -71,7 +72,9 @@ def _solve(factor: Array, count: int, ridge: np.float32, right: Array, work: Arr
     z, residual, direction, image = work[0], work[1], work[2], work[3]
     width = len(right)
     for c in range(width):
-        z[c], residual[c], direction[c] = 0, right[c], right[c]
+        z[c] = 0
+        residual[c] = right[c]
+        direction[c] = right[c]
     factor[count : count + 3] = 0
     size = _dot(residual, residual)
     goal = size * np.float32(_TOLERANCE**2)
@@ -94,7 +97,8 @@ def _solve(factor: Array, count: int, ridge: np.float32, right: Array, work: Arr
         for c in range(width):
             z[c] += step * direction[c]
             residual[c] -= step * image[c]
-        previous, size = size, _dot(residual, residual)
+        previous = size
+        size = _dot(residual, residual)
         for c in range(width):
             direction[c] = residual[c] + size / previous * direction[c]
 
@@ -179,7 +183,9 @@ def paper_coefficients(points: Array, anchors: Array, earlier: Array, weights: A
     """Return s_ij with the pseudo-inverse, over all the anchors and then each item's earlier items."""
     origin = anchors.mean(axis=0)
     dim = anchors.shape[1]
-    points, anchors, earlier = points - origin, anchors - origin, earlier - origin
+    points = points - origin
+    anchors = anchors - origin
+    earlier = earlier - origin
     theta, w = weights[:, : len(anchors)], weights[:, len(anchors) :]
     mean = theta @ anchors + np.einsum("ik,ikd->id", w, earlier)
     second = (earlier * w[:, :, None]).transpose(0, 2, 1) @ earlier

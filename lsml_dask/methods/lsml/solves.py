@@ -92,7 +92,8 @@ class Problem:
     def affine_maps(self, positions: Array, swept: Table) -> tuple[Array, Array]:
         """Return A_i and b_i of these items. `swept` holds, by position, where the sweep put each item."""
         support = self.support(positions)
-        matrices, offsets = [], []
+        matrices = []
+        offsets = []
         for point, members, weights, links in zip(
             support.points.astype(np.float64), support.members, support.weights, support.links, strict=True
         ):
@@ -177,7 +178,8 @@ def solve_part(part: slice, problem: Problem, links: WritableTable, shares: Writ
 
 def _solve(support: Support, rule: Rule) -> _Solved:
     points = np.ascontiguousarray(support.points)
-    pool, members = support.pool, support.members
+    pool = support.pool
+    members = support.members
     count = members.shape[1] - support.links.shape[1]
     if rule.paper:
         shares = local.paper_coefficients(points, pool[:count], pool[members[:, count:]], support.weights)

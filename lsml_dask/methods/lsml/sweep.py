@@ -5,7 +5,9 @@ import numpy as np
 from lsml_dask.arrays import Array, stable_order
 from lsml_dask.compute.kernels import FLOAT, kernel, reads, writes
 
-_ROWS, _LINKS, _POINTS = reads("int64", 1), reads("int32", 2), reads("float32", 2)
+_ROWS = reads("int64", 1)
+_LINKS = reads("int32", 2)
+_POINTS = reads("float32", 2)
 
 
 def sweep(turns: Array, links: Array, shares: Array, values: Array) -> int:
@@ -34,7 +36,8 @@ def _add_earlier(rows: Array, links: Array, shares: Array, values: Array) -> Non
         total[:] = 0
         for j in range(links.shape[1]):
             if links[item, j] >= 0:
-                other, share = np.uint32(links[item, j]), shares[item, j]
+                other = np.uint32(links[item, j])
+                share = shares[item, j]
                 for c in range(len(total)):
                     total[c] += share * values[other, c]
         for c in range(len(total)):

@@ -106,7 +106,8 @@ def _cliques_as_labels(feedback: Feedback) -> Feedback:
     """
     anchors = feedback.anchors
     groups = feedback.groups()
-    labelled, classes = feedback.labelled, feedback.classes
+    labelled = feedback.labelled
+    classes = feedback.classes
     of_pairs, of_labels = (groups[np.searchsorted(anchors, rows)] for rows in (feedback.similar[:, 0], labelled))
     sizes = np.bincount(groups)
     is_clique = (sizes > 2) & (np.bincount(of_pairs, minlength=len(sizes)) == sizes * (sizes - 1) // 2)
