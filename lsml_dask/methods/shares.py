@@ -17,7 +17,7 @@ from lsml_dask.methods.options import Share
 
 SHARES = "shares"  # the scope of `--set` that fixes them, and the name of the step that applies learned ones
 
-_PENALTY = 1.0  # on the squared weights, which steadies the shares on a few verdicts
+_PENALTY = 1.0  # on the weights' squared distance from the prior, which steadies the shares on a few verdicts
 _TEST_PENALTY = 0.1  # the same, in the fits that are only compared with each other
 _EVIDENCE = 3.0  # a gain in log likelihood that chance seldom gives
 _LEAST_ORDER = 0.7  # someone who marks only mistakes makes any other facet look a little better than the one in use
@@ -64,8 +64,9 @@ def learn_shares(verdicts: Verdicts, prior: Array) -> Array:
     verdicts = verdicts.informative()
     if not len(verdicts.weights) or _loss(verdicts.under(prior)) - _loss(verdicts) < _EVIDENCE:
         return prior
+    # Results hardly differ in the distance that listed them, so a few marks say little of it, and the prior must.
     # Squaring favours the leading facets. A weak one helps to explain verdicts more than it helps to rank results.
-    shares = _regression(verdicts, _PENALTY)[0] ** 2
+    shares = _regression(verdicts, _PENALTY, prior)[0] ** 2
     shares[shares < min(_LEAST_SHARE * shares.sum(), shares.max())] = 0
     if not shares.any() or _in_order(verdicts.under(shares)) < _LEAST_ORDER:
         return prior
@@ -84,7 +85,7 @@ def _loss(verdicts: Verdicts) -> float:
     return _regression(verdicts, _TEST_PENALTY)[1]
 
 
-def _regression(verdicts: Verdicts, penalty: float) -> tuple[Array, float]:
+def _regression(verdicts: Verdicts, penalty: float, prior: Array | float = 0.0) -> tuple[Array, float]:
     """Fit the log odds of a similar pair as b − distances·w, with w ≥ 0 and a b for each source.
 
     Return w and the negative log likelihood.
@@ -92,17 +93,17 @@ def _regression(verdicts: Verdicts, penalty: float) -> tuple[Array, float]:
     facets = verdicts.distances.shape[1]
     intercepts = verdicts.sources[:, None] == np.unique(verdicts.sources)
     design = np.where(verdicts.is_similar, 1, -1)[:, None] * np.hstack([-verdicts.distances, intercepts])
-    is_weight = np.arange(design.shape[1]) < facets
 
     def loss(parameters: Array) -> float:
         return float(verdicts.weights @ np.logaddexp(0, -design @ parameters))
 
     def objective(parameters: Array) -> tuple[float, Array]:
-        pull = penalty * is_weight * parameters
-        errors = verdicts.weights * scipy.special.expit(-design @ parameters)
-        return loss(parameters) + pull @ parameters / 2, pull - errors @ design
+        change = parameters[:facets] - prior
+        slope = -(verdicts.weights * scipy.special.expit(-design @ parameters)) @ design
+        slope[:facets] += penalty * change
+        return loss(parameters) + penalty * change @ change / 2, slope
 
-    bounds = [(0 if bounded else None, None) for bounded in is_weight]
+    bounds = [(0, None)] * facets + [(None, None)] * intercepts.shape[1]
     best = scipy.optimize.minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds).x
     return best[:facets], loss(best)
 

@@ -59,7 +59,10 @@ def _passed_over(features: Array, feedback: Feedback, rng: np.random.Generator) 
     distinct, which = np.unique(queries, return_inverse=True)
     depth = min(_LIST_LENGTH + 1, len(features))
     lists = exact_nearest(features[distinct], features, depth).rows[which]
-    if (lists == partners[:, None]).any(axis=1).mean() >= _LISTED:
+    is_partner = lists == partners[:, None]
+    if is_partner.any(axis=1).mean() >= _LISTED:
+        # Results past the deepest tick may never have been seen. As crosses, they would favour the facet in use.
+        depth = np.flatnonzero(is_partner.any(axis=0))[-1] + 1
         others = np.take_along_axis(lists, rng.integers(depth, size=(len(lists), 2)), axis=1)
     else:
         others = rng.integers(len(features), size=(len(queries), 2))

@@ -6,8 +6,8 @@ from lsml_dask.estimators.base import feedback_of
 from lsml_dask.evaluate import holdout, purity_curve, sample_labels, sample_pairs
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.methods.auto import trials
-from lsml_dask.methods.auto.choice import Effect, appraise, choose
-from lsml_dask.methods.chains import chain_name, fit_chain, parse_chain
+from lsml_dask.methods.auto.choice import Effect, _best, appraise, choose
+from lsml_dask.methods.chains import Learner, chain_name, fit_chain, parse_chain
 from lsml_dask.methods.lsml import separation
 from lsml_dask.neighbors.space import Space
 from tests.support import blobs, judged_lists, masked_blobs, nearest
@@ -42,6 +42,25 @@ def test_whitening_goes_first_where_classes_share_strong_variations_as_faces_sha
     made = choice(lit, sample_labels(labels, 6))
     assert chain_name(made.chain).startswith("rca,contrastive")
     assert not [score for score in made.scores if "weighted-rca" in score.method]  # the scales are all alike
+
+
+@pytest.mark.parametrize(
+    ("gains", "chosen"),
+    [
+        ({"kernel-rca,lsml": 0.72, "rca,lsml": 0.7}, "rca,lsml"),
+        ({"kernel-rca,lsml": 0.9, "rca,lsml": 0.7}, "kernel-rca,lsml"),
+        ({"lsml": 0.72, "rca,lsml": 0.7, "rca": 0.3}, "rca,lsml"),
+        ({"lsml": 0.72, "rca,lsml": 0.7, "rca": 0}, "lsml"),
+        ({"lsml": 0.9, "rca,lsml": 0.7, "rca": 0.3}, "lsml"),
+    ],
+)
+def test_a_tie_goes_to_a_proven_linear_step_ahead_of_lsml(gains, chosen):
+    noises = np.random.default_rng(0).normal(0, 0.3, (len(gains), 200))
+    samples = [gain + noise - noise.mean() for gain, noise in zip(gains.values(), noises, strict=True)]
+    learners = {name: Learner.of(name, {}) for name in ("kernel-rca", "rca", "lsml")}
+    chains = [[learners[name] for name in text.split(",")] for text in gains]
+    tried = [trials.Trial(chain, sample, sample, sample) for chain, sample in zip(chains, samples, strict=True)]
+    assert chain_name(_best(tried, mostly_near=False).chain) == chosen
 
 
 def test_judged_results_teach_though_plain_distance_ranks_them_first():

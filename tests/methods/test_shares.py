@@ -50,6 +50,17 @@ def test_every_kind_of_feedback_finds_its_facet(kind):
     assert shares_from(feedback_of_kind(kind, SHAPES)) is FIRST
 
 
+def test_a_few_marks_on_lists_do_not_unseat_the_facet_that_made_the_lists():
+    rng = np.random.default_rng(0)
+    shares = []
+    for _ in range(20):  # both facets matter alike, but results hardly differ in the first
+        distances = np.column_stack([rng.normal(0.5, 0.1, 100), rng.gamma(4, 0.3, 100)])
+        verdicts = rng.logistic(size=100) < 2 * (1.7 - distances.sum(axis=1))
+        shares.append(fit_shares(distances, verdicts, FIRST))
+    moved = [share for share in shares if share is not FIRST]
+    assert len(moved) > 10 and 0.25 < np.mean(moved, axis=0)[0] < 0.6
+
+
 def test_coin_flips_seldom_move_the_shares():
     rng = np.random.default_rng(0)
     prior = np.array([1.0, 0, 0])

@@ -159,15 +159,28 @@ def _does_harm(chain: list[Learner], trials: list[Trial]) -> bool:
 def _best(trials: list[Trial], mostly_near: bool) -> Trial | None:
     """Return the best that is proven. Where most pairs are near, the others must prove it better than the usual too."""
     proven = sorted(filter(_is_proven, trials), key=lambda trial: -trial.gains.mean())
-    best = next(iter(proven), None)
-    # A kernel fitted to the sample does less for the whole collection than its trial suggests, so it loses a tie.
-    linear = next((trial for trial in proven if trial.chain[0].name != _KERNEL), None)
-    if best and linear and not _beyond(best.gains - linear.gains, 2):
-        best = linear
+    if not proven:
+        return None
+    # A kernel fitted to the sample does less for the whole collection than its trial suggests.
+    linear = [trial for trial in proven if trial.chain[0].name != _KERNEL]
+    best = _unless_tied(proven[0], linear)
+    # LSML's own gain is so large and so noisy that it hides that of a step which is proven to help by itself.
+    if best.chain[0].method.is_local:
+        heads = [trial.chain for trial in linear]
+        best = _unless_tied(best, [trial for trial in linear if trial.chain[:-1] in heads and _ends_locally(trial)])
     usual = next((trial for trial in trials if chain_name(trial.chain) == USUAL), None)
-    if best and usual and mostly_near and not _beyond(best.gains - usual.gains):
+    if usual and mostly_near and not _beyond(best.gains - usual.gains):
         return usual if _is_proven(usual) else None
     return best
+
+
+def _unless_tied(leader: Trial, preferred: list[Trial]) -> Trial:
+    """Return the first of the preferred trials, unless the leader beats it by two standard errors."""
+    return preferred[0] if preferred and not _beyond(leader.gains - preferred[0].gains, 2) else leader
+
+
+def _ends_locally(trial: Trial) -> bool:
+    return trial.chain[-1].method.is_local
 
 
 def _effect_on_order(trials: list[Trial]) -> Effect:
