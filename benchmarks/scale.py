@@ -11,7 +11,7 @@ from PIL import Image
 
 from benchmarks import datasets, recording
 from benchmarks.harness import CAPPED, learn, main, pair, scores, taught_with, watched, write_rows
-from benchmarks.simulation import alone, light_cluster, simulate
+from benchmarks.simulation import Recording, alone, extrapolated, light_cluster, simulate
 from lsml_dask.compute.workspace import usable_cores
 from lsml_dask.evaluate import sample_labels, sample_pairs
 from lsml_dask.neighbors import space
@@ -99,25 +99,24 @@ def scaling(arguments):
 
 
 def simulated(arguments):
-    """Check the simulation against the run that it was recorded from, and then play a larger run on more workers."""
+    """Check the simulation against a run that it was recorded from, and then play a larger run on more workers."""
     cores = usable_cores()
-    count = max(LARGE, 1_000_000 * cores)
+    counts = (LARGE, 1_000_000 * cores) if cores > 4 else (SMALL, LARGE)
     with tempfile.TemporaryDirectory() as folder:
-        small_run, small_steps = Collection(folder, LARGE).recorded(cores)
-        steps = Collection(folder, count).recorded(cores)[1] if count > LARGE else small_steps
+        (run, steps), (_, more_steps) = (Collection(folder, count).recorded(cores) for count in counts)
+    largest = extrapolated(Recording(counts[0], steps), Recording(counts[1], more_steps), SIMULATED_ITEMS)
 
     def row(items, workers, how, seconds, played):
         return f"{items:,}", str(workers), how, f"{seconds:,.0f} s", f"{alone(played) / seconds:.1f}×"
 
     yield "Items", "Workers", "How", "Time", "Against one worker"
-    yield row(LARGE, cores, "measured", small_run.working_seconds, small_steps)
+    yield row(counts[0], cores, "measured", run.working_seconds, steps)
     with light_cluster(cores) as client:
-        yield row(LARGE, cores, "simulated from that run", sum(simulate(client, small_steps)), small_steps)
-    scaled = [step.scaled(SIMULATED_ITEMS / count) for step in steps]
-    yield row(SIMULATED_ITEMS, 1, f"added up from a run on {count:,}", alone(scaled), scaled)
+        yield row(counts[0], cores, "simulated from that run", sum(simulate(client, steps)), steps)
+    yield row(SIMULATED_ITEMS, 1, f"added up, from runs on {counts[0]:,} and {counts[1]:,}", alone(largest), largest)
     with light_cluster(SIMULATED_WORKERS) as client:
-        seconds = sum(simulate(client, scaled))
-    yield row(SIMULATED_ITEMS, SIMULATED_WORKERS, f"simulated from a run on {count:,}", seconds, scaled)
+        seconds = sum(simulate(client, largest))
+    yield row(SIMULATED_ITEMS, SIMULATED_WORKERS, "simulated from those runs", seconds, largest)
 
 
 def regions(arguments):

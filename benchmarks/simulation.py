@@ -10,7 +10,9 @@ import sys
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import cycle, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import dask
 from distributed import Worker
@@ -32,15 +34,37 @@ class Step:
     seconds: list[float] = field(default_factory=list)  # of each job
     result_bytes: list[int] = field(default_factory=list)
 
-    def scaled(self, factor):
-        """Return the step for `factor` times the items. To be safe, all that is serial grows with them too."""
-        grown = replace(self, before=self.before * factor, handling=self.handling * factor)
-        if len(self.seconds) < FEW_JOBS:  # which may be no more in a larger run
-            return replace(grown, seconds=[seconds * factor for seconds in self.seconds])
-        jobs = [job % len(self.seconds) for job in range(round(len(self.seconds) * factor))]
-        return replace(
-            grown, seconds=[self.seconds[job] for job in jobs], result_bytes=[self.result_bytes[job] for job in jobs]
-        )
+
+class Recording(NamedTuple):
+    items: int
+    steps: list[Step]
+
+
+def extrapolated(smaller, larger, items):
+    """Return the steps of a run on so many items, from the recordings of two smaller runs.
+
+    A step of many jobs gets more of them, in proportion. The time of a step of few, and the client's own, go on growing
+    by as much for each item as they did from one recording to the other.
+    """
+
+    def growth(seconds_of):
+        before, after = (sum(map(seconds_of, recording.steps)) for recording in (smaller, larger))
+        added = max(after - before, 0) * (items - larger.items) / (larger.items - smaller.items)
+        return 1 + added / after
+
+    def grown(step):
+        step = replace(step, before=step.before * serial, handling=step.handling * serial)
+        if not step.seconds:
+            return step
+        if len(step.seconds) < FEW_JOBS:
+            factor = growth(lambda other: sum(other.seconds) if other.name == step.name else 0)
+            return replace(step, seconds=[seconds * factor for seconds in step.seconds])
+        count = round(len(step.seconds) * items / larger.items)
+        seconds, sizes = (list(islice(cycle(values), count)) for values in (step.seconds, step.result_bytes))
+        return replace(step, seconds=seconds, result_bytes=sizes)
+
+    serial = growth(lambda step: step.before + step.handling)
+    return list(map(grown, larger.steps))
 
 
 def alone(steps):

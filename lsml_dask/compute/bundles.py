@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import cloudpickle
 
-_SCHEDULING_SECONDS = 0.002  # what one task costs the client and the scheduler
+_SCHEDULING_SECONDS = 0.003  # what one task costs the client and the scheduler
 _LONGEST_SECONDS = 4  # of a task, so that progress shows and a lost worker costs little
 _LEAST_ALLOWANCE_SECONDS = 0.25
 _SMALL_BYTES = 1 << 20
@@ -79,15 +79,15 @@ class Bundler:
     def _size(self, threads: int) -> int:
         """Return the number of jobs for the next bundle, which is one until a job has been timed.
 
-        A bundle takes half of a worker's share of what is left, so that the workers end together. But scheduling is
-        serial: work of W seconds in tasks of t takes t + cW/t, which is least at t = √(cW). No task is shorter than
+        A bundle takes two thirds of a worker's share of what is left, so that the workers end together. But scheduling
+        is serial: work of W seconds in tasks of t takes t + cW/t, which is least at t = √(cW). No task is shorter than
         twice that, since the tasks shrink as the work does.
         """
         if not self._job_seconds:
             return 1
         work = self._left * self._job_seconds
-        share = min(work / (2 * threads), _LONGEST_SECONDS)
-        seconds = max(share, 2 * math.sqrt(_SCHEDULING_SECONDS * min(work, 2 * threads * _LONGEST_SECONDS)))
+        share = min(work / (1.5 * threads), _LONGEST_SECONDS)
+        seconds = max(share, 2 * math.sqrt(_SCHEDULING_SECONDS * min(work, threads * _LONGEST_SECONDS)))
         most_for_bytes = _SMALL_BYTES / 2 * self._jobs / self._bytes
         return max(1, int(min(seconds / self._job_seconds, most_for_bytes)))
 

@@ -44,12 +44,13 @@ LOCAL_CONFIG = {
     "distributed.nanny.pre-spawn-environ.MALLOC_ARENA_MAX": 1,
     # Watching themselves costs the processes a share of the cores that the tasks could use.
     "distributed.worker.profile.enabled": False,
-    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.tick.interval": "2s",
+    "distributed.admin.tick.cycle": "10s",
     "distributed.admin.system-monitor.interval": "10s",
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.client.scheduler-info-interval": "60s",
     "distributed.scheduler.active-memory-manager.start": False,
-    "distributed.worker.memory.monitor-interval": "500ms",
+    "distributed.worker.memory.monitor-interval": "1s",
     "distributed.admin.large-graph-warning-threshold": "1GB",
 }
 
@@ -158,10 +159,19 @@ def local_client(workers: int, memory_limit: int = 0) -> Iterator["Client"]:
             worker_dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
+            scheduler_sync_interval=3600,
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
+        client.run_on_scheduler(_stop_idle_checks)
         yield client
+
+
+def _stop_idle_checks(dask_scheduler: Any) -> None:
+    """Stop a scheduler from asking eight times a second whether it is idle. It ends with its run in any case."""
+    for name in ("idle-timeout", "no-workers-timeout"):
+        if check := dask_scheduler.periodic_callbacks.get(name):
+            check.stop()
 
 
 def _warm_up(module: str) -> None:

@@ -20,6 +20,7 @@ from lsml_dask.storage.locations import is_url
 from lsml_dask.storage.sealed import damaged
 
 _FOLDER = "tables-"
+_LITTER_FILES = 32
 _GAP_BYTES = 512  # reading through a gap this small is cheaper than another read
 
 
@@ -96,12 +97,13 @@ class Scratch:
     def folders(self) -> list[str]:
         return [f"{self.path}/{name}" for name in self.files.children(self.path) if name.startswith(_FOLDER)]
 
-    def litter(self, folders: Iterable[str], shares: int) -> list[Litter]:
+    def litter(self, folders: Iterable[str], shares: int | None = None) -> list[Litter]:
         """Deal the folders' files out evenly, since on a disk deleting takes time by the byte."""
         keys = []
         with suppress(OSError):
             for folder in folders:
                 keys += [f"{folder}/{name}" for name in self.files.children(folder)]
+        shares = shares or math.ceil(len(keys) / _LITTER_FILES)
         return [Litter(self.files, keys[share::shares]) for share in range(shares)]
 
     def table(self, shape: tuple[int, ...], dtype: np.dtype[Any], parts: Sequence[slice]) -> ScratchTable:

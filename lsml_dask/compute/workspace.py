@@ -121,7 +121,7 @@ class Workspace:
     def tidy(self) -> None:
         """After a long run, let the workers share the deleting of all its tables."""
         if self.scratch and self.tasks >= _LONG_RUN_TASKS:
-            litter = self.scratch.litter(self.scratch.folders(), self.executor.processes)
+            litter = self.scratch.litter(self.scratch.folders())
             deque(self.executor.map(Litter.discard, litter), 0)
 
     def run(self, step: str, function: Callable[..., T], jobs: Sequence[Any], *shared: Any) -> list[T]:
