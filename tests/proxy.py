@@ -32,21 +32,29 @@ class Fault(Enum):
 
 
 def at_random(share, seed=0):
-    """A `fault` that fails this share of requests, in every way that passes."""
-    rng, kinds = random.Random(seed), [Fault.THROTTLE, Fault.DROP, Fault.DROP_ANSWER, Fault.CUT_ANSWER]
-    return lambda head: (
-        rng.choice(kinds + [Fault.CONFLICT] * bool(_CONDITIONAL.search(head))) if rng.random() < share else None
-    )
+    """Make a `fault` that fails this share of requests, in every way that passes."""
+    rng = random.Random(seed)
+    kinds = [Fault.THROTTLE, Fault.DROP, Fault.DROP_ANSWER, Fault.CUT_ANSWER]
+
+    def fault(head):
+        possible = [*kinds, Fault.CONFLICT] if _CONDITIONAL.search(head) else kinds
+        return rng.choice(possible) if rng.random() < share else None
+
+    return fault
 
 
 class Proxy:
-    """`fault(head)` is given each request's line and headers, and returns a `Fault` or None. `rewrite(body)` changes
+    """Relays requests to `upstream`, with faults.
+
+    `fault(head)` is given each request's line and headers, and returns a `Fault` or None. `rewrite(body)` changes
     each answer. Both, and `delay` in seconds, may be set while it runs.
     """
 
     def __init__(self, upstream, *, delay=0.0, fault=None, rewrite=None):
         self._upstream = urlsplit(upstream)
-        self.delay, self.fault, self.rewrite = delay, fault, rewrite
+        self.delay = delay
+        self.fault = fault
+        self.rewrite = rewrite
         self.requests = Counter()  # by method
         self.faults = Counter()
         self.connections = self.bytes_up = self.bytes_down = 0
@@ -64,7 +72,8 @@ class Proxy:
         self._thread.join()
 
     async def _serve(self, started):
-        self._loop, self._ended = asyncio.get_running_loop(), asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        self._ended = asyncio.Event()
         server = await asyncio.start_server(self._relay, "127.0.0.1", 0, backlog=4096, limit=1 << 22)
         self.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         started.set()
@@ -82,9 +91,10 @@ class Proxy:
             writer.close()
 
     async def _exchange(self, client, server):
-        """One request and its answer. Returns whether the connection stays open."""
+        """Relay one request and its answer, and tell whether the connection stays open."""
         head = await client[0].readuntil(b"\r\n\r\n")
-        body, method = await _body(client[0], head), head[: head.index(b" ")].decode()
+        body = await _body(client[0], head)
+        method = head[: head.index(b" ")].decode()
         self.requests[method] += 1
         self.bytes_up += len(body)
         if fault := self.fault and self.fault(head):
@@ -98,7 +108,7 @@ class Proxy:
             return False
         if fault and isinstance(fault.value, tuple):
             status, code = fault.value
-            body = f"<Error><Code>{code}</Code></Error>".encode() * (method != "HEAD")
+            body = f"<Error><Code>{code}</Code></Error>".encode() if method != "HEAD" else b""
             head = f"HTTP/1.1 {status} {code}\r\nContent-Length: {len(body)}\r\n\r\n".encode()
         else:
             server[1].write(_framed(head, body))
@@ -127,5 +137,5 @@ async def _body(reader, head):
 
 
 def _framed(head, body):
-    """A body that came in chunks goes on whole."""
+    """Join a head and its body. A body that came in chunks goes on whole."""
     return _CHUNKED.sub(b"\r\nContent-Length: %d" % len(body), head) + body

@@ -50,7 +50,8 @@ def _pattern(glob: str, roots: list[str]) -> str:
         for names in (path.rstrip("/").split("/") for path in (glob, os.path.realpath(glob))):
             for root in roots:
                 depth = root.count("/") + 1
-                top, rest = "/".join(names[:depth]), "/".join(names[depth:])
+                top = "/".join(names[:depth])
+                rest = "/".join(names[depth:])
                 if rest and root and (top == root or re.match(translate(top), root)):
                     return f"/{rest}/*"
     return f"*/{glob.removeprefix('./').removeprefix('**/').strip('/')}/*"

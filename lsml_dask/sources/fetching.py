@@ -25,7 +25,7 @@ _GLANCE_SECONDS = 20  # for a thumbnail or a query
 _AHEAD_BYTES = 64 << 20
 _FEWEST_AHEAD = 4
 _RUN_BYTES = 4 << 20  # of a shard's members, in one request
-_RUN_FILES = 8  # small ones from a disk, since handing each to a thread would cost a tenth of the ingest
+_RUN_FILES = 16  # small ones from a disk, since handing each to a thread would cost a tenth of the ingest
 _PIECE_BYTES = 256 << 10
 _MAX_STALLS = 5
 
@@ -177,8 +177,9 @@ def _read_file(path: str, run: _Run) -> Fetched:
     """
     file = OpenFile(path)
     run.heard = time.monotonic()
-    if os.fstat(file.fileno()).st_size <= _PIECE_BYTES:
-        return _hashed(file.readall())
+    if (size := os.fstat(file.fileno()).st_size) <= _PIECE_BYTES:
+        content = file.read(size + 1)  # which spares asking again, only to hear that the file has ended
+        return _hashed(content if len(content) == size else content + file.readall())
     digest = xxh3_64()
     while piece := file.read(_PIECE_BYTES):
         run.heard = time.monotonic()

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -97,3 +98,19 @@ def test_a_folder_that_lacks_a_shard_and_a_name_that_is_unknown_are_refused(mirr
     for name in ("us/other", "/no/such/folder"):
         with pytest.raises(InputError, match=f"Cannot get the model {name}"):
             hub.model_files(name, None)
+
+
+@pytest.mark.parametrize(("variable", "value"), [("NO_PROXY", "[::1],127.0.0.1"), ("ALL_PROXY", "socks4://127.0.0.1")])
+def test_a_setting_of_proxies_works_or_is_named(mirror, monkeypatch, variable, value):
+    from huggingface_hub import close_session
+
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv(variable, value)
+    close_session()  # the next reads the environment anew
+    try:
+        assert hub.model_files("us/tiny", None)
+    except InputError as error:
+        assert variable in str(error)
+    finally:
+        close_session()

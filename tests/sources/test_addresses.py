@@ -61,7 +61,8 @@ def contents(addresses, timeout=5, manners=None):
 
 def test_addresses_are_fetched_as_written_and_once(host, tmp_path, store, lsml):
     targets = ["/a.png?size=full", "/a.png?size=small&x=%2F", "/b%20c.png", "/a//b", "/iiif/full/!200%2C200/0/x.jpg"]
-    host.answers["/moved"], host.answers["/there"] = [(302, {"Location": "/there"})], [encoded(picture(50))]
+    host.answers["/moved"] = [(302, {"Location": "/there"})]
+    host.answers["/there"] = [encoded(picture(50))]
     assert index(catalogue(host, tmp_path, [*targets, "/moved"]), store, method="none").items == 6
     assert {target: len(times) for target, times in host.times.items()} == dict.fromkeys(host.answers, 1)
 
@@ -90,7 +91,8 @@ def test_a_refused_address_is_listed_and_tried_again_but_most_are_a_refusal(host
 
 @pytest.mark.parametrize("on_workers", [False, True])
 def test_all_workers_together_keep_to_the_limit_of_a_host(host, tmp_path, store, request, on_workers):
-    host.delay, where = 0.1, {"client": request.getfixturevalue("client")} if on_workers else {}
+    host.delay = 0.1
+    where = {"client": request.getfixturevalue("client")} if on_workers else {}
     index(catalogue(host, tmp_path, [f"/{n}" for n in range(40)]), store, host_connections=8, chunk_size=20, **where)
     assert 4 <= host.most_at_once <= 8
     assert list(stored(store)) == list(map(str, range(40)))
@@ -114,10 +116,8 @@ def test_a_passing_fault_is_tried_again_and_no_other(host):
 @pytest.mark.parametrize("as_date", [False, True])
 def test_retry_after_holds_back_every_request_to_the_host(host, as_date):
     until = formatdate(time.time() + 1.5, usegmt=True) if as_date else "0.5"
-    host.delay, host.answers = (
-        0.05,
-        {"/0": [(429, {"Retry-After": until}), PNG]} | {f"/{n}": [PNG] for n in range(1, 20)},
-    )
+    host.delay = 0.05
+    host.answers = {"/0": [(429, {"Retry-After": until}), PNG]} | {f"/{n}": [PNG] for n in range(1, 20)}
     assert fetched(host, *host.answers) == [PNG] * 20
     assert min(host.times["/0"][1], host.times["/19"][0]) - host.times["/0"][0] > 0.45
 

@@ -55,7 +55,8 @@ def test_a_stack_of_images_answers_a_query_by_file(tmp_path, store, options):
 
 @pytest.mark.parametrize("change", [{"X": -POINTS}, {"ids": np.arange(50)[::-1]}], ids=["values", "ids"])
 def test_an_array_that_changes_during_a_run_is_not_indexed(tmp_path, store, change):
-    path, arrays = tmp_path / "x.npz", {"X": POINTS, "ids": np.arange(50)}
+    path = tmp_path / "x.npz"
+    arrays = {"X": POINTS, "ids": np.arange(50)}
     np.savez(path, **arrays)
     with pytest.raises(LsmlError, match="changed while"):
         index(path, store, progress=at("ingest", lambda: np.savez(path, **arrays | change)))
@@ -78,7 +79,10 @@ def test_adding_a_shard_reads_only_it_and_shifts_no_id(place, tmp_path, monkeypa
 
     put("b.npy", POINTS[:20])
     put("deep/c.npy", POINTS[20:40].astype(np.float64) + 1e-3)
-    source, store, opened, original = f"{place}/shards/**/*.npy", f"{place}/store", set(), Shard.open
+    source = f"{place}/shards/**/*.npy"
+    store = f"{place}/store"
+    opened = set()
+    original = Shard.open
     index(source, store, dim=0)
     before = stored(store)
     put("a.npy", POINTS[40:])

@@ -15,12 +15,13 @@ from tests.support import add_photos, index, matrix, name_of, stored
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "txt"])
 def test_a_catalogue_gives_what_its_folder_gives(photos, tmp_path, suffix):
-    paths, catalogue = sorted(f"photos/{name_of(n)}" for n in range(30)), tmp_path / f"list.{suffix}"
+    paths = sorted(f"photos/{name_of(n)}" for n in range(30))
+    catalogue = tmp_path / f"list.{suffix}"
     written = [str(tmp_path / paths[0]), paths[1].replace("/", "\\"), f"./{paths[2]}", *paths[3:]]
     if suffix == "parquet":
         pq.write_table(pa.table({"title": paths, "path": written}), catalogue)
     else:
-        catalogue.write_text("Path\r\n" * (suffix == "csv") + "\r\n".join(written))
+        catalogue.write_text("\r\n".join(["Path", *written] if suffix == "csv" else written))
     index(catalogue, tmp_path / "listed")
     index(photos, tmp_path / "walked")
     assert list(stored(tmp_path / "listed")) == paths
@@ -35,7 +36,8 @@ def test_a_path_finds_its_file_in_another_unicode_form(photos, tmp_path, store):
 
 
 def test_moving_a_catalogued_file_keeps_its_feedback(place, tmp_path):
-    files, paths = open_files(place), [f"photos/{name_of(n)}" for n in range(20)]
+    files = open_files(place)
+    paths = [f"photos/{name_of(n)}" for n in range(20)]
 
     def run(**options):
         rows = "".join(f"{path};00{n}\n" for n, path in enumerate([*paths, "photos/lost.png"]))

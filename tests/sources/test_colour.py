@@ -21,7 +21,8 @@ PROPHOTO = bytes(
         "rgb", whitepoint=(0.3457, 0.3585, 1), primaries=(0.7347, 0.2653, 0.1596, 0.8404, 0.0366, 0.0001), gamma=1.8
     )
 )
-ADOBE, P3 = bytes(imagecodecs.cms_profile("adobergb")), colour.standard_profile("p3")
+ADOBE = bytes(imagecodecs.cms_profile("adobergb"))
+P3 = colour.standard_profile("p3")
 
 
 def converted(image, source, target, mode="RGB"):
@@ -33,7 +34,8 @@ def converted(image, source, target, mode="RGB"):
 
 def table_profile(space, channels):
     """One that is a grid of random colours, as a printer's is."""
-    ramp, grid = bytes(range(256)), np.random.default_rng(0).integers(90, 200, 2**channels * 3, np.uint8).tobytes()
+    ramp = bytes(range(256))
+    grid = np.random.default_rng(0).integers(90, 200, 2**channels * 3, np.uint8).tobytes()
     matrix = struct.pack(">9i", *(65536 * np.eye(3, dtype=int).ravel()))
     table = b"mft1" + bytes([0] * 4 + [channels, 3, 2, 0]) + matrix + ramp * channels + grid + ramp * 3
     header = struct.pack(">I4xI4s4s4s12x4s", 144 + len(table), 0x2100000, b"scnr", space, b"Lab ", b"acsp")

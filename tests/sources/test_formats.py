@@ -51,14 +51,17 @@ def as_tiff(samples, **options):
     ),
 )
 def test_any_layout_of_tiff_gives_the_picture(depth, photometric, extra, is_planar, options):
-    (dtype, white), mode = depth, {"rgb": "RGB", "separated": "CMYK"}.get(photometric, "L")
+    (dtype, white) = depth
+    mode = {"rgb": "RGB", "separated": "CMYK"}.get(photometric, "L")
     assume(mode != "CMYK" or white == {"u1": 255, "u2": 65535, "f4": 1}.get(dtype))
     assume(photometric != "miniswhite" or extra != "assocalpha")
-    values, expected = np.atleast_3d(CLEAN.convert(mode)) / 255, np.array(CLEAN.convert(mode).convert("RGB"))
+    values = np.atleast_3d(CLEAN.convert(mode)) / 255
+    expected = np.array(CLEAN.convert(mode).convert("RGB"))
     values = 1 - values if photometric == "miniswhite" else values
     if extra:
         opacity = np.ones((*values.shape[:2], 1))
-        opacity[:8], expected[: 8 * (extra != "unspecified")] = 0, 255
+        opacity[:8] = 0
+        expected[: 8 * (extra != "unspecified")] = 255
         values = np.dstack([values * opacity if extra == "assocalpha" else values, opacity])
         options["extrasamples"] = [extra]
     samples = (values * white if dtype[0] == "f" else np.round(values * white)).astype(dtype)
@@ -133,7 +136,8 @@ def test_a_huge_jpeg_xl_is_skipped_unread():
 
 def as_dng(image, preview):
     """Taken with the camera on its side. The sensor saw the same picture as the preview shows."""
-    pixels, file = np.rot90(np.asarray(image)), io.BytesIO()
+    pixels = np.rot90(np.asarray(image))
+    file = io.BytesIO()
     mosaic = np.empty(pixels.shape[:2], "u2")
     for y, x in np.ndindex(2, 2):
         mosaic[y::2, x::2] = (pixels[y::2, x::2, y + x] / 255) ** 2.2 * 65535

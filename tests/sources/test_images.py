@@ -7,6 +7,7 @@ import os
 import shutil
 import struct
 import zlib
+from contextlib import suppress
 
 import numpy as np
 import pillow_heif
@@ -109,7 +110,8 @@ def test_the_awkward_files_are_all_indexed(data, store):
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "JPEG", "WEBP"])
 @pytest.mark.parametrize("orientation", range(2, 9))
 def test_orientation_gives_the_upright_picture(orientation, kind):
-    upright, exif = picture(0, (300, 200)), Image.Exif()
+    upright = picture(0, (300, 200))
+    exif = Image.Exif()
     exif[0x0112] = {6: 8, 8: 6}.get(orientation, orientation)  # the inverse turn
     turned = Image.fromarray(np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(encoded(upright, exif=exif))))))
     exif[0x0112] = orientation
@@ -230,7 +232,8 @@ def test_litter_loops_and_the_store_itself_are_ignored(photos):
     add_photos(photos.parent / "beside", [2])
     for link, target in (("a/loop", ".."), ("up", ".."), ("0-alias", "b")):
         (photos / link).symlink_to(target)
-    first, second = index(photos, photos / "index"), index(photos, photos / "index")
+    first = index(photos, photos / "index")
+    second = index(photos, photos / "index")
     assert (first.items, first.skipped, second.committed) == (30, 0, False)
     assert "b/001.png" in stored(photos / "index")
 
@@ -276,9 +279,12 @@ def huge_png(width, height, rows):
 
 def test_200_megapixels_are_indexed_without_a_second_copy(photos, store):
     (photos / "scan.png").write_bytes(huge_png(16_000, 12_500, 12_500))
-    process, peak = start("index", photos, "--store", store, "--workers", 0, "--json"), 0
+    process = start("index", photos, "--store", store, "--workers", 0, "--json")
+    peak = 0
     while process.poll() is None:
         peak = max(peak, largest_memory(process))
+        with suppress(psutil.TimeoutExpired):
+            process.wait(0.02)
     assert json.loads(process.stdout.read())["items"] == 31
     assert peak < 1.25 * 4 * 200e6
 
@@ -298,7 +304,7 @@ def test_more_pixels_than_the_limit_are_skipped_unread(side):
 def test_a_file_that_crashes_or_hangs_its_decoder_is_skipped_alone(photos, store, tmp_path, lsml):
     for name in ("CRASH", "HANG"):
         (photos / f"a/01{name}.png").write_bytes(b"\x89PNG\r\n\x1a\n" + name.encode() + bytes(100))
-    arguments = "--workers", 2, "--decode-timeout", 3, "--json"
+    arguments = "--workers", 1, "--decode-timeout", 3, "--json"
     out, err = start("index", photos, "--store", store, *arguments, env=with_hostile_decoder(tmp_path)).communicate()
     assert json.loads(out)["items"] == 30, err
     assert [entry["reason"] for entry in lsml("skipped", store, "--json").json] == [

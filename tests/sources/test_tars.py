@@ -36,7 +36,9 @@ def tar_of(members, kind=tarfile.PAX_FORMAT):
             info = tarfile.TarInfo(name)
             info.mtime = 1.5  # as WebDataset does, which gives each member a pax header
             if isinstance(content, str):
-                info.type, info.linkname, content = tarfile.LNKTYPE, content, b""
+                info.type = tarfile.LNKTYPE
+                info.linkname = content
+                content = b""
             info.size = len(content)
             archive.addfile(info, io.BytesIO(content))
     return file.getvalue()
@@ -73,7 +75,11 @@ def test_damage_within_a_shard_is_not_taken_for_its_end():
 
 
 def test_shards_give_what_their_folder_gives_and_only_changed_ones_are_read(place, photos, tmp_path, monkeypatch):
-    files, source, store, read, scan = open_files(place), f"{place}/s/*.tar", f"{place}/store", [], tars.headers
+    files = open_files(place)
+    source = f"{place}/s/*.tar"
+    store = f"{place}/store"
+    read = []
+    scan = tars.headers
     files.write("s/1.tar", tar_of(samples(range(10, 20))))
     files.write("s/2.tar", tar_of(samples(range(20, 25))))
     index(source, store, labels_from_folders=True, method="rca")

@@ -53,7 +53,7 @@ def proxy(bucket, s3_server, monkeypatch):
 
 
 def failing(fault, pattern=b"", times=None):
-    """For the first requests that match, or for all."""
+    """Make a proxy's fault for the first requests that match, or for all."""
     count = itertools.count()
     return lambda head: fault if re.search(pattern, head, re.I) and (times is None or next(count) < times) else None
 

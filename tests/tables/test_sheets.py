@@ -52,7 +52,9 @@ def saved(draw, folder, rows):
     table = draw(st.sampled_from([[], [["Labels, March"], []]])) + table + draw(st.sampled_from([[], [[], [""] * 3]]))
     if kind == "xlsx":
         return workbook(folder / "t.xlsx", table), True
-    separator, end, text = draw(st.sampled_from(",;\t|")), draw(st.sampled_from(["\n", "\r\n", "\r"])), io.StringIO()
+    separator = draw(st.sampled_from(",;\t|"))
+    end = draw(st.sampled_from(["\n", "\r\n", "\r"]))
+    text = io.StringIO()
     if kind == "quoted":
         for row in table:
             csv.writer(line := io.StringIO(), delimiter=separator, quoting=draw(st.integers(0, 1))).writerow(row)

@@ -16,7 +16,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
 from typing import IO, Any, TypeVar
@@ -27,7 +26,6 @@ from lsml_dask.arrays import Array
 from lsml_dask.errors import LsmlError
 from lsml_dask.sources.images.decode import Content, OpenFile, decode
 from lsml_dask.sources.images.formats import MAX_PIXELS, Undecodable
-from lsml_dask.storage.overlap import ahead, result_of
 
 Other = TypeVar("Other")
 
@@ -38,7 +36,6 @@ _SOCKET_BYTES = 4 << 20
 # Small files go to a child in groups, since waking it for each would cost a tenth of the ingest.
 _GROUP_FILES = 16
 _GROUP_BYTES = 1 << 20
-_GROUPS_AHEAD = 3
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     # Or glibc hands back the memory of each picture, and the next pays for its page faults anew.
@@ -57,42 +54,27 @@ def decode_all(
     contents: Iterable[Content | Other], short_side: int, timeout: float
 ) -> Iterator[Array | Failure | Other]:
     """Yield the pixels of each file in order, or why there are none. Whatever is no file is passed through."""
-    decode_group = partial(_decode_group, short_side=short_side, timeout=timeout)
-    for _, future in ahead(decode_group, _groups(contents), threads=1, window=lambda: _GROUPS_AHEAD):
-        yield from result_of(future)
+    results: list[Any] = []
+    for group in _groups(contents):
+        request = _Request([content for content in group if isinstance(content, Content)], short_side, timeout)
+        yield from results  # which the caller works on while the child decodes
+        decoded = iter(_sifted(request))
+        results = [next(decoded) if isinstance(content, Content) else content for content in group]
+    yield from results
 
 
 def _groups(contents: Iterable[Any]) -> Iterator[list[Any]]:
-    group, size = [], 0
+    group = []
+    size = 0
     for content in contents:
         group.append(content)
         size += len(content) if isinstance(content, bytes) else 0
         if len(group) == _GROUP_FILES or size >= _GROUP_BYTES or isinstance(content, OpenFile):
             yield group
-            group, size = [], 0
+            group = []
+            size = 0
     if group:
         yield group
-
-
-def _decode_group(group: list[Any], short_side: int, timeout: float) -> list[Any]:
-    """Decode the files of a group. If that ends the child, each is tried once more alone, to find the one at fault."""
-    files = [content for content in group if isinstance(content, Content)]
-    try:
-        results = iter(_ask(files, short_side, timeout) if files else [])
-    except _Died:
-        results = (_decode_alone(content, short_side, timeout) for content in files)
-    return [next(results) if isinstance(content, Content) else content for content in group]
-
-
-def _decode_alone(content: Content, short_side: int, timeout: float) -> Array | Failure:
-    try:
-        return _ask([content], short_side, timeout)[0]
-    except _Died as death:
-        if death.status == -signal.SIGALRM:
-            return Failure(f"the decoder did not finish in {timeout:g} s", lasting=True)
-        if death.status in (-signal.SIGKILL, -signal.SIGTERM):
-            return Failure("the decoder was killed, perhaps for want of memory", lasting=False)
-        return Failure("the decoder crashed", lasting=True)
 
 
 @dataclass
@@ -100,18 +82,46 @@ class _Died(Exception):
     status: int
 
 
-def _ask(files: list[Content], short_side: int, timeout: float) -> list[Array | Failure]:
-    child = _take_child()
+class _Request:
+    """Files that a child has been handed, and is decoding."""
+
+    def __init__(self, files: list[Content], short_side: int, timeout: float) -> None:
+        self.files = files
+        self.short_side = short_side
+        self.timeout = timeout
+        self._child = _take_child() if files else None
+        if self._child:
+            with suppress(OSError):  # it has died, which `results` finds
+                self._child.send(files, short_side, timeout)
+
+    def results(self) -> list[Array | Failure]:
+        if not self._child:
+            return []
+        try:
+            results = self._child.receive()
+        except (EOFError, OSError, pickle.UnpicklingError):
+            raise _Died(self._child.process.wait()) from None
+        _idle.append(self._child)
+        return results
+
+
+def _sifted(request: _Request) -> list[Array | Failure]:
+    """Wait for a request's results. If it ends the child, each file is tried alone, to find the one at fault."""
     try:
-        child.connection.send(([None if isinstance(file, OpenFile) else file for file in files], short_side, timeout))
-        for file in files:
-            if isinstance(file, OpenFile):
-                send_handle(child.connection, file.fileno(), child.process.pid)
-        results = pickle.load(child.answers)
-    except (EOFError, OSError, pickle.UnpicklingError):
-        raise _Died(child.process.wait()) from None
-    _idle.append(child)
-    return results
+        return request.results()
+    except _Died:
+        return [_decode_alone(content, request.short_side, request.timeout) for content in request.files]
+
+
+def _decode_alone(content: Content, short_side: int, timeout: float) -> Array | Failure:
+    try:
+        return _Request([content], short_side, timeout).results()[0]
+    except _Died as death:
+        if death.status == -signal.SIGALRM:
+            return Failure(f"the decoder did not finish in {timeout:g} s", lasting=True)
+        if death.status in (-signal.SIGKILL, -signal.SIGTERM):
+            return Failure("the decoder was killed, perhaps for want of memory", lasting=False)
+        return Failure("the decoder crashed", lasting=True)
 
 
 class _Child:
@@ -137,6 +147,17 @@ class _Child:
             if self.connection.poll(_START_SECONDS) and pickle.load(self.answers) == "ready":
                 return
         raise LsmlError(f"The image decoder did not start. Try: {sys.executable} -c 'import {__name__}'")
+
+    def send(self, files: list[Content], short_side: int, timeout: float) -> None:
+        self.connection.send(([None if isinstance(file, OpenFile) else file for file in files], short_side, timeout))
+        for file in files:
+            if isinstance(file, OpenFile):
+                send_handle(self.connection, file.fileno(), self.process.pid)
+
+    def receive(self) -> list[Array | Failure]:
+        while not self.connection.poll(1):  # in short spells, so that a Ctrl+C is noticed whichever thread it reaches
+            pass
+        return pickle.load(self.answers)
 
 
 def _stream(connection: Connection, mode: str) -> IO[bytes]:

@@ -53,7 +53,8 @@ def read_plain(file: BinaryIO, short_side: int) -> Plain | None:
         scale = _SCALES[min(min(height, width) // short_side, 8)]
         if scale == 8 and any(segment.marker == _PROGRESSIVE_FRAME for segment in headers):
             data = without_detail(data)
-        height, width = math.ceil(height / scale), math.ceil(width / scale)
+        height = math.ceil(height / scale)
+        width = math.ceil(width / scale)
         pixels = simplejpeg.decode_jpeg(data, min_height=height, min_width=width, min_factor=2)
     except (ValueError, LookupError):  # damage, or a rare subsampling
         return None
@@ -89,7 +90,8 @@ def without_detail(data: bytes) -> bytes:
 
 def _blocks_of_fine_components(frame: bytes) -> dict[int, int]:
     """Count the blocks of each component that is not subsampled both ways."""
-    height, width = int.from_bytes(frame[1:3]), int.from_bytes(frame[3:5])
+    height = int.from_bytes(frame[1:3])
+    width = int.from_bytes(frame[3:5])
     sampling = {component: divmod(factors, 16) for component, factors in zip(frame[6::3], frame[7::3], strict=True)}
     most_across, most_down = map(max, zip(*sampling.values(), strict=True))
     return {
