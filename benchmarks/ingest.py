@@ -107,7 +107,7 @@ def whole_run(arguments):
         names = np.array([f"0/{path.parent.name}/{path.name}" for path in originals])
         pairs = write_rows(Path(folder, "pairs.csv"), "a,b", names[sample_pairs(labels, 150)])
         times = []
-        for _ in range(3):
+        for _ in range(2):
             seconds = index_seconds(Path(folder, "photos"), "--pairs", pairs, "--method", "lsml")
             ours = sum(seconds.values()) - seconds["startup"]
             times.append([ours, recipe_seconds(paths, 0), recipe_seconds(paths, 128)])

@@ -33,7 +33,7 @@ def host(monkeypatch):
 
 @pytest.fixture
 def public(host, monkeypatch):
-    """The address of a public host. No name is looked up, and `host` answers for all, as their proxy."""
+    """Give the address of a public host. No name is looked up, and `host` answers for all, as their proxy."""
     look_up = socket.getaddrinfo
 
     def numbers_only(name, port, family=0, type=0, proto=0, flags=0):

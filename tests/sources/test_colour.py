@@ -33,7 +33,7 @@ def converted(image, source, target, mode="RGB"):
 
 
 def table_profile(space, channels):
-    """One that is a grid of random colours, as a printer's is."""
+    """Make a profile that is a grid of random colours, as a printer's is."""
     ramp = bytes(range(256))
     grid = np.random.default_rng(0).integers(90, 200, 2**channels * 3, np.uint8).tobytes()
     matrix = struct.pack(">9i", *(65536 * np.eye(3, dtype=int).ravel()))

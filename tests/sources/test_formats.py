@@ -135,7 +135,7 @@ def test_a_huge_jpeg_xl_is_skipped_unread():
 
 
 def as_dng(image, preview):
-    """Taken with the camera on its side. The sensor saw the same picture as the preview shows."""
+    """Make a raw file, taken with the camera on its side. The sensor saw the same picture as the preview shows."""
     pixels = np.rot90(np.asarray(image))
     file = io.BytesIO()
     mosaic = np.empty(pixels.shape[:2], "u2")

@@ -266,7 +266,7 @@ def test_pictures_with_no_decoder_are_counted_by_suffix_and_indexed_once_there_i
 
 
 def huge_png(width, height, rows):
-    """A black PNG, written without ever being held."""
+    """Write a black PNG without ever holding its pixels."""
 
     def chunk(kind, body):
         return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))

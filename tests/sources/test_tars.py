@@ -30,7 +30,7 @@ NAMES = st.lists(st.text("aé \n=\udce9", min_size=1, max_size=25), min_size=1, 
 
 
 def tar_of(members, kind=tarfile.PAX_FORMAT):
-    """A member's content is bytes, or the name of the member that it links to."""
+    """Write a shard. A member's content is bytes, or the name of the member that it links to."""
     with tarfile.open(fileobj=(file := io.BytesIO()), mode="w", format=kind) as archive:
         for name, content in members:
             info = tarfile.TarInfo(name)

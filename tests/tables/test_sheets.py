@@ -40,7 +40,7 @@ def workbook(path, rows, change=lambda sheet: None):
 
 @st.composite
 def saved(draw, folder, rows):
-    """The table in some format and dialect, and whether that can hold any text."""
+    """Save the table in some format and dialect, and tell whether that can hold any text."""
     order = draw(st.permutations(range(3)))
     table = [
         [row[at] for at in order]
