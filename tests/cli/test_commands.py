@@ -64,7 +64,7 @@ def test_other_bad_arguments(photos, taught, tmp_path, lsml):
 def test_the_text_outputs_say_the_main_thing(photos, taught, lsml):
     assert "Nothing is new" in lsml("index", photos, "--store", taught).out
     chosen = lsml("index", photos, "--store", taught, "--method", "auto")
-    assert "Generation 2: 30 items" in chosen.out and "12 similar pairs" in chosen.out
+    assert "Generation 2: 30 items" in chosen.out and "12 marks" in chosen.out
     assert "contrastive,lsml" in lsml("info", taught).out
     assert len(lsml("history", taught).out.splitlines()) == 3
     assert "Kept generations 1, 2" in lsml("gc", taught).out

@@ -84,7 +84,8 @@ def flows():
     subject = f"flow {flow.name} at lsml_dask.flows.index.index"
     yield from signature(subject, flow.fn)
     for name, declared in flow.parameters.properties.items():
-        yield from (f"{subject}: takes {name} as {kind['type']}" for kind in declared.get("anyOf", [declared]))
+        kinds = [kind.get("type", "object") for kind in declared.get("anyOf", [declared])]
+        yield from (f"{subject}: takes {name} as {kind}" for kind in kinds)
 
 
 def keys(subject, value, path=""):

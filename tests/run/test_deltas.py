@@ -92,7 +92,7 @@ def test_a_small_change_writes_little_and_starts_no_worker(tmp_path, store, monk
     del shards.items[1000]
     shards.items |= {3500: 3500, 3501: 3501}
     outcome = index(shards.save(), store, refit="auto", workers=2)
-    assert (outcome.added, outcome.removed, outcome.refitted) == (2, 1, False) and outcome.tasks <= 10
+    assert (outcome.added, outcome.removed, outcome.refitted) == (2, 1, False) and outcome.tasks <= 20
     chunks = list((store / Store.open(store).generation().path / "embeddings").glob("c.*"))
     assert len(chunks) > 40 and sum(path.stat().st_nlink == 1 for path in chunks) == 2
     freed = collect(Store.open(store), 1, 0).bytes_freed

@@ -90,7 +90,7 @@ def test_no_refit_moves_no_old_item_and_places_new_ones_as_queries(photos, store
     assert found[0] == name_of(33) and name_of(0) not in found
     assert not index(photos, store, no_refit=True).committed
     assert "--dim cannot change" in lsml("index", photos, "--store", store, "--no-refit", "--dim", 3).refusal
-    assert index(photos, store).committed
+    assert not index(photos, store).committed and index(photos, store, refit="always").refitted
 
 
 def test_clicks_apply_after_the_pair_files_and_can_be_taken_back(photos, taught, lsml):
@@ -143,7 +143,8 @@ def test_many_nights_neither_multiply_segments_nor_fill_the_disk(photos, store):
         assert len(segments) <= MAX_SMALL_SEGMENTS + 3 and sum(segment.rows for segment in segments) <= 2 * 30
         sizes.append(sum(map(len, snapshot(store).values())))
     assert max(sizes) < 1.5 * sizes[0]
-    index(photos, store.with_name("fresh"), method="none")
+    index(photos, store, refit="always", dim=10)
+    index(photos, store.with_name("fresh"), method="none", dim=10)
     np.testing.assert_array_equal(matrix(store), matrix(store.with_name("fresh")))
 
 

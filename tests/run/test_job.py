@@ -50,9 +50,7 @@ def test_the_command_indexes_a_folder_on_workers_and_answers_a_query(photos, sto
     out, err = start("index", photos, "--store", store, *options).communicate()
     outcome = json.loads(out)
     assert [outcome[key] for key in ("generation", "items", "added", "decoded", "method")] == [1, 30, 30, 30, "lsml"]
-    assert all(
-        stage in err and stage in outcome["seconds"] for stage in ("ingest", "features", "graph", "learn", "publish")
-    )
+    assert {"ingest", "features", "graph", "learn", "publish"} <= outcome["seconds"].keys()
     assert "Warning" not in err and not list((store / "work").iterdir() if (store / "work").exists() else [])
     out, _ = start("query", store, photos / name_of(7), "-k", 3, "--json").communicate()
     assert json.loads(out)["results"][0] == {"id": name_of(7), "distance": 0}

@@ -20,16 +20,16 @@ def judged(tmp_path):
     return tmp_path / "x.npy"
 
 
-def test_a_run_ends_with_one_sentence_and_the_table_is_behind_info(judged, store, lsml):
-    assert lsml("index", judged, "--store", store).out.splitlines()[-1].startswith("Had no feedback, kept plain")
+def test_a_run_ends_in_plain_words_and_leaves_the_methods_to_info(judged, store, lsml):
+    assert "no marks or labels" in lsml("index", judged, "--store", store).out.splitlines()[-1]
     ran = lsml("index", judged, "--store", store, "--pairs", judged.with_name("clicks.csv"))
-    sentence = ran.out.splitlines()[-1]
-    assert re.match(r"Learned from \d+ similar pairs and \d+ dissimilar pairs, chose contrastive,lsml, ", sentence)
-    assert sentence.endswith(", and hidden feedback got better.")
+    words, _, churn = ran.out.splitlines()[-1].partition(" About ")
+    assert re.match(r"Learned from \d+ marks\. .* items that you did not judge\.$", words)
+    assert re.fullmatch(r"\d+ in 10 results are new\.", churn)
     info = lsml("info", store).out
-    assert "candidate" not in ran.out + ran.err and "candidate" in info and sentence in info
+    assert "contrastive" not in ran.out + ran.err and "contrastive,lsml" in info and words in info
     again = lsml("index", judged, "--store", store, "--json").json
-    assert (again["verdict"], again["refitted"]) == (sentence, False)
+    assert (again["verdict"], again["refitted"], again["churn"]) == (words, False, 0)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_feedback_that_the_method_cannot_use_is_named(photos, store, tmp_path, m
     (tmp_path / "triplets.csv").write_text(f"query,closer,farther\n{c},{d},{a}\n")
     outcome = index(photos, store, method=method, pairs=tmp_path / "pairs.csv", triplets=tmp_path / "triplets.csv")
     assert re.findall(r"learns nothing from (.*?)\.", " ".join(outcome.notes)) == [unused] * bool(unused)
-    assert "1 similar pair, 1 dissimilar pair and 1 triplet" in outcome.verdict
+    assert "2 marks and 1 triplet" in outcome.verdict
 
 
 def test_a_changed_weight_is_learned(photos, store, tmp_path):
@@ -62,7 +62,7 @@ def test_new_feedback_without_a_refit_is_a_warning_until_it_is_learned(photos, t
     save_batch(Store.open(taught), [Judgement(name_of(0), name_of(1), False)])
     ran = lsml("index", photos, "--store", taught, "--no-refit", "--pairs", write_pairs(tmp_path / "new.csv", 20))
     assert all(words in ran.err for words in ("it is not learned", "new.csv, which is new", "1 later batch"))
-    assert "Learned nothing anew" in ran.out and "Not learned yet: " in lsml("info", taught).out
+    assert "Kept what generation 1 learned" in ran.out and "Not learned yet: " in lsml("info", taught).out
     index(photos, taught)
     assert lsml("info", taught, "--json").json["unlearned"] == []
 

@@ -45,7 +45,8 @@ def test_a_killed_run_leaves_no_process_and_the_next_resumes(place, tmp_path, ho
     index(source, store)
     add_photos(source, range(10, 70))
     slow = with_hostile_decoder(tmp_path) | {"DAWDLE": "0.15"}
-    run = start("index", source, "--store", store, "--workers", 1, "--chunk-size", 5, env=slow)
+    flags = "--workers", 1, "--chunk-size", 5, "--seed", 1  # a run that must refit starts its workers at once
+    run = start("index", source, "--store", store, *flags, env=slow)
     wait_until(lambda: sealed_rows(store) >= 20, pause=0.1)
     family = run.children(recursive=True)
     run.send_signal(how)
@@ -85,7 +86,7 @@ def test_a_write_that_fails_at_any_point_leaves_a_whole_store(photos, taught, mo
 
     monkeypatch.setattr(Disk, "write", write)
     picture(30).save(photos / name_of(30))
-    for writes in range(0, 1000, 6):
+    for writes in range(0, 1000, 5):
         budget[0] = writes
         try:
             index(photos, taught)

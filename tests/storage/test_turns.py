@@ -9,16 +9,17 @@ from lsml_dask import LsmlError
 from lsml_dask.storage import runs
 from lsml_dask.storage.overlap import overlapped
 from lsml_dask.storage.store import Store
+from tests.support import wait_until
 
 
-def test_runs_that_start_together_take_turns(place):
+def test_runs_that_start_together_take_turns(place, caplog):
     store = Store.open(f"{place}/store", may_be_new=True)
     events = []
 
     def run(_):
         with runs.turn_at(store):
             events.append("in")
-            time.sleep(0.1)
+            wait_until(lambda: caplog.text.count("Waiting up to") >= 2)  # the turn lasts until the others want it
             events.append("out")
 
     store.establish()

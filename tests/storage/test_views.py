@@ -72,7 +72,7 @@ def test_a_dropped_view_takes_its_clicks_and_leaves_the_others_whole(photos, tau
     index(photos, taught, view="grey", features="pixels")
     clicks.save_batch(Store.open(taught, "grey"), [clicks.Judgement(name_of(0), name_of(1), True)])
     assert [entry["view"] for entry in lsml("views", taught, "--drop", "grey", "--json").json] == ["default"]
-    assert index(photos, taught, view="grey").verdict.startswith("Had no feedback")
+    assert index(photos, taught, view="grey").verdict.startswith("There are no marks")
     assert len(lsml("history", taught, "--view", "grey", "--json").json) == 1
     lsml("gc", taught, "--grace-hours", 0)
     assert [len(Store.open(taught).folders(kind)) for kind in ("segments", "generations", "views")] == [1, 2, 0]
