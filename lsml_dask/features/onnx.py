@@ -12,6 +12,7 @@ import numpy as np
 
 from lsml_dask.arrays import Array, spans
 from lsml_dask.compute.cards import card_names
+from lsml_dask.compute.workspace import usable_cores
 from lsml_dask.errors import InputError
 from lsml_dask.features import hub
 from lsml_dask.features.preprocessing import IMAGENET, Preprocessing, completed
@@ -76,7 +77,8 @@ class _Session:
             if device != "cpu" and _CUDA not in onnxruntime.get_available_providers():
                 raise InputError("This onnxruntime cannot use a GPU. The package onnxruntime-gpu can.")
             options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", 0))  # dask sets it on its workers
+            # dask sets the variable on its workers. onnxruntime's own count would ignore a container's limit.
+            options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS") or usable_cores())
             self._session = onnxruntime.InferenceSession(path, options, providers=providers(device))
         self._session.disable_fallback()  # Or one worker's CPU would silently do a GPU's work.
         if device != "cpu" and _CUDA not in self._session.get_providers():

@@ -11,10 +11,11 @@ from lsml_dask.search.query import Ranking
 from lsml_dask.search.retrieving import Candidates
 
 _DEEPER = 4  # each search for more groups fetches so many times the results of the last
-_MAX_DEPTH = 16384
-_RESULTS_AT_ONCE = 1 << 20
-_LONG_LIST = 1024  # lists this long are quicker to find one at a time
-_MOST_HUGE_GROUPS = 128
+_POINTS_AT_ONCE = 1024
+# A long list costs each point much, and setting groups aside costs them all together about as much as one does.
+_FEW_POINTS = 16
+_LONGEST_FOR_FEW = 16384
+_LONGEST_FOR_MANY = 256
 
 
 def first_of_each(codes: Array) -> Array:
@@ -34,70 +35,63 @@ class Grouping:
     k: int
 
     def leaders(self, candidates: Candidates, points: Array, rows: Array) -> Ranking:
-        """Find the best item of each of the nearest groups, nearest first.
+        """Find the best item of each of the nearest groups, nearest first."""
+        found = Ranking.empty(len(rows), self.k)
+        lacking = np.flatnonzero(self._extend(found, np.arange(len(rows)), candidates, points, rows, _DEEPER * self.k))
+        # A filter on one list passes all that share an element with it, so a group of lists cannot be searched alone.
+        together = 1 if candidates.within.metadata().coded(self.column).has_lists else _POINTS_AT_ONCE
+        for span in spans(len(lacking), together):
+            self._complete(found, lacking[span], candidates, points, rows)
+        return found
 
-        A huge group would fill any list of nearest items. So where the first list has too few groups, each huge group
-        is searched in an index of its own, and the other items in an index without them.
+    def _complete(self, found: Ranking, lacking: Array, candidates: Candidates, points: Array, rows: Array) -> None:
+        """Search on for the points whose first list had too few groups.
+
+        Small groups are passed by a longer list. Large ones would fill any list, so they are set aside: each is
+        searched in an index of its own, and the other items in an index without them.
         """
+        counts = candidates.within.metadata().coded(self.column).counts
+        rest = candidates
+        aside = NO_ROWS
         depth = _DEEPER * self.k
-        found, lacking = self._leaders_of_nearest(candidates, points, rows, depth)
-        if len(lacking):
-            points = points[lacking]
-            rows = rows[lacking]
-            huge = self._huge_groups(candidates)
-            pieces = [self._only(candidates, code).nearest(points, rows, 1) for code in huge.tolist()]
-            others = self._deepened(self._without(candidates, huge), points, rows, _DEEPER * depth)
-            found[lacking, :] = self._best_of(Ranking.joined(*pieces, others))
-        return found
+        while len(lacking):
+            codes = self._codes(candidates, found.rows[lacking])
+            is_in_the_way = (codes >= 0) & ~np.isin(codes, aside)
+            in_the_way = np.where(is_in_the_way, counts[codes], 0).sum(axis=1).max()
+            longest = _LONGEST_FOR_FEW if len(lacking) <= _FEW_POINTS else _LONGEST_FOR_MANY
+            if not in_the_way or max(in_the_way, _DEEPER * depth) <= longest:
+                depth *= _DEEPER
+            else:
+                groups = np.unique(codes[is_in_the_way])
+                if len(lacking) > 1:  # a single point has its best of each already
+                    bests = [self._only(candidates, code).nearest(points[lacking], rows[lacking], 1) for code in groups]
+                    found[lacking, :] = self._best_of(candidates, Ranking.joined(found[lacking], *bests))
+                rest = replace(rest, scope=rest.within.filters.without(rest.scope, self.column, groups))
+                aside = np.append(aside, groups)
+                depth = _DEEPER * self.k
+            lacking = lacking[self._extend(found, lacking, rest, points, rows, depth)]
 
-    def _deepened(self, candidates: Candidates, points: Array, rows: Array, depth: int) -> Ranking:
-        """Search ever deeper, for as long as a point has too few groups and more items are left."""
-        found = Ranking.empty(len(rows), self.k)
-        for span in spans(len(rows), _RESULTS_AT_ONCE // depth if depth < _LONG_LIST else 1):
-            found[span, :], lacking = self._leaders_of_nearest(candidates, points[span], rows[span], depth)
-            if not len(lacking):
-                continue
-            lacking += span.start
-            if depth < _MAX_DEPTH:
-                found[lacking, :] = self._deepened(candidates, points[lacking], rows[lacking], _DEEPER * depth)
-            else:  # deeper lists would be too long, so the groups that were found leave the index
-                rest = self._without(candidates, self._codes(candidates, found.rows[lacking]).ravel())
-                further = self._deepened(rest, points[lacking], rows[lacking], depth)
-                found[lacking, :] = self._best_of(Ranking.joined(found[lacking], further))
-        return found
+    def _extend(
+        self, found: Ranking, which: Array, candidates: Candidates, points: Array, rows: Array, depth: int
+    ) -> Array:
+        """Add the leaders among some points' `depth` nearest, and tell for which a longer list could have better."""
+        near = candidates.nearest(points[which], rows[which], depth)
+        found[which, :] = self._best_of(candidates, Ranking.joined(found[which], near))
+        if near.rows.shape[1] < depth:
+            return np.zeros(len(which), bool)
+        has_room = (found.rows[which, -1] < 0) | (found.distances[which, -1] > near.distances[:, -1])
+        return has_room & (near.rows[:, -1] >= 0)
 
-    def _leaders_of_nearest(
-        self, candidates: Candidates, points: Array, rows: Array, depth: int
-    ) -> tuple[Ranking, Array]:
-        """Return the leaders among each point's `depth` nearest, and the points for which a deeper search has more."""
-        near = candidates.nearest(points, rows, depth)
-        is_filled = near.rows >= 0
-        leaders = near.first(self.k, is_filled & first_of_each(self._codes(candidates, near.rows)))
-        found = Ranking.empty(len(rows), self.k)
-        found[:, : leaders.rows.shape[1]] = leaders
-        return found, np.flatnonzero((found.rows[:, -1] < 0) & (is_filled.sum(axis=1) == depth))
-
-    def _best_of(self, found: Ranking) -> Ranking:
-        """Keep the `k` nearest distinct items for each point."""
-        order = np.lexsort((found.rows, found.distances))
-        found = found[np.arange(len(found))[:, None], order]
-        return found.first(self.k, (found.rows >= 0) & first_of_each(found.rows))
+    def _best_of(self, candidates: Candidates, found: Ranking) -> Ranking:
+        """Keep the nearest item of each of the `k` nearest groups, for each point."""
+        found = found[np.arange(len(found))[:, None], np.lexsort((found.rows, found.distances))]
+        is_leader = first_of_each(self._codes(candidates, found.rows)) & first_of_each(found.rows)
+        return found.first(self.k, (found.rows >= 0) & is_leader)
 
     def _codes(self, candidates: Candidates, rows: Array) -> Array:
         return np.where(rows < 0, -1, candidates.within.metadata().coded(self.column).codes[rows])
 
-    def _huge_groups(self, candidates: Candidates) -> Array:
-        column = candidates.within.metadata().coded(self.column)
-        if column.has_lists:  # a filter on one list passes all that share an element with it, so it makes no group
-            return NO_ROWS
-        return np.flatnonzero(column.counts > max(len(column.codes) // _MOST_HUGE_GROUPS, _LONG_LIST))
-
     def _only(self, candidates: Candidates, code: int) -> Candidates:
         wanted = candidates.filter or Filter((), (), ())
-        narrowed = wanted._replace(same=((self.column, code), *wanted.same))
+        narrowed = wanted._replace(same=((self.column, int(code)), *wanted.same))
         return replace(candidates, scope=candidates.within.filters.scope(narrowed))
-
-    def _without(self, candidates: Candidates, codes: Array) -> Candidates:
-        if not len(codes):
-            return candidates
-        return replace(candidates, scope=candidates.within.filters.without(candidates.scope, self.column, codes))

@@ -133,7 +133,7 @@ def test_groups_are_found_behind_huge_ones_alone_and_in_a_batch(celled, column):
 
 
 def test_groups_that_fill_the_longest_list_leave_the_index(small, monkeypatch):
-    monkeypatch.setattr(grouping, "_MAX_DEPTH", 64)
+    monkeypatch.setattr(grouping, "_LONGEST_FOR_FEW", 64)
     assert ids(small.index.query(id="item 21", k=6, group_by="region")) == small.expected(1, 6, group_by="region")
 
 
