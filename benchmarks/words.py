@@ -21,8 +21,8 @@ from lsml_dask.features.projection import unit_rows
 from lsml_dask.index.gathered import of_segments
 from lsml_dask.search.likeness import Likeness
 from lsml_dask.search.refining import POOL
+from lsml_dask.search.reordering import reordered
 from lsml_dask.search.searcher import Searcher
-from lsml_dask.search.words import follow_learned_space
 from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
 
@@ -193,7 +193,8 @@ def scan_row(title, searcher, descriptors, columns, texts, tower_seconds):
     def answer_all():
         for text in texts:
             scores = likeness.to(text)
-            follow_learned_space(scores, np.argpartition(-scores, min(POOL, len(scores) - 1))[:POOL], within)
+            pool = np.argpartition(-scores, min(POOL, len(scores) - 1))[:POOL]
+            reordered(scores, pool, within, searcher.searchable(learned=False))
 
     answer_all()
     seconds = cpu_timed(answer_all)[1] / len(texts)

@@ -33,6 +33,14 @@ class Searchable:
         return self._open_vectors()
 
     @cached_property
+    def positions(self) -> Array:
+        """Return each row's position in this space's index."""
+        rows = self.space.rows[:]
+        positions = np.empty(len(rows), np.int32)
+        positions[rows] = np.arange(len(rows), dtype=np.int32)
+        return positions
+
+    @cached_property
     def filters(self) -> Filters:
         return Filters(self.space, self.metadata())
 

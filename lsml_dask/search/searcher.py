@@ -88,7 +88,8 @@ class Searcher:
         """Search for the items that look like some words."""
         _check_no_values_needed(query)
         self.check(query)
-        found = self._word_search.rank(words, query, self.searchable(query.learned), self._refiner(query, NO_ROWS))
+        spaces = self.searchable(query.learned), self.searchable(learned=False)
+        found = self._word_search.rank(words, query, *spaces, self._refiner(query, NO_ROWS))
         return list(map(Result, self.ids(found.rows), found.distances.tolist()))
 
     @cached_property

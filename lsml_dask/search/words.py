@@ -8,27 +8,20 @@ import numpy as np
 
 from lsml_dask.arrays import Array
 from lsml_dask.errors import InputError
-from lsml_dask.features.projection import unit_rows
 from lsml_dask.features.words import describe_words, word_facet
 from lsml_dask.index.gathered import of_segments
 from lsml_dask.index.guesses import cut_warning
-from lsml_dask.neighbors.nearest import Neighbors
 from lsml_dask.search.grouping import first_of_each
 from lsml_dask.search.likeness import Likeness
 from lsml_dask.search.query import Query, Ranking
 from lsml_dask.search.refining import POOL, Refiner
+from lsml_dask.search.reordering import reordered
 from lsml_dask.search.retrieving import Searchable
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.manifests import Facet
 
 _TEXTS_REMEMBERED = 256
-_NEIGHBORS = 10
-_LEADERS = 5
-_LEADERS_WEIGHT = 1.5
-# The part of their lead that the best items share with their neighbours: up to the first value the learned space is
-# not used, and from the second it is used in full.
-_AGREEMENT = (0.4, 0.65)
 
 
 @dataclass(frozen=True)
@@ -55,8 +48,13 @@ class WordSearch:
         self._likeness = Likeness(of_segments(generation, schema.DESCRIPTORS), recipe.columns[facet.name])
         self._latest: tuple[Words, Array] | None = None
 
-    def rank(self, words: Words, query: Query, within: Searchable, refiner: Refiner | None) -> Ranking:
-        """Rank the items that pass the query's filters. A distance is the model's, capped at the next result's."""
+    def rank(
+        self, words: Words, query: Query, within: Searchable, before: Searchable, refiner: Refiner | None
+    ) -> Ranking:
+        """Rank the items that pass the query's filters. A distance is the model's, capped at the next result's.
+
+        `within` is the space that the query asks for, and `before` the one before learning.
+        """
         scores = self._scores(words)
         passes = within.metadata().passing(query.where).copy() if query.where else np.ones(len(scores), bool)
         if refiner:
@@ -66,7 +64,7 @@ class WordSearch:
         best = _best(passing, scores, max(POOL, query.k))
         pool = best[:POOL]
         if query.learned and len(pool) > 1:
-            pool = follow_learned_space(scores, pool, within)
+            pool = reordered(scores, pool, within, before)
         if refiner and len(pool) > 1:
             pool = _refined(pool, refiner)
         rows = np.concatenate([pool, best[POOL:]])
@@ -106,31 +104,6 @@ def _best(rows: Array, scores: Array, count: int) -> Array:
         theirs = scores[rows]
         rows = rows[theirs >= np.partition(theirs, -count)[-count]]
     return rows[np.argsort(-scores[rows], kind="stable")[:count]]
-
-
-def follow_learned_space(scores: Array, pool: Array, within: Searchable) -> Array:
-    """Order the pool anew, raising the items that the learned space puts among good items, and near the very best.
-
-    A view may have been taught a notion that these words are not about. So the space counts only as far as it agrees
-    with the model: as far as the neighbours of items that score high do so too.
-    """
-    mean = float(scores.mean(dtype=np.float64))
-    pool_scores = scores[pool] - mean
-    leads = np.maximum(pool_scores, 0)
-    if not leads.any():
-        return pool
-    points = within.vectors[pool]
-    near = within.space.index.nearest(points, _NEIGHBORS + 1)
-    neighbors = Neighbors(within.space.rows[near.rows], near.distances).without(pool).rows
-    around = scores[neighbors] - mean
-    trust = np.interp(leads @ around.mean(axis=1) / (leads @ leads), _AGREEMENT, (0, 1))
-    smoothed = pool_scores + trust * np.maximum(around, 0).mean(axis=1)
-
-    directions = unit_rows(points - points.mean(axis=0))
-    closeness = directions @ directions[np.argsort(-smoothed, kind="stable")[:_LEADERS]].mean(axis=0)
-    closeness -= closeness.mean()
-    slope = max(closeness @ pool_scores, 0) / (closeness @ closeness or 1)  # of the scores on the closeness
-    return pool[np.argsort(-(smoothed + trust * _LEADERS_WEIGHT * slope * closeness), kind="stable")]
 
 
 def _refined(pool: Array, refiner: Refiner) -> Array:

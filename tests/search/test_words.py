@@ -19,8 +19,8 @@ from lsml_dask.index.guesses import MOST_GUESSES, best_kinds, guessed_labels, su
 from lsml_dask.index.taught import published_feedback
 from lsml_dask.search.likeness import Likeness
 from lsml_dask.search.query import Query
+from lsml_dask.search.reordering import reordered
 from lsml_dask.search.searcher import Searcher
-from lsml_dask.search.words import follow_learned_space
 from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
 from tests.features.tiny import save_word_model
@@ -145,11 +145,29 @@ def test_a_learned_space_helps_words_about_its_notion_and_leaves_others_alone(tm
     is_wanted = classes == 0 if is_same_notion else np.arange(300) < 50
     scores = is_wanted + np.random.default_rng(0).normal(0, 0.4, 300)
     pool = np.argsort(-scores)
-    followed = follow_learned_space(scores, pool, within)
+    followed = reordered(scores, pool, within, within)
     if is_same_notion:
         assert is_wanted[pool[:50]].mean() < 0.85 and is_wanted[followed[:50]].mean() > 0.95
     else:
         assert followed.tolist() == pool.tolist()
+
+
+def test_a_view_that_was_taught_another_notion_serves_only_the_words_about_that(tmp_path):
+    rng = np.random.default_rng(0)
+    subjects, tones = rng.integers(6, size=(2, 300))
+    points = np.hstack([2 * np.eye(6)[subjects], np.eye(6)[tones]]) + rng.normal(0, 0.25, (300, 12))
+    index(points, tmp_path, labels=tones, method="contrastive", dim=0)
+    searcher = Searcher(Store.open(tmp_path).generation())
+    learned, before = map(searcher.searchable, (True, False))
+
+    def precision(is_wanted, *spaces):
+        scores = is_wanted + np.random.default_rng(1).normal(0, 0.45, 300)
+        pool = np.argsort(-scores)
+        return is_wanted[(reordered(scores, pool, *spaces) if spaces else pool)[: is_wanted.sum()]].mean()
+
+    assert precision(subjects == 0, learned, before) > precision(subjects == 0, learned, learned) + 0.1
+    assert precision(subjects == 0, learned, before) > precision(subjects == 0) + 0.1
+    assert precision(tones == 0, learned, before) > precision(tones == 0, before, before)
 
 
 @given(st.integers(1, 5), st.integers(0, 9))
