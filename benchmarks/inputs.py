@@ -47,7 +47,7 @@ def distant_s3(folder):
             yield
 
 
-def bucket(arguments):
+def distant_bucket(arguments):
     yield HEADER
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as server, distant_s3(Path(server)):
         sources = "s3://photos/camera", folder
@@ -77,4 +77,4 @@ def addresses(arguments):
 
 
 if __name__ == "__main__":
-    main(__doc__, [bucket, addresses])
+    main(__doc__, [distant_bucket, addresses])
