@@ -11,7 +11,7 @@ from sklearn.semi_supervised import LabelSpreading
 
 from benchmarks import datasets
 from benchmarks.harness import cpu_timed, learn, main, taught_with
-from docs.sections import DOCS
+from docs.sections import DOCS, rows_of
 from lsml_dask import LLMA, LMNN, LSML, RCA, DistBoost
 from lsml_dask.evaluate import knn_accuracy, purity_curve, rand_index, sample_labels, sample_pairs
 
@@ -75,13 +75,13 @@ def accuracy(name, vectors, labels, few):
     return knn_accuracy(embedding, labels, few >= 0), seconds
 
 
-def classification(tasks, published, most, fewer):
+def classification(tasks, published, most, fewer, names=CLASSIFIERS):
     """Tabulate every classifier's accuracy.
 
     `tasks` maps a column's title to its data for a seed, and its labels a class. `fewer` has some rows' draws.
     """
     rows = []
-    for name in CLASSIFIERS:
+    for name in names:
         cells = []
         draws = min(fewer.get(name, most), most)
         for column, (data, per_class) in enumerate(tasks.values()):
@@ -111,7 +111,12 @@ def table_1(arguments):
         "LMNN": (0.871, 0.927, 0.911, 0.934),
         "LSML, paper mode": (0.896, 0.932, 0.934, 0.948),
     }
-    return classification(tasks, published, arguments.draws, {"LSML, paper mode": arguments.paper_mode_draws})
+    fewer = {"LSML, paper mode": arguments.paper_mode_draws}
+    header, *rows = classification(tasks, published, arguments.draws, fewer, arguments.methods)
+    if arguments.methods == CLASSIFIERS:
+        return [header, *rows]
+    table = dict(zip(CLASSIFIERS, (list(row.values()) for row in rows_of("table_1")), strict=True))
+    return [header, *(table | dict(zip(arguments.methods, rows, strict=True))).values()]
 
 
 def uci(folder, name):
@@ -166,6 +171,9 @@ def figure_4(arguments):
 def add_arguments(parser):
     parser.add_argument("--draws", type=int, default=10, help="for Table 1")
     parser.add_argument("--paper-mode-draws", type=int, default=10, help="for its slowest row")
+    parser.add_argument(
+        "--methods", nargs="+", choices=CLASSIFIERS, default=CLASSIFIERS, help="its rows to run; the others stay"
+    )
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from lsml_dask.arrays import Array
 from lsml_dask.build.assignment import Assignment
 from lsml_dask.build.features import Features
 from lsml_dask.build.lesson import Lesson
+from lsml_dask.build.steadying import steadied
 from lsml_dask.build.verdict import counted, understanding, verdict
 from lsml_dask.compute.tables import Mapped
 from lsml_dask.features.passes import project
@@ -21,6 +22,7 @@ from lsml_dask.methods.shares import SHARES
 from lsml_dask.neighbors.nearest import as_points
 from lsml_dask.neighbors.sorting import Cells
 from lsml_dask.neighbors.space import Space
+from lsml_dask.storage import schema
 from lsml_dask.storage.manifests import Score
 
 GRAPH_NEIGHBORS = 30
@@ -60,7 +62,8 @@ def learn(task: Assignment, features: Features) -> Embedded:
     if mixture.shares[mixture.prior > 0].sum() < _SIDELINED:
         feedback = without_outvoted(space, feedback)
     choice = precedent.choice if precedent else _chosen(task, features, space, feedback)
-    fitted = fit_chain(space, feedback, choice.chain, precedent.steps() if precedent else ())
+    done = precedent.steps() if precedent else []
+    fitted = fit_chain(space, feedback, choice.chain, done)
     for note in (*choice.notes, *fitted.notes):
         task.note(note)
     if choice.chain or task.chain is not None:  # where auto learned nothing at all, its own note says why
@@ -68,7 +71,10 @@ def learn(task: Assignment, features: Features) -> Embedded:
 
     spaces = [*start.spaces[:-1], *fitted.spaces]
     if choice.chain and choice.chain[-1].method.is_local:
-        spaces[-1] = Space(task.workspace, Mapped(spaces[-1].table, _rounded, spaces[-1].width, np.dtype(np.float32)))
+        table = spaces[-1].table
+        if precedent and task.previous and len(done) == len(choice.chain) - 1:  # only the last step is a new one
+            table = steadied(spaces[-2], table, task.previous[schema.EMBEDDINGS], task.lineage.recognised)
+        spaces[-1] = Space(task.workspace, Mapped(table, _rounded, table.shape[1], np.dtype(np.float32)))
     names = [SHARES for _ in start.steps] + [learner.name for learner in choice.chain]
     given = task.edition.feedback
     taught = counted(given)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import scipy.linalg
+import scipy
 
 from lsml_dask.arrays import Array
 from lsml_dask.errors import check_limit

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from lsml_dask.build.steadying import SLACK
 from lsml_dask.build.unfamiliar import are_unfamiliar
 from lsml_dask.features.projection import unit_rows
 from lsml_dask.index.chain import StoredChain
@@ -28,7 +29,24 @@ def test_one_more_click_and_a_few_items_keep_the_linear_map_and_most_lists(store
     outcome = index(POINTS[:402], store, pairs=CLICKS[:121])
     assert outcome.refitted
     assert np.array_equal(linear_map(store), first)
-    assert overlap(before, nearest(matrix(store)[:400], 12)) > 0.95
+    assert overlap(before, nearest(matrix(store)[:400], 12)) > 0.98
+
+
+@pytest.mark.parametrize("graph", [{}, {"exact_below": 1, "cell_rows": 32, "part_rows": 128}], ids=["exact", "cells"])
+def test_only_items_that_a_mark_moves_far_move_at_all_and_a_new_copy_joins_its_original(store, tmp_path, graph):
+    options = {"method": "lsml", "dim": 0, "set": {"graph": graph}}
+    points = np.vstack([OLD, OLD[:20]])
+    marks = [*CLICKS[:120], ("5", "200", 1)]
+    index(OLD, store, pairs=marks[:-1], **options)
+    before = matrix(store)
+    index(points, store, pairs=marks)
+    index(points, tmp_path / "fresh", pairs=marks, **options)
+    after = matrix(store)
+    has_moved = (after[:400] != before).any(axis=1)
+    assert has_moved[5] and has_moved.mean() < 0.5
+    gaps = np.linalg.norm(OLD - OLD[nearest(OLD, 1)[:, 0]], axis=1)
+    assert (np.linalg.norm(after - matrix(tmp_path / "fresh"), axis=1)[:400] <= 1.01 * SLACK * gaps).all()
+    assert np.array_equal(after[400:], after[:20])
 
 
 @pytest.mark.parametrize(

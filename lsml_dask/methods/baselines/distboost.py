@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from lsml_dask.arrays import Array
 from lsml_dask.features.projection import squared_distances
@@ -29,7 +29,7 @@ class Mixture:
 
     def beliefs(self, points: Array) -> tuple[Array, Array]:
         """Return each point's likeliest component, and how likely it is."""
-        posterior = softmax(self.log_likelihoods(points) + self.log_priors, axis=1)
+        posterior = scipy.special.softmax(self.log_likelihoods(points) + self.log_priors, axis=1)
         return posterior.argmax(axis=1), posterior.max(axis=1)
 
     def vote(self, a: Array, b: Array) -> Array:
@@ -53,7 +53,7 @@ def _constrained_em(points: Array, chunklets: Array, weights: Array, count: int,
         whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
         mixture = Mixture(whitening, means @ whitening, np.log(priors))
         joint = group_means(mixture.log_likelihoods(points), chunklets, len(sizes)) * sizes[:, None]
-        shares = softmax(joint + mixture.log_priors, axis=1)[chunklets]
+        shares = scipy.special.softmax(joint + mixture.log_priors, axis=1)[chunklets]
     return mixture
 
 
