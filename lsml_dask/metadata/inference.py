@@ -20,11 +20,9 @@ from lsml_dask.metadata.kinds import ZONED_TIMES
 from lsml_dask.tables.readings import CURRENCIES, MAY_BE, READINGS, SHORT_YEAR, Value, values_of
 
 # Among numbers or dates; in a column of text they are text.
-_NO_VALUE = pa.array(
-    [
-        *("-", "–", "na", "n/a", "nan", "nat", "null", "none", "\\n"),
-        *("#n/a", "#div/0!", "#value!", "#ref!", "0000-00-00", "0000-00-00 00:00:00", "0000:00:00 00:00:00"),
-    ]
+_NO_VALUE = (
+    *("-", "–", "na", "n/a", "nan", "nat", "null", "none", "\\n"),
+    *("#n/a", "#div/0!", "#value!", "#ref!", "0000-00-00", "0000-00-00 00:00:00", "0000:00:00 00:00:00"),
 )
 _MOST_ODD = 0.25  # of a column's cells; with more it is text
 _SAMPLE = 100
@@ -49,7 +47,7 @@ class Cell(NamedTuple):
 
 def has_value(cells: pa.Array) -> pa.Array:
     """Tell the cells that hold something from those that are empty, or say that there is no number or date."""
-    return pc.and_(cells.is_valid(), pc.invert(pc.is_in(pc.ascii_lower(cells), _NO_VALUE)))
+    return pc.and_(cells.is_valid(), pc.invert(pc.is_in(pc.ascii_lower(cells), pa.array(_NO_VALUE))))
 
 
 @dataclass(frozen=True)

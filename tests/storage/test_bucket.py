@@ -13,6 +13,7 @@ from lsml_dask import InputError, open_index
 from lsml_dask.compute.scratch import Scratch
 from lsml_dask.compute.workspace import Inline, Workspace
 from lsml_dask.neighbors.space import Space
+from lsml_dask.run import stages
 from lsml_dask.settings import GraphOptions
 from lsml_dask.storage import bucket as buckets
 from lsml_dask.storage import clicks, connections, schema
@@ -78,6 +79,7 @@ def test_throttling_is_sat_out_with_a_warning(proxy, bucket, caplog):
 
 def test_an_image_that_stays_throttled_fails_the_run_and_is_not_skipped(proxy, bucket, lsml, monkeypatch):
     monkeypatch.setattr(connections, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(stages, "RETRY_DELAYS", [0, 0])
     source = add_photos(f"{bucket}/photos", range(5))
     store = f"{bucket}/store"
     proxy.fault = failing(Fault.THROTTLE, name_of(3).encode())
