@@ -4,13 +4,14 @@ import shutil
 import tempfile
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
 from PIL import Image
 
 from benchmarks import datasets, recording
-from benchmarks.harness import CAPPED, learn, main, pair, scores, taught_with, watched, write_rows
+from benchmarks.harness import CAPPED, Watched, learn, main, pair, scores, taught_with, watched, write_rows
 from benchmarks.simulation import Recording, alone, extrapolated, light_cluster, simulate
 from lsml_dask.compute.workspace import usable_cores
 from lsml_dask.evaluate import sample_labels, sample_pairs
@@ -39,7 +40,6 @@ class Collection:
         self.source = Path(folder, "vectors.npy")
         self.store = Path(folder, "store")
         self.width = width
-        self.name = f"{count:,} × {width}"
         few = sample_labels(datasets.mixed_fashion(self.source, count, width), 300)
         self.taught = write_rows(Path(folder, "few.csv"), "id,label", ((n, few[n]) for n in np.flatnonzero(few >= 0)))
 
@@ -49,9 +49,9 @@ class Collection:
         taught = "--labels", self.taught, "--method", "lsml", "--dim", self.width
         return watched("index", self.source, "--store", store or self.store, *taught, "--json", *flags, **options)
 
-    def recorded(self, workers):
+    def recorded(self, *flags):
         log = self.source.with_name("steps.json")
-        return self.index("--workers", workers, program=recording.program(log)), recording.read(log)
+        return self.index(*flags, program=recording.program(log)), recording.read(log)
 
 
 def indexed(name, run, store):
@@ -59,61 +59,73 @@ def indexed(name, run, store):
     return name, f"{run.seconds:.0f} s", run.peak, details
 
 
+class Refit(NamedTuple):
+    run: Watched
+    recording: Recording
+    row: tuple[str, ...]
+
+
 @cache
 def refit(count, width, workers):
-    """Return a run from nothing, and its row."""
+    """Index so many vectors from nothing."""
     with tempfile.TemporaryDirectory() as folder:
         collection = Collection(folder, count, width)
-        run = collection.index("--workers", workers, "--memory-limit", "1.5GiB")
-        return run, indexed(f"{collection.name}, {workers} workers", run, collection.store)
+        run, steps = collection.recorded("--workers", workers, "--memory-limit", "1.5GiB")
+        row = indexed(f"{count:,} × {width}, {workers} workers", run, collection.store)
+        return Refit(run, Recording(count, steps), row)
 
 
-def refits():
-    cores = usable_cores()
-    return refit(SMALL, 60, 2), refit(LARGE, 60, 2), refit(LARGE, 60, cores), refit(LARGE, 128, cores)
+def sizes():
+    """Return the two sizes that are run with a worker for each core."""
+    return (LARGE, 1_000_000 * usable_cores()) if usable_cores() > 4 else (SMALL, LARGE)
 
 
 def growth(arguments):
+    cores = usable_cores()
+    smaller, larger = sizes()
+    runs = (SMALL, 60, 2), (LARGE, 60, 2), (smaller, 60, cores), (larger, 60, cores), (smaller, 128, cores)
     yield HEADER
-    yield from dict.fromkeys(row for _, row in refits())
+    yield from (refit(*run).row for run in dict.fromkeys(runs))
 
 
 def scaling(arguments):
-    small, large, spread, wide = (run for run, _ in refits())
+    cores = usable_cores()
+    small, large = (refit(count, 60, 2).run for count in (SMALL, LARGE))
     client_share = (large.client_seconds - small.client_seconds) / (large.cpu_seconds - small.cpu_seconds)
     client_bytes = (large.client_bytes - small.client_bytes) / (LARGE - SMALL)
-    workers = f"From 2 workers to {usable_cores()}"
-    items = f"From {SMALL:,} items to {LARGE:,}"
-    yield "Change", "Measure", "Result"
-    yield items, "the client's and scheduler's share of the added CPU time", f"{client_share:.2%}"
-    yield items, "the client's memory for each added item", f"{client_bytes:.0f} B"
-    yield items, "time", f"{large.seconds / small.seconds:.1f}×"
-    yield workers, "speed, start-up aside", f"{large.working_seconds / spread.working_seconds:.1f}×"
-    yield workers, "speed of the whole command", f"{large.seconds / spread.seconds:.1f}×"
-    yield (
-        "From 60 axes to 128, which is 2.13×",
-        "time, start-up aside",
-        f"{wide.working_seconds / spread.working_seconds:.2f}×",
-    )
-    yield "From 60 axes to 128, which is 2.13×", "the largest process", f"{wide.peak_bytes / spread.peak_bytes:.2f}×"
+    change = f"{SMALL:,} items to {LARGE:,}"
+    yield "From", "Measure", "Result"
+    yield change, "the client's and scheduler's share of the added CPU time", f"{client_share:.2%}"
+    yield change, "the client's memory for each added item", f"{client_bytes:.0f} B"
+    yield change, "time", f"{large.seconds / small.seconds:.1f}×"
+
+    narrow, wide = (refit(sizes()[0], width, cores).run for width in (60, 128))
+    change = f"60 axes to 128, which is 2.13×, on {sizes()[0]:,} items"
+    yield change, "time, start-up aside", f"{wide.working_seconds / narrow.working_seconds:.2f}×"
+    yield change, "the largest process", f"{wide.peak_bytes / narrow.peak_bytes:.2f}×"
+
+    if cores > 2:
+        spread = refit(LARGE, 60, cores).run
+        change = f"2 workers to {cores}, on {LARGE:,} items"
+        yield change, "speed, start-up aside", f"{large.working_seconds / spread.working_seconds:.1f}×"
+        yield change, "speed of the whole command", f"{large.seconds / spread.seconds:.1f}×"
 
 
 def simulated(arguments):
     """Check the simulation against a run that it was recorded from, and then play a larger run on more workers."""
     cores = usable_cores()
-    counts = (LARGE, 1_000_000 * cores) if cores > 4 else (SMALL, LARGE)
-    with tempfile.TemporaryDirectory() as folder:
-        (run, steps), (_, more_steps) = (Collection(folder, count).recorded(cores) for count in counts)
-    largest = extrapolated(Recording(counts[0], steps), Recording(counts[1], more_steps), SIMULATED_ITEMS)
+    smaller, larger = (refit(count, 60, cores) for count in sizes())
+    items, steps = smaller.recording
+    largest = extrapolated(smaller.recording, larger.recording, SIMULATED_ITEMS)
 
     def row(items, workers, how, seconds, played):
         return f"{items:,}", str(workers), how, f"{seconds:,.0f} s", f"{alone(played) / seconds:.1f}×"
 
     yield "Items", "Workers", "How", "Time", "Against one worker"
-    yield row(counts[0], cores, "measured", run.working_seconds, steps)
+    yield row(items, cores, "measured", smaller.run.working_seconds, steps)
     with light_cluster(cores) as client:
-        yield row(counts[0], cores, "simulated from that run", sum(simulate(client, steps)), steps)
-    yield row(SIMULATED_ITEMS, 1, f"added up, from runs on {counts[0]:,} and {counts[1]:,}", alone(largest), largest)
+        yield row(items, cores, "simulated from that run", sum(simulate(client, steps)), steps)
+    yield row(SIMULATED_ITEMS, 1, "added up, from runs on {:,} and {:,}".format(*sizes()), alone(largest), largest)
     with light_cluster(SIMULATED_WORKERS) as client:
         seconds = sum(simulate(client, largest))
     yield row(SIMULATED_ITEMS, SIMULATED_WORKERS, "simulated from those runs", seconds, largest)

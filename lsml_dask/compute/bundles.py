@@ -6,24 +6,27 @@ The jobs are cut by the data's shape alone, and each gives its own result. So no
 import heapq
 import math
 import time
+from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import cloudpickle
 
+NO_RESULT = cloudpickle.dumps(None)
+
 _SCHEDULING_SECONDS = 0.003  # what one task costs the client and the scheduler
-_LONGEST_SECONDS = 4  # of a task, so that progress shows and a lost worker costs little
+_LONGEST_SECONDS = 8  # of a task, so that progress shows and a lost worker costs little
 _LEAST_ALLOWANCE_SECONDS = 0.25
 _SMALL_BYTES = 1 << 20
 _MEMORY = 0.75  # how much of its weight a measurement keeps when the next comes
 
 
 class Bundle(NamedTuple):
-    """Consecutive jobs for one task, which hands back those that it has not begun within its allowance."""
+    """Consecutive jobs for one task."""
 
     first: int
     stop: int
-    allowance: float  # in seconds
+    expected: float  # its seconds, or 0 if no job has been timed
 
 
 class Done(NamedTuple):
@@ -51,7 +54,7 @@ class Bundler:
         `turn` it is goes out in any case, since all the results wait for it.
         """
         # Far from the end, tasks may queue: no worker then waits for the client, and an adaptive cluster sees a need.
-        is_far = self._left * self._job_seconds > 4 * threads * _LONGEST_SECONDS
+        is_far = self._left * self._job_seconds > 3 * threads * _LONGEST_SECONDS
         room = min((2 * threads + 2 if is_far else threads) - running, 4 * threads + 8 - outstanding)
         while self._waiting and (room > 0 or self._waiting[0][0] == turn):
             yield self._next(threads)
@@ -73,23 +76,23 @@ class Bundler:
         first, stop = heapq.heappop(self._waiting)
         self._left -= stop - first
         self._take_back(first + size, stop)
-        allowance = max(2 * size * self._job_seconds, _LEAST_ALLOWANCE_SECONDS)
-        return Bundle(first, min(first + size, stop), allowance)
+        stop = min(first + size, stop)
+        return Bundle(first, stop, (stop - first) * self._job_seconds)
 
     def _size(self, threads: int) -> int:
         """Return the number of jobs for the next bundle, which is one until a job has been timed.
 
-        A bundle takes two thirds of a worker's share of what is left, so that the workers end together. But scheduling
-        is serial: work of W seconds in tasks of t takes t + cW/t, which is least at t = √(cW). No task is shorter than
-        twice that, since the tasks shrink as the work does.
+        A bundle takes most of a worker's share of what is left, so bundles shrink and the workers end together. But
+        scheduling is serial: work of W seconds in tasks of t takes t + cW/t, which is least at t = √(cW). No task is
+        shorter than half as long again, since the later ones are shorter still.
         """
         if not self._job_seconds:
             return 1
         work = self._left * self._job_seconds
-        share = min(work / (1.5 * threads), _LONGEST_SECONDS)
-        seconds = max(share, 2 * math.sqrt(_SCHEDULING_SECONDS * min(work, threads * _LONGEST_SECONDS)))
+        share = min(0.8 * work / threads, _LONGEST_SECONDS)
+        seconds = max(share, 1.5 * math.sqrt(_SCHEDULING_SECONDS * min(work, threads * _LONGEST_SECONDS)))
         most_for_bytes = _SMALL_BYTES / 2 * self._jobs / self._bytes
-        return max(1, int(min(seconds / self._job_seconds, most_for_bytes)))
+        return max(1, round(min(seconds / self._job_seconds, most_for_bytes)))
 
     def _take_back(self, first: int, stop: int) -> None:
         if first < stop:
@@ -97,21 +100,30 @@ class Bundler:
             self._left += stop - first
 
 
-def run_bundle(call: bytes, jobs: bytes, allowance: float) -> bytes | Done:
+def allowance(expected: float) -> float:
+    """Return the seconds after which a task begins no further job, and hands the rest back to be dealt anew."""
+    return max(2 * expected, _LEAST_ALLOWANCE_SECONDS)
+
+
+def run_bundle(call: bytes, jobs: bytes, expected: float) -> Done | bytes | None:
     """On a worker, run a bundle's jobs until its time or its room for results is used up.
 
-    A small outcome is returned as bytes. dask tells the client the type of each result, and so the type tells its size.
+    dask tells the client the type of each outcome, and so the type tells how to fetch it. A small one is pickled to
+    bytes. None needs no fetching: every job returned None, in about the expected time.
     """
     function, shared = cloudpickle.loads(call)
+    waiting = deque(cloudpickle.loads(jobs))
     began = time.perf_counter()
     results = []
     size = 0
-    for job in cloudpickle.loads(jobs):
-        results.append(cloudpickle.dumps(function(job, *shared)))
+    while waiting:
+        results.append(cloudpickle.dumps(function(waiting.popleft(), *shared)))
         size += len(results[-1])
-        if size > _SMALL_BYTES or time.perf_counter() - began > allowance or _is_cancelled():
+        if size > _SMALL_BYTES or time.perf_counter() - began > allowance(expected) or _is_cancelled():
             break
     done = Done(results, time.perf_counter() - began)
+    if not waiting and set(results) == {NO_RESULT} and expected / 1.5 < done.seconds < 1.5 * expected:
+        return None
     return cloudpickle.dumps(done) if size <= _SMALL_BYTES else done
 
 

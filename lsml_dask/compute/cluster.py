@@ -164,6 +164,7 @@ def local_client(workers: int, memory_limit: int = 0) -> Iterator["Client"]:
         Client(cluster, set_as_default=False) as client,
     ):
         client.run_on_scheduler(_stop_idle_checks)
+        client.run(_slow_heartbeat)
         yield client
 
 
@@ -172,6 +173,14 @@ def _stop_idle_checks(dask_scheduler: Any) -> None:
     for name in ("idle-timeout", "no-workers-timeout"):
         if check := dask_scheduler.periodic_callbacks.get(name):
             check.stop()
+
+
+def _slow_heartbeat(dask_worker: Any) -> None:
+    """Have a worker report every ten seconds, and not twice a second. Its death closes its connection in any case."""
+    callbacks = dask_worker.periodic_callbacks
+    callbacks["heartbeat"].stop()
+    callbacks["slow-heartbeat"] = type(callbacks["heartbeat"])(dask_worker.heartbeat, 10_000)
+    callbacks["slow-heartbeat"].start()
 
 
 def _warm_up(module: str) -> None:

@@ -7,13 +7,12 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from types import NoneType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import cloudpickle
 
-from lsml_dask.compute.bundles import Bundle, Bundler, Done, run_bundle
+from lsml_dask.compute.bundles import NO_RESULT, Bundle, Bundler, Done, run_bundle
 from lsml_dask.errors import LsmlError
 from lsml_dask.settings import DEFAULT_WORKER_TIMEOUT
 
@@ -85,7 +84,7 @@ class Cluster:
         def count(dask_scheduler: Any) -> int:  # nested, so that it is sent whole
             return sum(worker.nthreads for worker in dask_scheduler.running)  # which leaves out the paused
 
-        if time.monotonic() - self._last_look >= _LOOK_SECONDS or not self._threads:
+        if time.monotonic() - self._last_look >= 3 * _LOOK_SECONDS or not self._threads:
             with self.reaching():
                 self._threads = self.client.run_on_scheduler(count, callback_timeout=ANSWER_SECONDS)
             self._last_look = time.monotonic()
@@ -117,8 +116,7 @@ class Cluster:
             yield
 
 
-@dataclass(frozen=True)
-class _Task:
+class _Task(NamedTuple):
     bundle: Bundle
     future: "Future"
 
@@ -165,7 +163,7 @@ class _Step:
                 run_bundle,
                 [self._call] * len(bundles),
                 [cloudpickle.dumps(self._jobs[bundle.first : bundle.stop]) for bundle in bundles],
-                [bundle.allowance for bundle in bundles],
+                [bundle.expected for bundle in bundles],
                 key=[f"{self.name}-{uuid.uuid4().hex}" for _ in bundles],
             )
             has_news = self._has_news
@@ -174,20 +172,23 @@ class _Step:
                 future.add_done_callback(lambda _: has_news.set())
 
     def _fetch(self) -> None:
-        wanted = {
-            first: task.future
-            for first, task in self._tasks.items()
-            if task.future.status == "finished" and (task.future.type is bytes or first == self.turn)
-        }
+        wanted = {}
+        for first, (bundle, future) in list(self._tasks.items()):
+            if future.status == "finished" and future.type is NoneType:
+                self._finish(Done([NO_RESULT] * (bundle.stop - first), bundle.expected), first)
+            elif future.status == "finished" and (future.type is bytes or first == self.turn):
+                wanted[first] = future
         fetched = {}
         if wanted:
             client = self._cluster.client
             with self._cluster.reaching(), suppress(TimeoutError):  # a result is lost with its worker, and made again
                 fetched = client.sync(client.gather, wanted, callback_timeout=_FETCH_SECONDS)
         for first, outcome in fetched.items():
-            done: Done = cloudpickle.loads(outcome) if isinstance(outcome, bytes) else outcome
-            self._bundler.record(self._tasks.pop(first).bundle, done)
-            self._results[first] = done.results
+            self._finish(cloudpickle.loads(outcome) if isinstance(outcome, bytes) else outcome, first)
+
+    def _finish(self, done: Done, first: int) -> None:
+        self._bundler.record(self._tasks.pop(first).bundle, done)
+        self._results[first] = done.results
 
     def _raise_if_failed(self, future: "Future") -> None:
         from distributed import KilledWorker

@@ -4,7 +4,7 @@ import heapq
 
 import pytest
 
-from lsml_dask.compute.bundles import Bundler, Done
+from lsml_dask.compute.bundles import Bundler, Done, allowance
 
 
 def play(seconds, workers, result=b"."):
@@ -17,7 +17,7 @@ def play(seconds, workers, result=b"."):
     while True:
         for bundle in bundler.deal(workers, len(running), len(running), turn=-1):
             stop = bundle.first + 1
-            while stop < bundle.stop and sum(seconds[bundle.first : stop]) <= bundle.allowance:
+            while stop < bundle.stop and sum(seconds[bundle.first : stop]) <= allowance(bundle.expected):
                 stop += 1
             done = Done([result] * (stop - bundle.first), sum(seconds[bundle.first : stop]))
             end = max(heapq.heappop(free), now) + done.seconds
@@ -43,7 +43,7 @@ def test_workers_end_together_even_if_the_first_jobs_mislead(seconds):
 
 
 def test_a_long_step_has_short_tasks_and_large_results_come_singly():
-    assert max(map(len, play([0.5] * 2000, 2)[1])) == 8
+    assert max(map(len, play([0.5] * 2000, 2)[1])) == 16
     assert max(map(len, play([0.001] * 50, 2, result=bytes(1 << 20))[1])) == 1
 
 

@@ -52,6 +52,15 @@ def test_results_of_any_size_come_back_in_order(client):
     assert list(Cluster(client).map(result, range(40))) == list(map(result, range(40)))
 
 
+def test_jobs_with_no_result_all_run(client, tmp_path):
+    def touch(job):
+        sum(range(20_000))  # so that they take about equally long
+        (tmp_path / str(job)).touch(exist_ok=False)
+
+    assert list(Cluster(client).map(touch, range(500))) == [None] * 500
+    assert len(list(tmp_path.iterdir())) == 500
+
+
 def test_the_scheduler_sees_a_few_tasks_however_many_jobs_there_are(client):
     def task_of(job):
         return get_worker().get_current_task()
