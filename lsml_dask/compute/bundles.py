@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 import cloudpickle
 
-NO_RESULT = cloudpickle.dumps(None)
-
+_NO_RESULT = cloudpickle.dumps(None)
 _SCHEDULING_SECONDS = 0.003  # what one task costs the client and the scheduler
 _LONGEST_SECONDS = 8  # of a task, so that progress shows and a lost worker costs little
 _LEAST_ALLOWANCE_SECONDS = 0.25
@@ -122,9 +121,16 @@ def run_bundle(call: bytes, jobs: bytes, expected: float) -> Done | bytes | None
         if size > _SMALL_BYTES or time.perf_counter() - began > allowance(expected) or _is_cancelled():
             break
     done = Done(results, time.perf_counter() - began)
-    if not waiting and set(results) == {NO_RESULT} and expected / 1.5 < done.seconds < 1.5 * expected:
+    if not waiting and set(results) == {_NO_RESULT} and expected / 1.5 < done.seconds < 1.5 * expected:
         return None
     return cloudpickle.dumps(done) if size <= _SMALL_BYTES else done
+
+
+def unpacked(bundle: Bundle, outcome: Done | bytes | None) -> Done:
+    """In the client, return what a task did, from the outcome of `run_bundle`."""
+    if outcome is None:
+        return Done([_NO_RESULT] * (bundle.stop - bundle.first), bundle.expected)
+    return cloudpickle.loads(outcome) if isinstance(outcome, bytes) else outcome
 
 
 def _is_cancelled() -> bool:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import cloudpickle
 
-from lsml_dask.compute.bundles import NO_RESULT, Bundle, Bundler, Done, run_bundle
+from lsml_dask.compute.bundles import Bundle, Bundler, run_bundle, unpacked
 from lsml_dask.errors import LsmlError
 from lsml_dask.settings import DEFAULT_WORKER_TIMEOUT
 
@@ -172,23 +172,22 @@ class _Step:
                 future.add_done_callback(lambda _: has_news.set())
 
     def _fetch(self) -> None:
-        wanted = {}
-        for first, (bundle, future) in list(self._tasks.items()):
-            if future.status == "finished" and future.type is NoneType:
-                self._finish(Done([NO_RESULT] * (bundle.stop - first), bundle.expected), first)
-            elif future.status == "finished" and (future.type is bytes or first == self.turn):
-                wanted[first] = future
-        fetched = {}
+        finished = {first: future for first, (_, future) in self._tasks.items() if future.status == "finished"}
+        outcomes = {first: None for first, future in finished.items() if future.type is NoneType}
+        wanted = {
+            first: future
+            for first, future in finished.items()
+            if first not in outcomes and (future.type is bytes or first == self.turn)
+        }
         if wanted:
             client = self._cluster.client
             with self._cluster.reaching(), suppress(TimeoutError):  # a result is lost with its worker, and made again
-                fetched = client.sync(client.gather, wanted, callback_timeout=_FETCH_SECONDS)
-        for first, outcome in fetched.items():
-            self._finish(cloudpickle.loads(outcome) if isinstance(outcome, bytes) else outcome, first)
-
-    def _finish(self, done: Done, first: int) -> None:
-        self._bundler.record(self._tasks.pop(first).bundle, done)
-        self._results[first] = done.results
+                outcomes |= client.sync(client.gather, wanted, callback_timeout=_FETCH_SECONDS)
+        for first, outcome in outcomes.items():
+            bundle = self._tasks.pop(first).bundle
+            done = unpacked(bundle, outcome)
+            self._bundler.record(bundle, done)
+            self._results[first] = done.results
 
     def _raise_if_failed(self, future: "Future") -> None:
         from distributed import KilledWorker
