@@ -1,56 +1,37 @@
-"""Naming kinds on the page, `lsml predict` beside logistic regression, the groups of copies, and what they cost."""
+"""Naming kinds through the page's API, and `lsml predict` beside logistic regression."""
 
-import shutil
 import tempfile
 import time
 import warnings
-from collections import Counter
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pyarrow as pa
-from PIL import Image, ImageDraw, ImageEnhance, ImageFont
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks import datasets
-from benchmarks.harness import cpu_timed, machine, main, page, watched, write_rows
+from benchmarks.harness import main, page
 from lsml_dask import build_index
 from lsml_dask.compute.workspace import Workspace
-from lsml_dask.index.copies import copy_groups
 from lsml_dask.search.prediction import predicted_tables
-from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
 
-DRAWS = 2
+DRAWS = 3
 ROUND = 20
-CALTECH = "Caltech-101, DINOv2"
-COREL = "Corel, CCV"
-STACKS = {CALTECH: "caltech101-dino", "Isolet": "isolet", "CIFAR-10, DINOv2": "cifar10-dino"}
-
-
-@contextmanager
-def workplace():
-    with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder)
+CALTECH = "Caltech-101"
+STACKS = {CALTECH: "caltech101-dino", "Isolet": "isolet", "CIFAR-10": "cifar10-dino"}
 
 
 class Archive:
-    """A store of a labelled set's vectors, indexed with the defaults and no feedback. Ids are row numbers."""
+    """A served store of a labelled set's vectors, indexed with the defaults. Ids are row numbers."""
 
-    def __init__(self, data, title, folder):
-        vectors, labels = datasets.stack(data, STACKS[title]) if title in STACKS else datasets.corel_descriptors(data)
-        self.vectors = vectors.astype(np.float32)
-        self.classes = np.unique(labels, return_inverse=True)[1]
-        self.class_count = self.classes.max() + 1
-        self.folder = folder
-        self.store = folder / "store"
-        np.save(folder / "in.npy", self.vectors)
-        self.index()
-
-    def index(self, **options):
-        build_index(self.folder / "in.npy", self.store, workers=0, **options)
+    def __init__(self, source, store, classes, api):
+        self.source = source
+        self.store = store
+        self.api = api
+        self.vectors = np.load(source)
+        self.classes = classes
+        self.class_count = classes.max() + 1
 
     def drawn(self, counts, seed):
         """Draw so many items of each class. With one seed, a larger draw holds a smaller one."""
@@ -59,271 +40,139 @@ class Archive:
         by_class = zip(rng.permutation(self.class_count), counts, strict=False)
         return np.concatenate([shuffled[number][:count] for number, count in by_class])
 
-    def predicted(self, rows=None, given=None):
-        """Return the columns of `lsml predict`, after publishing these labels, if any, without a refit."""
-        if rows is not None:
-            given = self.classes[rows] if given is None else given
-            labels = write_rows(self.folder / "labels.csv", "id,label", zip(rows, given, strict=True))
-            self.index(labels=labels, no_refit=True, allow_removal=True)
+    def label(self, rows, given=None):
+        """Label items on the page: by their classes, unless others are given."""
+        given = self.classes[rows] if given is None else given
+        labels = [{"id": str(row), "label": str(name), "by": "judge"} for row, name in zip(rows, given, strict=True)]
+        self.api.post("labels", json={"labels": labels}).raise_for_status()
+
+    def take_back(self):
+        self.api.post("undo", json={"by": "judge"}).raise_for_status()
+
+    def reindex(self):
+        """Press the page's button, and wait for the run."""
+        self.api.post("reindex").raise_for_status()
+        while (state := self.api.get("status").json()["reindex"]["state"]) == "running":
+            time.sleep(0.5)
+        assert state == "done"
+
+    def predicted(self):
+        """Publish the labels without a refit. Return whether `predict` is right, its confidence, and its doubt."""
+        build_index(self.source, self.store, no_refit=True, workers=0)
         table = pa.concat_tables(predicted_tables(Workspace(), Store.open(self.store).generation()))
         is_right = table["label"].cast("int64").to_numpy() == self.classes
         return is_right, table["confidence"].to_numpy(), table["doubt"].to_numpy()
 
-    def regression_is_right(self, rows):
-        """For each of three penalties, which items logistic regression gets right."""
-        with warnings.catch_warnings(action="ignore"):
-            models = [LogisticRegression(C=c, max_iter=200, class_weight="balanced") for c in (1, 10, 100)]
-            fits = [model.fit(self.vectors[rows], self.classes[rows]) for model in models]
-        return np.array([fit.predict(self.vectors) == self.classes for fit in fits])
+    def predicted_from(self, rows, given=None):
+        self.take_back()
+        self.label(rows, given)
+        return self.predicted()
+
+    def regressions(self, rows):
+        """Yield, for each of two penalties, whether logistic regression is right, and its confidence."""
+        for penalty in (1, 100):
+            model = LogisticRegression(C=penalty, max_iter=200, class_weight="balanced")
+            with warnings.catch_warnings(action="ignore"):
+                chances = model.fit(self.vectors[rows], self.classes[rows]).predict_proba(self.vectors)
+            yield model.classes_[chances.argmax(axis=1)] == self.classes, chances.max(axis=1)
 
 
-def archives(data, titles):
+def archives(data, titles=STACKS):
     for title in titles:
-        with workplace() as folder:
-            yield title, Archive(data, title, folder)
+        vectors, labels = datasets.stack(data, STACKS[title])
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(source := Path(folder, "in.npy"), vectors.astype(np.float32))
+            build_index(source, store := Path(folder, "store"), workers=0)
+            with page(store) as api:
+                yield title, Archive(source, store, np.unique(labels, return_inverse=True)[1], api)
 
 
 def name_offered(archive, count):
-    """Name the offered items on the page, a round at a time. Return their rows, and whether each guess was right."""
+    """Name the offered items, a round at a time. Return their rows, and whether each guess was right."""
     rows = []
     guesses = []
-    with page(archive.store) as client:
-        while len(rows) < count:
-            groups = client.get("/groups", params={"count": ROUND}).raise_for_status().json()["groups"]
-            labels = [{"id": group["id"], "label": str(archive.classes[int(group["id"])])} for group in groups]
-            client.post("/labels", json={"labels": labels}).raise_for_status()
-            rows += [int(group["id"]) for group in groups]
-            guessed = zip(groups, labels, strict=True)
-            guesses += [group["label"] == label["label"] for group, label in guessed if group["label"]]
+    while len(rows) < count:
+        groups = archive.api.get("groups", params={"count": ROUND}).raise_for_status().json()["groups"]
+        named = [int(group["id"]) for group in groups]
+        archive.label(named)
+        rows += named
+        guesses += [int(group["label"]) == archive.classes[int(group["id"])] for group in groups if group["label"]]
     return np.array(rows), guesses
 
 
 def offered(arguments):
     yield "Data", "Names", "At random", "Offered", "After a re-index", "Logistic regression", "The page's guesses right"
     for (title, archive), count in zip(archives(arguments.data, [CALTECH, "Isolet"]), (200, 100), strict=True):
-        shutil.copytree(archive.store, untaught := archive.folder / "untaught")
         rows, guesses = name_offered(archive, count)
-        archive.index(no_refit=True)
         at_once = archive.predicted()[0].mean()
-        archive.index()
-        learned = archive.predicted()[0].mean()
-        archive.store = untaught
         draws = [np.random.default_rng(seed).choice(len(archive.classes), count, False) for seed in range(DRAWS)]
-        at_random = np.mean([archive.predicted(draw)[0].mean() for draw in draws])
-        peer = archive.regression_is_right(rows).mean(axis=1).max()
+        at_random = np.mean([archive.predicted_from(draw)[0].mean() for draw in draws])
+        archive.take_back()
+        archive.label(rows)
+        archive.reindex()
+        learned = archive.predicted()[0].mean()
+        peer = max(is_right.mean() for is_right, _ in archive.regressions(rows))
         yield title, count, at_random, at_once, learned, peer, f"{sum(guesses)} of {len(guesses)}"
 
 
-def calibration_error(confidences, is_right):
+def calibration_error(is_right, confidences):
     bins = np.minimum(10 * confidences, 9).astype(int)
     return np.abs(np.bincount(bins, confidences - is_right)).sum() / len(bins)
 
 
 def predicted(arguments):
-    yield "Data", "Labels a class", "Logistic regression", "`predict`", "Calibration error"
-    for title, archive in archives(arguments.data, [*STACKS, COREL]):
-        classes = archive.class_count
-        for name, counts in {
-            "1": [1] * classes,
-            "30 of one, 1 of the others": [30] + [1] * classes,
-            "30 of half, 1 of the others": [30] * (classes // 2) + [1] * classes,
-            "5": [5] * classes,
-            "20": [20] * classes,
-        }.items():
-            peers = []
-            ours = []
+    yield "Data", "Labels a class", "Accuracy", "Logistic regression's", "Calibration error", "Logistic regression's"
+    for title, archive in archives(arguments.data):
+        count = archive.class_count
+        plans = {
+            "1": [1] * count,
+            "30 of one, 1 of the others": [30] + [1] * count,
+            "30 of half, 1 of the others": [30] * (count // 2) + [1] * count,
+            "5": [5] * count,
+            "20": [20] * count,
+        }
+        for name, counts in plans.items():
+            scores = []
             for seed in range(DRAWS):
                 rows = archive.drawn(counts, seed)
-                is_right, confidences, _ = (np.delete(column, rows) for column in archive.predicted(rows))
-                peers.append(np.delete(archive.regression_is_right(rows), rows, axis=1).mean(axis=1))
-                ours.append((is_right.mean(), calibration_error(confidences, is_right)))
-            yield title, name, np.mean(peers, axis=0).max(), *np.mean(ours, axis=0)
+                ever_labelled = np.concatenate([archive.drawn(others, seed) for others in plans.values()])
+                results = [archive.predicted_from(rows)[:2], *archive.regressions(rows)]
+                accuracies = [np.delete(is_right, ever_labelled).mean() for is_right, _ in results]
+                errors = [calibration_error(*(np.delete(column, rows) for column in result)) for result in results]
+                scores.append((accuracies, errors))
+            (accuracy, *peers), (error, *peer_errors) = np.mean(scores, axis=0)
+            yield title, name, accuracy, max(peers), error, min(peer_errors)
 
 
 def untaught_kinds(arguments):
-    yield "Data", "Labels a taught kind", "Other kinds above 0.8", "Their mean confidence", "That of the taught kinds"
-    for title, archive in archives(arguments.data, [*STACKS, COREL]):
+    yield "Data", "Labels a taught kind", "Others above 0.8", "In the worst draw", "Mean confidence: others", "Taught"
+    for title, archive in archives(arguments.data):
         for each in (5, 20):
             draws = []
             for seed in range(DRAWS):
                 rows = archive.drawn([each] * (archive.class_count // 5), seed)
-                confidences = np.delete(archive.predicted(rows)[1], rows)
+                confidences = np.delete(archive.predicted_from(rows)[1], rows)
                 is_taught = np.isin(np.delete(archive.classes, rows), archive.classes[rows])
                 others = confidences[~is_taught]
                 draws.append((np.mean(others > 0.8), others.mean(), confidences[is_taught].mean()))
             too_sure, *means = np.mean(draws, axis=0, dtype=float)
-            yield title, each, f"{too_sure:.1%}", *means
+            yield title, each, f"{too_sure:.1%}", f"{max(draws)[0]:.1%}", *means
 
 
 def doubted(arguments):
     yield "Data", "Labels", "Made wrong", "In the most doubted 10%", "Put right in `label`", "Right ones overruled"
-    for title, archive in archives(arguments.data, [CALTECH, COREL]):
-        for each in (5, 20) if title == CALTECH else (100,):
+    for title, archive in archives(arguments.data, [CALTECH, "Isolet"]):
+        for each in (5, 20):
             rng = np.random.default_rng(0)
             rows = archive.drawn([each] * archive.class_count, 0)
             is_wrong = rng.permutation(len(rows)) < len(rows) // 20
             shifts = is_wrong * rng.integers(1, archive.class_count, len(rows))
-            columns = archive.predicted(rows, (archive.classes[rows] + shifts) % archive.class_count)
+            columns = archive.predicted_from(rows, (archive.classes[rows] + shifts) % archive.class_count)
             is_right, _, doubts = (column[rows] for column in columns)
             is_doubted = np.argsort(np.argsort(-doubts)) < len(rows) // 10
             shares = is_doubted[is_wrong].mean(), is_right[is_wrong].mean(), 1 - is_right[~is_wrong].mean()
             yield title, f"{len(rows):,}", is_wrong.sum(), *(f"{share:.1%}" for share in shares)
 
 
-def cropped(image, share):
-    left, top = (round(side * (1 - share) / 2) for side in image.size)
-    return image.crop((left, top, image.width - left, image.height - top))
-
-
-# Each gives a picture, and the quality at which to save it.
-EDITS = {
-    "Half the size": lambda image: (image.reduce(2), 75),
-    "160 pixels wide": lambda image: (image.resize((160, 160 * image.height // image.width)), 75),
-    "JPEG quality 30": lambda image: (image, 30),
-    "Brightened by 30%": lambda image: (ImageEnhance.Brightness(image).enhance(1.3), 85),
-    "Grey": lambda image: (image.convert("L"), 85),
-    "Mirrored": lambda image: (image.transpose(Image.Transpose.FLIP_LEFT_RIGHT), 85),
-    "Turned": lambda image: (image.transpose(Image.Transpose.ROTATE_90), 85),
-    "Cropped to 98%": lambda image: (cropped(image, 0.98), 85),
-    "Cropped to 90%": lambda image: (cropped(image, 0.9), 85),
-}
-
-
-def groups_of(source, store, **options):
-    build_index(source, store, method="none", workers=0, **options)
-    generation = Store.open(store).generation()
-    return dict(zip(generation[schema.IDS][:].tolist(), copy_groups(generation).tolist(), strict=True))
-
-
-def wrongly_grouped(groups):
-    """The share of the originals that are in a group with another original."""
-    sizes = Counter(group for name, group in groups.items() if "~" not in name)
-    return f"{sum(size for size in sizes.values() if size > 1) / sizes.total():.1%}"
-
-
-def found_copies(originals, step, features):
-    """Index some pictures with every edit of some of them. Return the share found of each edit, and the wrong ones."""
-    with workplace() as folder:
-        (photos := folder / "photos").mkdir()
-        for path in originals:
-            shutil.copy(path, photos)
-        for path in originals[::step]:
-            with Image.open(path) as image:
-                for number, edit in enumerate(EDITS.values()):
-                    copy, quality = edit(image)
-                    copy.save(photos / f"{number}~{path.name}", quality=quality)
-        groups = groups_of(photos, folder / "store", features=features)
-    names = [path.name for path in originals[::step]]
-    shares = (np.mean([groups[f"{number}~{name}"] == groups[name] for name in names]) for number in range(len(EDITS)))
-    return [*(f"{share:.1%}" for share in shares), wrongly_grouped(groups)]
-
-
-def write_pages(folder, count):
-    """Write pages of random words in three layouts: ragged, full, and full inside a scanner's dark frame."""
-    rng = np.random.default_rng(0)
-    font = ImageFont.load_default(16)
-    words = []
-    for _ in range(300):
-        text = "".join(rng.choice(list("etaoinshrdlu"), rng.integers(2, 9)))
-        words.append(Image.new("L", (int(font.getlength(text)) + 6, 22)))
-        ImageDraw.Draw(words[-1]).text((0, 0), text, fill=255, font=font)
-    for number in range(count):
-        sheet = Image.new("RGB", (620, 877), "white")
-        if number % 3 == 2:
-            ImageDraw.Draw(sheet).rectangle((0, 0, 619, 876), outline="black", width=30)
-        for top in range(60, 810 if number % 3 else rng.integers(360, 810), 25):
-            left = 50
-            right = 570 if number % 3 else rng.integers(300, 570)
-            while left + (word := words[rng.integers(len(words))]).width < right:
-                sheet.paste("black", (left, top), word)
-                left += word.width
-        sheet.save(folder / f"{number}.jpg", quality=90)
-    return sorted(folder.glob("*.jpg"))
-
-
-def copies(arguments):
-    paths = datasets.corel_files(arguments.data)[0]
-    with workplace() as folder:
-        columns = {
-            "Corel, `ccv`": found_copies(paths, 5, "ccv"),
-            "Corel, `photo`": found_copies(paths[::25], 1, "photo"),
-            "Pages of text, `ccv`": found_copies(write_pages(folder, 300), 10, "ccv"),
-        }
-    yield "Grouped with its original", *columns
-    yield from zip([*EDITS, "Originals grouped wrongly"], *columns.values(), strict=True)
-
-
-def not_copies(arguments):
-    yield "Data, with no copy added", "Compared as", "Items in a group"
-    for title, name in {"PIE": "pie", "Yale B": "yaleb", "MNIST": "mnist", **STACKS}.items():
-        with workplace() as folder, np.load(arguments.data / f"{name}.npz") as arrays:
-            are_pictures = "images" in arrays
-            np.save(folder / "in.npy", arrays["images" if are_pictures else "X"])
-            groups = groups_of(folder / "in.npy", folder / "store")
-            yield title, "pictures" if are_pictures else "vectors", wrongly_grouped(groups)
-
-
-def kinds_costs(store, classes):
-    """Return the server's processor seconds for the requests of the Kinds screen, and its peak memory."""
-    with page(store) as client:
-        server = max(psutil.Process().children(), key=psutil.Process.create_time)
-
-        def timed(path):
-            before = sum(server.cpu_times()[:2])
-            answer = client.get(path, timeout=600).raise_for_status().json()
-            return answer, f"{sum(server.cpu_times()[:2]) - before:.2f} s"
-
-        def after_naming(count):
-            groups = timed(f"/groups?count={count}")[0]["groups"]
-            labels = [{"id": group["id"], "label": str(classes[int(group["id"])])} for group in groups]
-            client.post("/labels", json={"labels": labels}).raise_for_status()
-            return timed("/groups")[1]
-
-        costs = [timed("/groups")[1], timed("/groups")[1], after_naming(12), after_naming(188)]
-        peak = int(Path(f"/proc/{server.pid}/status").read_text().split("VmHWM:")[1].split()[0])
-        return [*costs, f"{peak / 2**20:.2f} GiB", timed("/oddest")[1]]
-
-
-def labels_at_scale(arguments):
-    columns = {}
-    for count in (100_000, 1_000_000):
-        with workplace() as folder:
-            classes = datasets.mixed_fashion(folder / "in.npy", count)
-            store = folder / "store"
-            build_index(folder / "in.npy", store, method="none", workers=0)
-            costs = kinds_costs(store, classes)
-            build_index(folder / "in.npy", store, no_refit=True, workers=0)
-            ran = watched("predict", store, folder / "out.parquet", "--workers", 0)
-            columns[f"{count:,} items"] = [*costs, f"{ran.cpu_seconds:.0f} s", ran.peak]
-    yield f"Processor time. {machine()}", *columns
-    titles = ["Groups, the first time", "Groups again", "Groups after the first 12 names", "Groups after 200 names"]
-    titles += ["The server's peak memory by then", "The oddest, the first time", "`predict`", "Its peak memory"]
-    yield from zip(titles, *columns.values(), strict=True)
-
-
-def copies_cost(arguments):
-    yield f"30,000 pictures of Fashion-MNIST. {machine()}", "Processor time", "Of that, for copies"
-    images, classes = datasets.fashion_images()
-    with workplace() as folder:
-
-        def costs(**options):
-            moments = [("", time.process_time())]
-
-            def note(stage, step, done, total):
-                moments.append((step, time.process_time()))
-
-            _, seconds = cpu_timed(build_index, folder / "?.npy", folder / "store", workers=0, progress=note, **options)
-            searching = [moment for step, moment in moments if step in ("sketches", "copies")]
-            return f"{seconds:.1f} s", f"{np.ptp(searching or [0]):.1f} s"
-
-        np.save(folder / "0.npy", images[:30_000])
-        labels = write_rows(folder / "labels.csv", "id,label", ((f"0.npy:{n}", classes[n]) for n in range(500)))
-        yield "The first run, with LSML", *costs(labels=labels, method="lsml")
-        yield "A refit of the same items", *costs(seed=0, set=["lsml.lam=2"])
-        np.save(folder / "1.npy", images[30_000:30_100])
-        yield "Placing 100 more", *costs()
-
-
 if __name__ == "__main__":
-    tables = [offered, predicted, untaught_kinds, doubted, copies, not_copies, labels_at_scale, copies_cost]
-    main(__doc__, tables, timed=False)
+    main(__doc__, [offered, predicted, untaught_kinds, doubted], timed=False)

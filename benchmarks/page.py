@@ -1,16 +1,20 @@
 """How soon the page's server answers on a million items with metadata."""
 
 import tempfile
-from itertools import count
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from benchmarks import datasets
-from benchmarks.harness import best_seconds, main, page
+from benchmarks.harness import best_seconds, main, page, watched
 from lsml_dask import build_index
 
 ITEMS = 1_000_000
@@ -18,29 +22,31 @@ REPEATS = 9
 WORDS = ["vase", "jug", "bowl", "plate", "figure", "tile", "lamp", "chair", "print", "coin"]
 
 
-def catalogue():
-    """Every id and every title is distinct, which is the most work for a search by words."""
+def catalogue(kinds):
+    """Make a table in which every id and every title is distinct, which is the most work for a search by words."""
     rng = np.random.default_rng(0)
-    kinds = rng.integers(len(WORDS), size=ITEMS)
-    makers = rng.integers(5000, size=ITEMS)
     return pa.table(
         {
             "id": [f"{WORDS[kind]}/{n // 1000:03}/IMG_{n:07}.jpg" for n, kind in enumerate(kinds.tolist())],
             "title": [f"Étude of a {WORDS[kind]}, no. {n}" for n, kind in enumerate(kinds.tolist())],
-            "maker": [f"Maker {maker}" for maker in makers.tolist()],
-            "year": rng.integers(1500, 2000, ITEMS),
+            "maker": [f"Maker {maker}" for maker in rng.integers(5000, size=len(kinds)).tolist()],
+            "year": rng.integers(1500, 2000, len(kinds)),
         }
     )
 
 
-def built(folder, table):
-    if not (store := Path(folder, "store")).exists():
-        datasets.mixed_fashion(vectors := Path(folder, "vectors.npy"), ITEMS)
-        points = np.load(vectors)
-        column = pa.FixedSizeListArray.from_arrays(points.ravel(), points.shape[1])
-        pq.write_table(table.append_column("embedding", column), source := Path(folder, "items.parquet"))
-        build_index(source, store, keep_column=table.column_names[1:], method="none")
-    return store
+@contextmanager
+def built(keep, count):
+    """Yield the source and the store of so many items. Their folders are named after their classes."""
+    with tempfile.TemporaryDirectory() as temporary:
+        source = Path(keep or temporary, f"{count}.parquet")
+        if not (store := source.with_suffix(".lsml")).exists():
+            table = catalogue(datasets.mixed_fashion(vectors := Path(temporary, "vectors.npy"), count))
+            points = np.load(vectors)
+            column = pa.FixedSizeListArray.from_arrays(points.ravel(), points.shape[1])
+            pq.write_table(table.append_column("embedding", column), source)
+            build_index(source, store, keep_column=table.column_names[1:], method="none", workers=0)
+        yield source, store
 
 
 def milliseconds(seconds):
@@ -48,17 +54,16 @@ def milliseconds(seconds):
 
 
 def page_speed(arguments):
-    """Each repeat asks something new, so no list of the server's is used twice."""
+    """Time some requests. Each repeat asks something new, so no list of the server's is used twice."""
     yield "Request", "The first", "Later ones, median", "pyarrow, on the table in memory"
-    table = catalogue()
-    ids = table["id"].take(np.arange(100) * 9973).to_pylist()
-    columns = {"column": ["title", "year"]}
+    with built(arguments.keep, ITEMS) as (source, store), page(store) as api:
+        table = pq.read_table(source, columns=["id", "title", "maker"])
+        ids = table["id"].take(np.arange(100) * 9973).to_pylist()
+        columns = {"column": ["title", "year"]}
 
-    def scan(word):
-        found = [pc.match_substring(table[name], word, ignore_case=True) for name in ("id", "title", "maker")]
-        return pc.sum(pc.or_(pc.or_(*found[:2]), found[2])).as_py()
-
-    with tempfile.TemporaryDirectory() as folder, page(built(arguments.keep or folder, table)) as api:
+        def scan(word):
+            found = [pc.match_substring(column, word, ignore_case=True) for column in table.columns]
+            return pc.sum(pc.or_(pc.or_(*found[:2]), found[2])).as_py()
 
         def get(path, **parameters):
             return api.get(path, params=parameters).raise_for_status().json()
@@ -81,12 +86,57 @@ def page_speed(arguments):
             "Store a mark, and rank anew": mark,
         }
         for name, request in requests.items():
-            turn = count()
-            first, *later = (best_seconds(lambda: request(next(turn)), 1) for _ in range(1 + REPEATS))  # noqa: B023
+            first, *later = (best_seconds(partial(request, turn), 1) for turn in range(1 + REPEATS))
             peer = milliseconds(best_seconds(lambda: scan("img_0017"))) if "a word" in name else ""
             yield name, milliseconds(first), milliseconds(np.median(later)), peer
         assert get("items", q="img_0017")["total"] == scan("img_0017")
 
 
+def kinds_costs(store):
+    """Return how long the Kinds screen's requests take, and the server's peak memory. It leaves labels behind."""
+    with page(store) as api, ThreadPoolExecutor() as threads:
+        server = max(psutil.Process().children(), key=psutil.Process.create_time)
+
+        def timed(*paths):
+            began = time.perf_counter()
+            for answer in threads.map(partial(api.get, timeout=600), paths):
+                answer.raise_for_status()
+            return f"{time.perf_counter() - began:.2f} s"
+
+        def opened():
+            return timed("groups?count=10", "kinds")
+
+        def after_naming(count):
+            groups = api.get("groups", params={"count": count}).json()["groups"]
+            ids = [name for group in groups for name in (group["id"], *group["members"])]
+            labels = [{"id": name, "label": name.split("/")[0], "by": "judge"} for name in ids]
+            api.post("labels", json={"labels": labels}).raise_for_status()
+            return opened()
+
+        api.post("undo", json={"by": "judge"}).raise_for_status()
+        costs = [opened(), opened(), after_naming(10), after_naming(10), after_naming(80)]
+        peak = int(Path(f"/proc/{server.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+        return [*costs, f"{peak / 2**20:.2f} GiB", timed("oddest")]
+
+
+def kinds_speed(arguments):
+    columns = {}
+    for count in (ITEMS // 10, ITEMS):
+        with built(arguments.keep, count) as (source, store):
+            costs = kinds_costs(store)
+            build_index(source, store, no_refit=True, workers=0)
+            ran = watched("predict", store, source.with_suffix(".predicted.parquet"), "--workers", 0)
+            columns[f"{count:,} items"] = [*costs, f"{ran.seconds:.0f} s", ran.peak]
+    yield "Work", *columns
+    titles = [
+        "Open Kinds, the first time",
+        "Open it again",
+        *(f"Open it after naming {n} groups" for n in (10, 20, 100)),
+    ]
+    titles += ["The server's peak memory by then", "The oddest, the first time", "`lsml predict`", "Its peak memory"]
+    yield from zip(titles, *columns.values(), strict=True)
+
+
 if __name__ == "__main__":
-    main(__doc__, [page_speed], lambda parser: parser.add_argument("--keep", help="a folder to keep the store in"))
+    tables = [page_speed, kinds_speed]
+    main(__doc__, tables, lambda parser: parser.add_argument("--keep", help="a folder to keep the stores in"))

@@ -17,7 +17,8 @@ from lsml_dask.feedback.feedback import NO_PAIRS
 from lsml_dask.ids import keys_of
 from lsml_dask.index.copies import copy_members
 from lsml_dask.index.oddness import oddest
-from lsml_dask.methods.labelling.classifier import Fit, check_class_count, fit_classifier, in_turns
+from lsml_dask.methods.labelling.classifier import Fit, check_class_count, fit_classifier
+from lsml_dask.methods.labelling.labels import in_turns
 from lsml_dask.methods.labelling.offering import offers
 from lsml_dask.methods.labelling.sample import MAX_ROWS, Sample, sample_size
 from lsml_dask.search.labels import NamedLabels, model_guesses, published_labels, weighted_descriptors
@@ -81,7 +82,7 @@ class _State(NamedTuple):
 
 
 class Kinds:
-    """Of one generation. Threads may share it. It reads nothing until it is asked, and remembers its last fit."""
+    """Answers for one generation. Threads may share it. It reads nothing until asked, and remembers its last fit."""
 
     def __init__(self, generation: Generation) -> None:
         self._generation = generation
@@ -139,7 +140,7 @@ class Kinds:
             return []
         guesses = state.fit.sampled
         places = np.flatnonzero(state.is_open & (guesses.classes == state.fitted.names.index(name)))
-        places = places[np.lexsort((state.fit.strengths[places], guesses.confidences[places]))]
+        places = places[np.argsort(guesses.confidences[places], kind="stable")]
         places = places[::-1] if surest_first else places[guesses.confidences[places] >= _POSSIBLE]
         ids = self._ids[state.sample.rows[places[:count]]].tolist()
         return [Guess(item, name, float(guesses.confidences[at])) for item, at in zip(ids, places, strict=False)]
@@ -221,12 +222,11 @@ class Kinds:
 
 
 def _likely_names(state: _State, places: list[int]) -> list[str | None]:
-    """Guess the names of offered items. They were chosen for being far from every label, so some label must be near."""
+    """Return the name that each of these sampled items is likely to have, or else None."""
     if not state.fit:
         return [None] * len(places)
     classes, confidences = state.fit.sampled
-    is_likely = (confidences >= _LIKELY) & state.fit.is_reached
-    return [state.fitted.names[classes[place]] if is_likely[place] else None for place in places]
+    return [state.fitted.names[classes[place]] if confidences[place] >= _LIKELY else None for place in places]
 
 
 def _check_count(count: int) -> None:

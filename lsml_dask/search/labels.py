@@ -16,7 +16,7 @@ from lsml_dask.index.chain import StoredChain
 from lsml_dask.index.gathered import of_segments
 from lsml_dask.index.guesses import guessed_labels
 from lsml_dask.index.taught import published_feedback
-from lsml_dask.methods.labelling.classifier import Labels
+from lsml_dask.methods.labelling.labels import Labels
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from lsml_dask.methods.labelling import regression
-from lsml_dask.methods.labelling.classifier import Labels, fit_classifier, in_turns
-from lsml_dask.methods.labelling.membership import Membership, weigh_cuts
+from lsml_dask.methods.labelling.classifier import fit_classifier
+from lsml_dask.methods.labelling.labels import Labels, in_turns
 from lsml_dask.methods.labelling.offering import offers
 from lsml_dask.methods.labelling.regression import Regression
 from lsml_dask.methods.labelling.sample import MAX_ROWS, Sample
@@ -97,13 +97,31 @@ def test_labels_that_were_given_in_clumps_still_vouch_for_the_rest_of_their_kind
     assert np.mean(guesses.classes == classes) > 0.98 and guesses.confidences.mean() > 0.7
 
 
-@pytest.mark.parametrize("share", [0.2, 1])
-def test_the_cut_lies_below_the_lowest_labels(share):
-    ranks = 1 - share * (np.arange(60) + 0.5) / 60
-    scores = np.column_stack([np.arange(1000), np.full(1000, -1)])
-    cuts = weigh_cuts(ranks, np.zeros(60, int), np.ones(60), 2)
-    chances = Membership.among(scores, cuts).chances(scores)
-    assert chances.mean() == pytest.approx(share, abs=0.05) and (np.diff(chances) >= -1e-6).all()
+def test_a_clump_of_labels_claims_no_kind_that_was_not_taught():
+    points, classes = blobs(600, 24, 10)
+    clumps = np.argsort(cdist(points[:6], points), axis=1)[:, :12].ravel()
+    confidences = fitted(points, clumps, classes).sampled.confidences
+    assert np.mean(confidences[classes >= 6] > 0.5) < 0.05 and confidences[classes < 6].mean() > 0.7
+
+
+def test_a_new_kind_in_a_well_labelled_archive_has_a_low_confidence():
+    points, classes = blobs(800, 24, 8)
+    confidences = fitted(points, first_of_each(classes, [80] * 7), classes).sampled.confidences[-160:]
+    assert confidences[classes[-160:] == 7].max() < 0.5 and np.median(confidences[classes[-160:] < 7]) > 0.6
+
+
+def test_labels_that_the_items_say_nothing_about_give_the_confidence_of_a_blind_guess():
+    points, _ = blobs(1200, 8, 6)
+    classes = np.random.default_rng(0).integers(4, size=1200)
+    assert fitted(points, np.arange(600), classes).sampled.confidences[600:].mean() == pytest.approx(0.25, abs=0.08)
+
+
+def test_items_beyond_the_sample_get_the_confidence_of_those_in_it():
+    points, classes = blobs(3000, 8, 6, spread=2)
+    fit = fitted(points, np.arange(60), classes, size=500)
+    guesses = fit.classifier.guesses(points[60:])
+    assert guesses.confidences.mean() == pytest.approx(fit.sampled.confidences.mean(), abs=0.04)
+    assert guesses.confidences.mean() == pytest.approx(np.mean(guesses.classes == classes[60:]), abs=0.1)
 
 
 @pytest.mark.parametrize("labels", [1, 2, 6, 60])

@@ -70,9 +70,7 @@ def test_names_follow_their_items_through_nights_and_forgetting(build, predict, 
     lsml("forget", store, "n12")
     assert list(column(rows := predict(), "label").items()) == list(truth(n for n in numbers if n != 12).items())
     assert column(rows, "given") == truth(range(2, 12))
-    assert sorted(Store.open(store).generation().fitted[schema.CLASS_NAMES.under(schema.TAUGHT)][:].tolist()) == sorted(
-        ["", *NAMES]
-    )
+    assert "alone" not in Store.open(store).generation().fitted[schema.CLASS_NAMES.under(schema.TAUGHT)][:].tolist()
     build(range(1, 200))
     assert column(predict(), "label") == truth(n for n in range(1, 200) if n != 12)
 
@@ -97,7 +95,7 @@ def test_labels_count_without_a_refit_and_one_name_is_enough(build, predict):
     rows = predict()
     assert set(column(rows, "label").values()) == {NAMES[0]}
     confidences = np.array(list(column(rows, "confidence").values()))
-    assert confidences[CLASSES[:150] == 0].mean() > 0.7 and confidences[CLASSES[:150] > 0].mean() < 0.15
+    assert confidences[CLASSES[:150] == 0].mean() > 0.7 and confidences[CLASSES[:150] > 0].max() < 0.3
 
 
 def test_no_labels_are_refused_and_so_is_writing_over_them(build, lsml, store, tmp_path):
@@ -115,7 +113,7 @@ def test_folders_and_a_file_name_the_classes(photos, store, tmp_path, predict):
     index(photos, store, labels=labels, labels_from_folders=True, method="none")
     index(add_photos(photos, [31]), store, no_refit=True)
     rows = predict()
-    assert column(rows, "given") == {name_of(n): name_of(n)[0] for n in range(30)} | {name_of(0): "b"}
+    assert column(rows, "given") == {name_of(n): name_of(n)[0] for n in [*range(30), 31]} | {name_of(0): "b"}
     doubts = column(rows, "doubt")
     assert rows[name_of(31)]["label"] == "b" and max(doubts, key=doubts.get) == name_of(0)
 

@@ -1,79 +1,74 @@
-"""From a regression's scores to the odds among the taught classes."""
+"""The chance that a guess is right, from its signs.
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Self
+Three logistic models give the chance that the guess is the right one of the taught kinds; that every kind has been
+taught; and, if not, that the item is of a taught one. `python -m benchmarks.confidence` fits their weights.
+"""
 
 import numpy as np
-import scipy
-from scipy.special import log_softmax
+from scipy.special import expit
 
 from lsml_dask.arrays import Array
+from lsml_dask.methods.labelling.signs import Signs, log_odds
+from lsml_dask.methods.labelling.trial import Trial
 
-_PRIOR_SPREAD = 0.12  # of the logarithm of the temperature
+RIGHT = {
+    "pull": 2.15,
+    "odds": 0.29,
+    "tried odds": 0.40,
+    "size": -1.07,
+    "mean size": -4.33,
+    "cohesion": 0.31,
+    "mean score": -1.5,
+    "mean lead": 3.14,
+    "low labels": 0.31,
+    "labelled": 0.19,
+    "one": -4.32,
+}
+ALL_TAUGHT = {
+    "label rank": -1.69,
+    "mean reach": 0.81,
+    "mean score": -2.47,
+    "mean pull": 8.65,
+    "labelled": 0.99,
+    "classes": 1.14,
+    "one": -5.03,
+}
+TAUGHT = {
+    "reach": 0.63,
+    "standard score": 0.47,
+    "mean pull": 1.99,
+    "label rank": -0.29,
+    "labelled": 0.18,
+    "one": -0.87,
+}
+
+_TRIAL_WORTH = 40  # so many left-out labels count as much as the weights do
+_LEAVING_COST = 0.7  # in log odds, over the root of the labels a class
 
 
-@dataclass(frozen=True)
-class Standard:
-    """Each class's mean score over the archive, and its deviation.
+def confidences(signs: Signs, shift: float) -> Array:
+    """Return the lower of the two chances. They count some of the same errors, so their product would be too low."""
+    return np.minimum(expit(_weighed(RIGHT, signs) + shift), _taught(signs)).astype(np.float32)
 
-    A class with many labels scores higher everywhere. In these units it has no such advantage.
+
+def shift_for(signs: Signs, trial: Trial, class_count: int) -> float:
+    """Return the log odds to add, so that with many labels the confidence follows the share of them that is right.
+
+    A class of few labels loses much when one is left out, so such a trial counts for less, and is allowed for.
     """
-
-    means: Array
-    deviations: Array
-
-    @classmethod
-    def of(cls, scores: Array, shares: Array) -> Self:
-        """`shares` guess each item's class. Every class counts alike, so that a common one is at no disadvantage."""
-        weights = shares @ (1 / (shares.sum(axis=0) + 1)) + 1e-9
-        weights = (weights / weights.sum()).astype(np.float32)
-        means = weights @ scores
-        return cls(means, np.sqrt(weights @ np.square(scores - means)).clip(1e-4))
-
-    def apply(self, scores: Array) -> Array:
-        return (scores - self.means) / self.deviations
-
-    def apply_left_out(self, scores: Array, classes: Array, sizes: Array) -> Array:
-        """Standardise scores for which each item's class had one label less, and so a smaller mean and deviation."""
-        given = np.arange(len(classes)), classes
-        left = (1 - 1 / sizes[classes]).clip(0.5)
-        standard = self.apply(scores)
-        standard[given] = (scores[given] - left * self.means[classes]) / (np.sqrt(left) * self.deviations[classes])
-        return standard
+    if class_count == 1:
+        return np.inf
+    expected = np.average(expit(_weighed(RIGHT, signs)), weights=_taught(signs) + 1e-9)
+    seen, supposed = log_odds(np.array([(trial.right + 1) / (trial.count + 2), expected]), 0.01)
+    seen += _LEAVING_COST / trial.labels_each**0.5
+    count = trial.count * (1 - 1 / trial.labels_each) ** 4
+    return float((seen - supposed) * count / (count + _TRIAL_WORTH))
 
 
-def usual_temperature(scores: Array, agreement: float, labels_each: float) -> float:
-    """Return the factor from standard scores to log odds that is to be expected, before any label is checked.
-
-    A lead means more where leads are wide, where neighbours get the same guess, and where classes have many labels.
-    """
-    if scores.shape[1] == 1:
-        return 1.0
-    second, best = np.partition(scores, -2, axis=1)[:, -2:].T
-    lead = max(float(np.mean(best - second)), 1e-3)
-    return 0.7 * (lead / (1.02 - agreement)) ** 0.4 * min(labels_each, 20) ** 0.25
+def _taught(signs: Signs) -> Array:
+    chances = 1 - expit(-_weighed(ALL_TAUGHT, signs)) * expit(-_weighed(TAUGHT, signs))
+    return np.minimum(chances, signs["ceiling"])
 
 
-def temperature(left_out: Array, classes: Array, weights: Array, usual: float) -> float:
-    """Return the factor with which the left-out labels are likeliest. A few say little, and leave it near `usual`."""
-
-    def loss(factor: float) -> float:
-        fits = log_softmax(factor * left_out, axis=1)[np.arange(len(classes)), classes]
-        return float(np.log(factor / usual) ** 2 / (2 * _PRIOR_SPREAD**2) - weights @ fits)
-
-    return _best_factor(loss)
-
-
-def matching_temperature(scores: Array, confidence: float) -> float:
-    """Return the factor with which the best of these scores have this mean chance."""
-    return _best_factor(lambda factor: abs(best_chances(factor * scores).mean() - confidence))
-
-
-def best_chances(log_odds: Array) -> Array:
-    return 1 / np.exp(log_odds - log_odds.max(axis=1, keepdims=True)).sum(axis=1)
-
-
-def _best_factor(loss: Callable[[float], float]) -> float:
-    found = scipy.optimize.minimize_scalar(lambda log: loss(2 ** float(log)), bounds=(-4, 7), options={"xatol": 0.02})
-    return 2 ** float(found.x)
+def _weighed(weights: dict[str, float], signs: Signs) -> Array:
+    return np.sum([weight * signs[name] for name, weight in weights.items()], axis=0)
