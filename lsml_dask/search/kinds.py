@@ -31,6 +31,8 @@ Labels = Mapping[str, str | None]  # those made on the page, by id. None takes b
 MAX_COUNT = 1000
 _LIKELY = 0.5  # a guess with less confidence is not shown as one
 _POSSIBLE = 0.1  # and with less than this, it is not worth checking
+_WORTH_OFFERING = 0.7  # as the name of a group
+_REACHED = -2  # the logarithm of the labels' mass at that item, against its mean
 _LEAST_NEED = 0.02  # of a name, for an item whose guess is certain
 
 
@@ -222,11 +224,12 @@ class Kinds:
 
 
 def _likely_names(state: _State, places: list[int]) -> list[str | None]:
-    """Return the name that each of these sampled items is likely to have, or else None."""
+    """Guess the names of offered items. They lie far from the labels, often in a new kind, so a guess must be good."""
     if not state.fit:
         return [None] * len(places)
     classes, confidences = state.fit.sampled
-    return [state.fitted.names[classes[place]] if confidences[place] >= _LIKELY else None for place in places]
+    is_good = (confidences >= _WORTH_OFFERING) & (state.fit.signs["reach"] >= _REACHED)
+    return [state.fitted.names[classes[place]] if is_good[place] else None for place in places]
 
 
 def _check_count(count: int) -> None:
