@@ -15,7 +15,7 @@ from lsml_dask.features.passes import project
 from lsml_dask.features.steps import Step
 from lsml_dask.feedback.feedback import Feedback
 from lsml_dask.feedback.reading import shortcoming
-from lsml_dask.methods.auto.choice import Choice, Effect, appraise, choose
+from lsml_dask.methods.auto.choice import Choice, Effect, appraise, choose, choose_for_guesses
 from lsml_dask.methods.chains import NONE, FittedChain, fit_chain, unused
 from lsml_dask.methods.outvoting import without_outvoted
 from lsml_dask.methods.shares import SHARES
@@ -103,6 +103,8 @@ def _mixed(features: Features) -> FittedChain:
 
 
 def _chosen(task: Assignment, features: Features, space: Space, feedback: Feedback) -> Choice:
+    if task.chain is None and feedback.size and not task.edition.feedback.size:
+        return choose_for_guesses(space, feedback, task.settings.overrides)
     unmixed = None if space is features.space else features.space
     if task.chain is None:
         choice = choose(space, feedback, task.settings.overrides, unmixed)

@@ -119,6 +119,12 @@ def choose(space: Space, feedback: Feedback, overrides: Overrides, unmixed: Spac
     return Choice(chain, effect, scores, notes, _is_blind(sample, by_partners, by_queries))
 
 
+def choose_for_guesses(space: Space, guesses: Feedback, overrides: Overrides) -> Choice:
+    """Choose LSML alone for labels that a model guessed. Trials would only reward the chain that best repeats them."""
+    candidates = _Candidates(space, guesses, overrides)
+    return Choice(candidates.chain("lsml"), notes=candidates.notes)
+
+
 def appraise(space: Space, feedback: Feedback, chain: list[Learner], unmixed: Space | None = None) -> Choice:
     """Put a chain that the user named to the tests that `choose` makes."""
     if not chain or not len(feedback.taught):
