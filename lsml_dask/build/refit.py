@@ -18,12 +18,12 @@ from lsml_dask.storage.manifests import Layout, Learning
 
 @dataclass
 class _StepWriter:
-    draft: Draft
+    writer: TableWriter
     group: str
     keeps_rows: bool = False
 
     def array(self, spec: schema.Spec, data: Array | None) -> None:
-        self.draft.write(spec.under(self.group), data)
+        self.writer.add_array(spec.under(self.group), data)
 
     def fitted_rows(self) -> None:
         self.keeps_rows = True
@@ -33,12 +33,12 @@ def write_fit(task: Assignment, draft: Draft, features: Features, embedded: Embe
     """Write the chain, and a base with a search index of every space that a query or a step searches."""
     edition = task.edition
     writer = TableWriter(task.workspace, draft)
-    reduction = features.reduction.save(_StepWriter(draft, schema.REDUCTION))
+    reduction = features.reduction.save(_StepWriter(writer, schema.REDUCTION))
     last = len(embedded.steps)
     steps = []
     searched = {0, last}
     for number, step in enumerate(embedded.steps):
-        step_writer = _StepWriter(draft, schema.step_group(number))
+        step_writer = _StepWriter(writer, schema.step_group(number))
         steps.append(step.save(step_writer))
         if step_writer.keeps_rows:
             searched.add(number)

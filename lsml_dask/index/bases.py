@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsml_dask.arrays import Table, WritableTable
+from lsml_dask.arrays import Array, Table, WritableTable
 from lsml_dask.compute.exchange import scatter
 from lsml_dask.compute.keys import sort_keys
 from lsml_dask.compute.tables import Derived
@@ -40,14 +40,19 @@ class TableWriter:
         parts = self.workspace.text_parts(table) if spec.dtype == "str" else self.workspace.light_parts(table)
         self._parts.extend(_Part(spec, table, part, parts[0].stop) for part in parts)
 
+    def add_array(self, spec: schema.Spec, array: Array | None) -> None:
+        """Add a small array, which travels with its task. Written here, it would keep every worker waiting."""
+        if array is not None:
+            self._parts.append(_Part(spec, array, slice(0, len(array)), len(array)))
+
     def add_cells(self, group: str, index: CellIndex) -> None:
-        """Write where the cells of a search index start, and their centres."""
-        self.draft.write(schema.STARTS.under(group), index.starts)
+        """Add where the cells of a search index start, and their centres."""
+        self.add_array(schema.STARTS.under(group), index.starts)
         if centroids := index.centroids:
-            self.draft.write(schema.CENTROIDS.under(group), centroids.vectors[:])
+            self.add(schema.CENTROIDS.under(group), centroids.vectors)
             if districts := centroids.centroids:
-                self.draft.write(schema.DISTRICTS.under(group), districts.vectors[:])
-                self.draft.write(schema.DISTRICT_STARTS.under(group), centroids.starts)
+                self.add_array(schema.DISTRICTS.under(group), districts.vectors[:])
+                self.add_array(schema.DISTRICT_STARTS.under(group), centroids.starts)
 
     def flush(self) -> None:
         """Write all that was added."""
@@ -113,4 +118,4 @@ def _add_search_index(writer: TableWriter, number: int, space: Space, ids: Table
     writer.add(schema.ROWS.under(group), space.cells.order)
     writer.add(schema.NAMES.under(group), scatter(writer.workspace, ids, space.positions) if index.centroids else ids)
     writer.add_cells(group, index)
-    writer.draft.write(schema.PROBE_RANKS.under(group), space.cells.probe_ranks)
+    writer.add_array(schema.PROBE_RANKS.under(group), space.cells.probe_ranks)
