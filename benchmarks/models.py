@@ -197,15 +197,15 @@ def model_gpu(arguments):
     workers = usable_cores()
     yield HEADER
     with tempfile.TemporaryDirectory() as folder, local_client(workers) as client:
-        small = linked(paths, Path(folder, "small"), 4096 * workers)
-        large = linked(camera_files(paths, Path(folder, "made"), 16), Path(folder, "large"), 512 * workers)
+        small = linked(paths, Path(folder, "small"), 2032 * workers)
+        large = linked(camera_files(paths, Path(folder, "made"), 8), Path(folder, "large"), 256 * workers)
         forward = forward_pass(arguments, "cuda")
         ours = partial(ingest_rate, features="photo", arguments=arguments, clock=time.perf_counter, client=client)
         peer = partial(loader_rate, forward=forward, workers=workers)
         for work, files in {"`photo`, Corel's files": small, "`photo`, 12-megapixel JPEGs": large}.items():
             rates = best_rates([partial(ours, files, device="cuda"), partial(peer, files)], turns=2)
             yield row(work, "a DataLoader loop with `draft`", *rates)
-        yield row(work, "the same without `draft`", rates[0], peer(large[: 48 * workers], draft=False))
+        yield row(work, "the same without `draft`", rates[0], peer(large[: 32 * workers], draft=False))
 
 
 def details(paths, folder):

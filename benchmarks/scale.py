@@ -77,7 +77,7 @@ def refit(count, width, workers):
 
 def sizes():
     """Return the two sizes that are run with a worker for each core."""
-    return (LARGE, 1_000_000 * usable_cores()) if usable_cores() > 4 else (SMALL, LARGE)
+    return (LARGE, 750_000 * usable_cores()) if usable_cores() > 4 else (SMALL, LARGE)
 
 
 def growth(arguments):
