@@ -10,10 +10,9 @@ import faiss
 import numpy as np
 
 from benchmarks import datasets, notions
-from benchmarks.harness import LSML, best_in_turn, best_seconds, cpu_timed, main, one_core
+from benchmarks.harness import LSML, best_in_turn, best_seconds, main, one_core
 from benchmarks.search import built, indexed, recall, seconds_each, tune, written
 from lsml_dask import build_index, open_index
-from lsml_dask.neighbors.cells import kmeans
 
 QUERIES = 200
 BATCH = 1000
@@ -124,29 +123,6 @@ def batches(arguments):
         yield from unfiltered(indexed(source, labels))
 
 
-def groups(arguments):
-    points, labels = datasets.fashion()
-    numbers = np.arange(len(points))
-    columns = {
-        "5 items each": numbers // 5,
-        "300 clusters": faiss.knn(points, kmeans(points, 300, 0), 1)[1][:, 0],
-        "the 10 classes": labels,
-        "one with 99% of the items": np.where(numbers % 100, -1, numbers),
-    }
-    yield "Groups", "Recall", "A query", "Of an ungrouped one's time"
-    with tempfile.TemporaryDirectory() as folder, one_core():
-        build_index(points, store := Path(folder, "store"), metadata=columns, method="none", dim=0, workers=0)
-        index = open_index(store)
-        index.query_batch(ids=numbers[:BATCH], k=12)
-        plain = cpu_timed(index.query_batch, ids=numbers[:BATCH], k=12)[1]
-        orders = [np.argsort(np.linalg.norm(points - point, axis=1))[1:] for point in points[:50]]
-        for name, values in columns.items():
-            found, seconds = cpu_timed(index.query_batch, ids=numbers[:BATCH], k=12, group_by=name)
-            truth = [order[np.sort(np.unique(values[order], return_index=True)[1])[:12]] for order in orders]
-            reached = recall(map(rows_in, found[: len(truth)]), truth)
-            yield name, reached, f"{seconds / BATCH * 1e3:.2f} ms", f"{seconds / plain:.0f}×"
-
-
 def rocchio(points, liked, unliked):
     """Score by the cosine to q + 0.75 mean ✓ − 0.15 mean ✕. The query is the first that is liked."""
     means = (points[rows].mean(axis=0) if len(rows) else 0 for rows in (liked[1:], unliked))
@@ -224,4 +200,4 @@ def add_arguments(parser):
 
 
 if __name__ == "__main__":
-    main(__doc__, [easy_filters, hard_filters, batches, groups, refining, refining_facets], add_arguments)
+    main(__doc__, [easy_filters, hard_filters, batches, refining, refining_facets], add_arguments)

@@ -213,9 +213,10 @@ def test_given_labels_and_marks_outweigh_guesses(worded):
 def test_kinds_in_words_move_the_items_and_are_never_stored_as_labels(worded, tmp_path, lsml):
     store = shutil.copytree(worded, tmp_path / "store")
     photos = worded.with_name("photos")
-    ran = lsml("index", photos, "--store", store, "--kind", "red flower", "--kind", "blue jug", "--method", "lsml")
+    ran = lsml("index", photos, "--store", store, "--kind", "red flower", "--kind", "blue jug")
     assert ran.status == 0 and "guesses for 2 kinds" in ran.out + ran.err
     generation = Store.open(store).generation()
+    assert generation.manifest.method.removeprefix("shares,") == "lsml"
     assert generation.manifest.taught.labels == len(published_feedback(generation).labelled) == 0
     lsml("report", store, tmp_path / "report.html")
     summary = (tmp_path / "report.html").read_text().partition("</dl>")[0]
