@@ -7,18 +7,18 @@ import numpy as np
 
 from lsml_dask.arrays import Array
 from lsml_dask.build.copies import write_placed_copies
+from lsml_dask.build.rebase import is_too_much, needs_rebase, rebase
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import InputError
 from lsml_dask.index import deltas
 from lsml_dask.index.chain import StoredChain
-from lsml_dask.index.deltas import Changed, Placed, write_changes
+from lsml_dask.index.deltas import Placed, write_changes
 from lsml_dask.index.editions import Edition, Inventory, Lineage, rows_in_order
 from lsml_dask.index.gathered import Segments
 from lsml_dask.index.publishing import Publication
 from lsml_dask.neighbors.nearest import as_points
 from lsml_dask.numbering import Numbering
 from lsml_dask.storage import schema
-from lsml_dask.storage.drafts import Draft
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.manifests import Account, Learning
 
@@ -33,7 +33,26 @@ class _Job(NamedTuple):
 def place(
     workspace: Workspace, publication: Publication, onto: Generation, edition: Edition, lineage: Lineage, **facts: Any
 ) -> Generation:
-    """Write a generation of the edition's items that has the fit of `onto`, and the embeddings of those it knows.
+    """Write a generation of the edition's items with the fit of `onto`, as a new base if that is due.
+
+    `facts` set fields of its manifest.
+    """
+    is_large = is_too_much(len(lineage.unchanged.missing()), onto)  # the new base will then find all copies itself
+    generation = _as_deltas(workspace, publication, onto, edition, lineage, facts, with_copies=not is_large)
+    return rebase(workspace, publication, generation) if is_large or needs_rebase(generation) else generation
+
+
+def _as_deltas(
+    workspace: Workspace,
+    publication: Publication,
+    onto: Generation,
+    edition: Edition,
+    lineage: Lineage,
+    facts: dict[str, Any],
+    *,
+    with_copies: bool = True,
+) -> Generation:
+    """Write the edition as changes to `onto`. The items that it knows keep their embeddings.
 
     The others are placed a batch at a time, so that memory stays bounded. Each batch is written as a generation on top
     of the last one, and only the final generation is meant to be committed.
@@ -47,27 +66,15 @@ def place(
         included = rows.put(batch, batch).present()
         so_far = edition.only(included)
         draft = publication.draft_generation(edition.inputs.view, facts.get("generation"))
-        changed = _write_vectors(workspace, publication, draft, last, so_far.inventory, rows.take(included), placed)
+        old_rows = rows.take(included)
+        changed = write_changes(publication, draft, last, old_rows, so_far.inventory.members, placed)
+        if with_copies:
+            has_pixels = len(placed.ids) and last.manifest.recipe.has_pictures
+            pixels = so_far.inventory.column(schema.PIXELS, old_rows.missing()) if has_pixels else None
+            write_placed_copies(workspace, draft, last, placed.features, pixels, changed.placed_slots)
         last = publication.finish(draft, so_far, changed.rows, onto.manifest.part(Learning), changed.layout, **facts)
         rows = rows.put(included, changed.rows)
     return last
-
-
-def _write_vectors(
-    workspace: Workspace,
-    publication: Publication,
-    draft: Draft,
-    earlier: Generation,
-    inventory: Inventory,
-    old_rows: Numbering,
-    placed: Placed,
-) -> Changed:
-    """Write the vectors and the copies of a generation that keeps `old_rows` of an earlier one, and adds `placed`."""
-    changed = write_changes(publication, draft, earlier, old_rows, inventory.members, placed)
-    has_pixels = len(placed.ids) and earlier.manifest.recipe.has_pictures
-    pixels = inventory.column(schema.PIXELS, old_rows.missing()) if has_pixels else None
-    write_placed_copies(workspace, draft, earlier, placed.features, pixels, changed.placed_slots)
-    return changed
 
 
 def _placed(
@@ -124,4 +131,4 @@ def without_items(
     account = Account(**counts, drift=manifest.drift + len(items), notes=manifest.notes)
     edition = replace(Edition.of(generation).only(staying), account=account)
     rows = rows_in_order(generation).take(staying)
-    return place(workspace, publication, generation, edition, Lineage(rows, rows), **facts)
+    return _as_deltas(workspace, publication, generation, edition, Lineage(rows, rows), facts)

@@ -18,9 +18,13 @@ from lsml_dask.storage.manifests import Learning
 MAX_DELTAS = 16
 
 
+def is_too_much(changes: int, generation: Generation) -> bool:
+    """Tell whether so many changes are over a quarter of the base, whose cells are then too uneven to search well."""
+    return 4 * changes > generation.base.manifest.items
+
+
 def needs_rebase(generation: Generation) -> bool:
-    """Once a quarter of a base has changed, its cells are too uneven to search well."""
-    is_uneven = 4 * len(generation.slots) > generation.base.manifest.items or len(generation.deltas) > MAX_DELTAS
+    is_uneven = is_too_much(len(generation.slots), generation) or len(generation.deltas) > MAX_DELTAS
     return is_uneven or lacks_sketches(generation)
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from lsml_dask.arrays import Table
 from lsml_dask.build.place import place, without_items
-from lsml_dask.build.rebase import needs_rebase, rebase
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import DamagedStore, InputError
 from lsml_dask.index.editions import Edition
@@ -103,8 +102,7 @@ def _relearned(workspace: Workspace, publication: Publication, target: Generatio
             items=len(today.inventory), added=0, changed=0, removed=0, decoded=0, skipped=0, drift=drift, reason=reason
         ),
     )
-    generation = place(workspace, publication, target, edition, changes.lineage)
-    return rebase(workspace, publication, generation) if needs_rebase(generation) else generation
+    return place(workspace, publication, target, edition, changes.lineage)
 
 
 def _rows_read(then: dict[str, int], today: Edition) -> dict[str, int]:

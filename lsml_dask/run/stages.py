@@ -11,7 +11,6 @@ from lsml_dask.build.assignment import Assignment
 from lsml_dask.build.features import features
 from lsml_dask.build.learn import graph, learn
 from lsml_dask.build.place import place, without_items
-from lsml_dask.build.rebase import needs_rebase, rebase
 from lsml_dask.build.refit import write_fit
 from lsml_dask.build.verdict import without_refit
 from lsml_dask.errors import CommitConflict, interrupted, may_pass
@@ -129,8 +128,7 @@ class Stages:
             onto = run.previous.fitted
             recipe = task.edition.inputs.recipe
             lineage = changes_since(run.workspace, onto, task.edition.inventory, recipe, by_content=False).lineage
-        generation = place(run.workspace, publication, onto, task.edition, lineage, **self._told())
-        return rebase(run.workspace, publication, generation) if needs_rebase(generation) else generation
+        return place(run.workspace, publication, onto, task.edition, lineage, **self._told())
 
     def _refit(self, publication: Publication, task: Assignment, changes: Changes) -> tuple[Generation, float]:
         reduced = self._stage("features", features, task)
