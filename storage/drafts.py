@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
@@ -54,8 +54,18 @@ class Draft:
         if data is not None:
             self.write_part(spec, data, 0, len(data), None)
 
+    def write_all(self, arrays: Mapping[Spec, Any]) -> None:
+        """Write several whole arrays. All their files go out at once, which takes a quarter less than a thread each."""
+        contents: dict[str, bytes] = {}
+        for spec, data in arrays.items():
+            contents |= {} if data is None else self._part(spec, data, 0, len(data), None)
+        self.put(contents)
+
     def write_part(self, spec: Spec, data: Any, start: int, length: int, part_rows: int | None) -> None:
         """Write one part of an array of `length` rows. No chunk spans two parts, so tasks never share one."""
+        self.put(self._part(spec, data, start, length, part_rows))
+
+    def _part(self, spec: Spec, data: Any, start: int, length: int, part_rows: int | None) -> dict[str, bytes]:
         if spec.dtype == "str" and isinstance(data, np.ndarray) and data.dtype.kind == "S":
             data = [name.decode() for name in data.tolist()]
         block = np.asarray(data, np.dtypes.StringDType() if spec.dtype == "str" else spec.dtype)
@@ -63,7 +73,7 @@ class Draft:
         rows = math.gcd(rows, part_rows) if part_rows and part_rows < length else min(rows, length)
         whole_floats = len(block) == length and block.dtype.kind == "f"
         is_sparse = whole_floats and bool(2 * np.count_nonzero(block[:64]) < block[:64].size)
-        self._encode(spec, block, start, length, rows, _codecs(spec, is_sparse))
+        return self._encoded(spec, block, start, length, rows, _codecs(spec, is_sparse))
 
     def patch(self, source: Folder, spec: Spec, rows: Array, values: Any, length: int | None = None) -> None:
         """Write the array of `source` with other values in these rows, cut or extended to `length`."""
@@ -79,7 +89,7 @@ class Draft:
             kept = old[chunk * size : chunk * size + len(block)]
             block[: len(kept)] = kept
             block[rows[inside] - chunk * size] = values[inside]
-            self._encode(spec, block, chunk * size, length, size, old.codecs, describe=True)
+            self.put(self._encoded(spec, block, chunk * size, length, size, old.codecs, describe=True))
         chunks = (chunk_key(spec.name, chunk, len(old.shape)) for chunk in range(-(-length // size)))
         self.share(source, [f"{spec.name}/zarr.json", *chunks])
 
@@ -90,9 +100,9 @@ class Draft:
         overlapped(lambda key: self.files.copy(f"{source.path}/{key}", f"{self.path}/{key}"), keys, remote)
         self.written.update({key: source.manifest.files[key] for key in keys})
 
-    def _encode(
+    def _encoded(
         self, spec: Spec, block: Array, start: int, length: int, chunk_rows: int, codecs: Any, describe: bool = False
-    ) -> None:
+    ) -> dict[str, bytes]:
         import zarr  # it is slow to import, and only a command that writes an array needs it
 
         encoded: dict[str, Any] = {}
@@ -110,7 +120,7 @@ class Draft:
             array[start : start + len(block)] = block
         if (start and not describe) or spec in self:
             del encoded["zarr.json"]
-        self.put({f"{spec.name}/{key}": buffer.to_bytes() for key, buffer in encoded.items()})
+        return {f"{spec.name}/{key}": buffer.to_bytes() for key, buffer in encoded.items()}
 
     def put(self, contents: dict[str, bytes]) -> None:
         """Write some files at once, since each has to wait for its server or for the disk to flush it."""

@@ -10,7 +10,6 @@ from lsml_dask.storage.contents import content_columns
 from lsml_dask.storage.earlier import missing_column
 from lsml_dask.storage.folders import Folder
 from lsml_dask.storage.manifests import Recipe, SegmentEntry, SegmentManifest
-from lsml_dask.storage.overlap import overlapped
 from lsml_dask.storage.store import Store
 
 
@@ -35,7 +34,7 @@ class Segment(Folder[SegmentManifest]):
 def write_segment(store: Store, recipe: Recipe, columns: dict[schema.Spec, Any]) -> SegmentEntry:
     store.establish()
     draft = store.draft(SEGMENTS)
-    overlapped(lambda spec: draft.write(spec, columns[spec]), columns)
+    draft.write_all(columns)
     rows = len(columns[schema.IDS])
     longest = max(len(name.encode()) for name in columns[schema.IDS])
     draft.seal(SegmentManifest(recipe=recipe, rows=rows, longest_id=longest, created=time.time()))
