@@ -114,15 +114,26 @@ class FeedbackRead(Record):
 
     def since(self, earlier: "FeedbackRead") -> list[str]:
         """Say in words how this feedback differs from the earlier."""
-        changes = [f"{path}, which is gone" for path in earlier.files if path not in self.files]
-        for path, digest in self.files.items():
-            if digest != earlier.files.get(path):
-                changes.append(f"{path}, which {'has changed' if path in earlier.files else 'is new'}")
+        before = earlier._by_name()
+        now = self._by_name()
+        changes = [f"{name}, which is gone" for name in before if name not in now]
+        for name, digests in now.items():
+            if digests != before.get(name):
+                changes.append(f"{name}, which {'has changed' if name in before else 'is new'}")
         if (batches := self.batches - earlier.batches) > 0:
             changes.append(f"{batches} later {'batch' if batches == 1 else 'batches'} of clicks from the page")
         if earlier.folders != self.folders:
             changes.append("the change to --labels-from-folders")
         return changes
+
+    def _by_name(self) -> dict[str, list[str]]:
+        """Return the digests under the names that the user knows. A table from Python has no file of theirs."""
+        digests: dict[str, list[str]] = {}
+        for path, digest in self.files.items():
+            table = kept_table_of(path)
+            name = f"the argument {table.removeprefix('tables/').partition('-')[0]}=" if table else path
+            digests.setdefault(name, []).append(digest)
+        return digests
 
 
 class Taught(Record):

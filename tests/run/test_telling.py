@@ -83,3 +83,11 @@ def test_a_parameter_has_one_spelling(photos, taught, lsml):
     ]:
         index(photos, taught, **options)
         assert lsml("info", taught, "--json").json["settings"]["set"] == expected
+
+
+def test_feedback_from_python_is_called_by_its_argument(photos, store):
+    pairs = [(name_of(number), name_of(number + 3)) for number in range(12)]
+    index(photos, store, pairs=pairs[:10], method="lsml")
+    assert (
+        index(photos, store, pairs=pairs).reason == "Refitted for the feedback: the argument pairs=, which has changed."
+    )
