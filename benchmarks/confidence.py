@@ -25,10 +25,11 @@ from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
 
 ARCHIVES = 16  # of each set
+FACE_ARCHIVES = 5  # raw pixels of faces are less like the features that people use
 ITEMS = 500  # of each task, whose guesses are learned from
 # The weight of a task in which not every kind is taught, where another has 1:
 OPEN_FOR_RIGHT = 0.15
-OPEN_FOR_ALL_TAUGHT = 0.7
+OPEN_FOR_ALL_TAUGHT = 0.6
 
 
 class Task(NamedTuple):
@@ -45,14 +46,25 @@ def corel_by_dino(data):
         return weighted_descriptors(generation)[:], [name.split("/")[0] for name in generation[schema.IDS][:].tolist()]
 
 
+def paired(vectors, classes):
+    """Make a set with the square of the number of classes, by putting two random items side by side."""
+    classes = numbered(classes)
+    left, right = np.random.default_rng(0).integers(len(classes), size=(2, 5000))
+    vectors = datasets.reduced(vectors, 60)
+    return np.hstack([vectors[left], vectors[right]]), classes[left] * (classes.max() + 1) + classes[right]
+
+
 def labelled_sets(data):
+    """Yield vectors, their classes, and how many archives to draw from them."""
     images, classes = datasets.fashion_images()
-    yield images[:10_000].reshape(10_000, -1) / 256, classes[:10_000]
-    yield load_digits(return_X_y=True)
-    yield datasets.corel_descriptors(data)
-    yield corel_by_dino(data)
-    for name in ("mnist", "yaleb", "pie"):
-        yield datasets.stack(data, name)
+    yield images[:10_000].reshape(10_000, -1) / 256, classes[:10_000], ARCHIVES
+    yield *datasets.stack(data, "mnist"), ARCHIVES
+    yield *datasets.corel_descriptors(data), ARCHIVES
+    for few_classes in (load_digits(return_X_y=True), corel_by_dino(data)):
+        yield *few_classes, ARCHIVES
+        yield *paired(*few_classes), ARCHIVES
+    for name in ("yaleb", "pie"):
+        yield *datasets.stack(data, name), FACE_ARCHIVES
 
 
 def numbered(classes):
@@ -62,7 +74,7 @@ def numbered(classes):
 def draw_archive(vectors, classes, rng):
     """Draw some items of some classes. The classes may be of uneven sizes, merged into loose kinds, or partly wrong."""
     total = classes.max() + 1
-    count = min(total, 40) if rng.random() < 0.5 else int(np.exp(rng.uniform(np.log(2), np.log(total + 1))))
+    count = total if rng.random() < 0.5 else int(np.exp(rng.uniform(np.log(2), np.log(total + 1))))
     sizes = (rng.permutation(total) < count) * np.exp(rng.normal(size=total) * rng.choice([0, 0, 0.8]))
     chances = sizes[classes] / sizes[classes].sum()
     size = min(max(rng.choice([100, 500, 1000, 1000, 2000, 4000]), 30 * count), np.count_nonzero(chances))
@@ -105,8 +117,8 @@ def draw_labels(sample, kinds, rng):
 
 
 def drawn_tasks(sets, rng):
-    for vectors, classes in sets:
-        for _ in range(ARCHIVES):
+    for vectors, classes, archive_count in sets:
+        for _ in range(archive_count):
             sample, kinds = draw_archive(vectors.astype(np.float32), numbered(classes), rng)
             for rows in map(np.sort, draw_labels(sample, kinds, rng)):
                 taught, given = np.unique(kinds[rows], return_inverse=True)

@@ -57,7 +57,7 @@ def test_the_groups_are_those_of_the_definition(count, seed, neighbors):
             if reach == 0 or (len(beyond) and reach <= rule.ratio * beyond.min()):
                 joined[item] |= distances <= reach
     components = connected_components(joined, directed=False)[1]
-    expected = [np.argmax(components == own) for own in components]
+    expected = [np.argmax(components == component) for component in components]
     np.testing.assert_array_equal(grouped(points, rule, neighbors), expected)
 
 

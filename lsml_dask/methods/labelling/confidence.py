@@ -12,37 +12,30 @@ from lsml_dask.methods.labelling.signs import Signs, log_odds
 from lsml_dask.methods.labelling.trial import Trial
 
 RIGHT = {
-    "pull": 2.15,
-    "odds": 0.29,
-    "tried odds": 0.40,
-    "size": -1.07,
-    "mean size": -4.33,
-    "cohesion": 0.31,
-    "mean score": -1.5,
-    "mean lead": 3.14,
-    "low labels": 0.31,
-    "labelled": 0.19,
-    "one": -4.32,
+    "pull": 2.86,
+    "odds": 0.26,
+    "tried odds": 0.19,
+    "size": -1.05,
+    "mean size": -4.77,
+    "cohesion": 0.36,
+    "mean score": -0.79,
+    "mean lead": 2.01,
+    "low labels": 0.48,
+    "classes, if labels are few": 0.33,
+    "one": -4.38,
 }
 ALL_TAUGHT = {
-    "label rank": -1.69,
-    "mean reach": 0.81,
-    "mean score": -2.47,
-    "mean pull": 8.65,
-    "labelled": 0.99,
-    "classes": 1.14,
-    "one": -5.03,
+    "label rank": -1.45,
+    "mean reach": 0.79,
+    "mean score": -1.16,
+    "mean pull": 4.09,
+    "labelled": 0.8,
+    "classes": 0.7,
+    "one": -0.54,
 }
-TAUGHT = {
-    "reach": 0.63,
-    "standard score": 0.47,
-    "mean pull": 1.99,
-    "label rank": -0.29,
-    "labelled": 0.18,
-    "one": -0.87,
-}
+TAUGHT = {"reach": 0.69, "standard score": 0.42, "mean pull": 2.19, "label rank": -0.3, "labelled": 0.18, "one": -0.92}
 
-_TRIAL_WORTH = 40  # so many left-out labels count as much as the weights do
+_TRIAL_WORTH = 15  # so many left-out labels count as much as the weights do
 _LEAVING_COST = 0.7  # in log odds, over the root of the labels a class
 
 

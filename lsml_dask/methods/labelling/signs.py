@@ -75,6 +75,7 @@ def archive_signs(signs: Signs, trial: Trial, label_counts: Array, sample_size: 
     weights = trial.rank_weights
     return {f"mean {name}": signs[name].mean() for name in ("score", "lead", "pull", "reach", "size")} | {
         "classes": np.log(len(label_counts)),
+        "classes, if labels are few": np.log(len(label_counts)) / trial.labels_each,
         "labelled": np.log(min(label_counts.sum() / sample_size, 1)),
         "low labels": np.log1p(weights @ (trial.ranks > 0.5)),
         "label rank": weights @ (0.5 - trial.ranks) / np.sqrt(weights.sum() + 1),
