@@ -1,7 +1,6 @@
-"""From image files to an index, beside a peer in the same run and on the same core."""
+"""CCV ingest of image files, beside a peer in the same run and on the same core."""
 
 import io
-import os
 import tempfile
 import time
 from contextlib import suppress
@@ -9,13 +8,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFilter
+from PIL import ExifTags, Image
 
 from benchmarks import datasets
-from benchmarks.harness import best_seconds, main, one_core, watched, write_rows
+from benchmarks.harness import main, one_core
 from benchmarks.models import HEADER, processor_seconds
 from lsml_dask import build_index
-from lsml_dask.evaluate import sample_pairs
 from lsml_dask.storage.locations import open_files
 
 
@@ -65,58 +63,6 @@ def beside_decoding(work, source):
         return in_turns(work, "Pillow's `draft` decoding", count, ours, partial(decoding_seconds, source), turns=5)
 
 
-def index_seconds(source, *options):
-    """Time the stages of the command, with one worker."""
-    with tempfile.TemporaryDirectory() as store:
-        return watched("index", source, "--store", store, "--workers", 1, "--json", *options).json["seconds"]
-
-
-def copies(paths, folder, times):
-    for copy in range(times):
-        for path in paths:
-            target = Path(folder, str(copy), path.parent.name, path.name)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_bytes(path.read_bytes() + bytes([copy]))  # or it would be known by its content
-    os.sync()  # or the run that follows would pay for writing them
-    return sorted(Path(folder).rglob("*.jpg"))
-
-
-def recipe_ccv(path, short_side):
-    from skimage.measure import label
-
-    image = Image.open(path).convert("RGB")
-    if short_side:
-        image = image.resize([round(side * short_side / min(image.size)) for side in image.size])
-    hsv = np.asarray(image.filter(ImageFilter.BoxBlur(1)).convert("HSV")) // 32
-    bins = hsv.astype(int) @ [64, 8, 1]
-    regions = label(bins + 1, connectivity=2)
-    small = np.bincount(regions.ravel())[regions] < 0.01 * bins.size
-    return np.sqrt(np.bincount((2 * bins + small).ravel(), minlength=1024) / bins.size)
-
-
-def recipe_seconds(paths, short_side):
-    """Time the recipe on a tenth of the files, which is one of each picture, and scale that up."""
-    return 10 * best_seconds(lambda: [recipe_ccv(path, short_side) for path in paths[: len(paths) // 10]], 1)
-
-
-def whole_run(arguments):
-    yield HEADER
-    originals, labels = datasets.corel_files(arguments.data)
-    with tempfile.TemporaryDirectory() as folder, one_core():
-        paths = copies(originals, Path(folder, "photos"), 10)
-        names = np.array([f"0/{path.parent.name}/{path.name}" for path in originals])
-        pairs = write_rows(Path(folder, "pairs.csv"), "a,b", names[sample_pairs(labels, 150)])
-        times = []
-        for _ in range(2):
-            seconds = index_seconds(Path(folder, "photos"), "--pairs", pairs, "--method", "lsml")
-            ours = sum(seconds.values()) - seconds["startup"]
-            times.append([ours, recipe_seconds(paths, 0), recipe_seconds(paths, 128)])
-    ours, *peers = np.min(times, axis=0)
-    names = "blur, HSV and scikit-image labelling in a loop", "the same, after resizing to our 128 px"
-    for name, peer in zip(names, peers, strict=True):
-        yield "A whole run on 10,000 such files", name, f"{ours:.1f} s", f"{peer:.1f} s", f"{peer / ours:.1f}×"
-
-
 def mosaics(arguments, count):
     """Yield 12-megapixel mosaics of Corel pictures, which hold as much detail a pixel as a photograph does."""
     paths = datasets.corel_files(arguments.data)[0][::10]
@@ -162,4 +108,4 @@ def ingest(arguments):
 
 
 if __name__ == "__main__":
-    main(__doc__, [ingest, camera_files, whole_run])
+    main(__doc__, [ingest, camera_files])

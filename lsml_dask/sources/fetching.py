@@ -181,9 +181,10 @@ def _read_file(path: str, run: _Run) -> Fetched:
         content = file.read(size + 1)  # which spares asking again, only to hear that the file has ended
         return _hashed(content if len(content) == size else content + file.readall())
     digest = xxh3_64()
-    while piece := file.read(_PIECE_BYTES):
+    piece = memoryview(bytearray(_PIECE_BYTES))
+    while count := file.readinto(piece):
         run.heard = time.monotonic()
-        digest.update(piece)
+        digest.update(piece[:count])
     return Fetched(file, digest.intdigest(), file.tell())
 
 
@@ -211,5 +212,8 @@ def _may_join(run: list[Place], place: Place, pace: _Pace) -> bool:
     first = run[0]
     if isinstance(first, Member) and isinstance(place, Member):
         return first.shard == place.shard and 0 < place.start - first.start < _RUN_BYTES - place.size
-    are_paths = all(isinstance(one, str) and not is_url(one) for one in (first, place))
-    return are_paths and len(run) < pace.files_a_run()
+    return len(run) < pace.files_a_run() and _is_path(first) and _is_path(place)
+
+
+def _is_path(place: Place) -> bool:
+    return isinstance(place, str) and not is_url(place)
