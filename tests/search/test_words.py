@@ -213,7 +213,7 @@ def test_given_labels_and_marks_outweigh_guesses(worded):
 def test_kinds_in_words_move_the_items_and_are_never_stored_as_labels(worded, tmp_path, lsml):
     store = shutil.copytree(worded, tmp_path / "store")
     photos = worded.with_name("photos")
-    ran = lsml("index", photos, "--store", store, "--kind", "red flower", "--kind", "blue jug")
+    ran = lsml("index", photos, "--store", store, "--kind", "red flower", "--kind", "blue jug", "--method", "auto")
     assert ran.status == 0 and "guesses for 2 kinds" in ran.out + ran.err
     generation = Store.open(store).generation()
     assert generation.manifest.method.removeprefix("shares,") == "lsml"

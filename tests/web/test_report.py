@@ -14,6 +14,7 @@ LEGEND = r"</span>([^<]*)</li>"
 
 def test_the_report_gives_the_figures_of_evaluate_a_legend_and_progress(tmp_path, store, lsml, monkeypatch):
     monkeypatch.setattr("lsml_dask.web.report.MAP_ITEMS", 60)
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")  # Progress is shown only on a terminal.
     points, labels = blobs(300, 2, spread=2)
     names = np.array(["jug", "<b>vase</b>", "$bowl$"])[labels]
     np.save(tmp_path / "x.npy", points)
