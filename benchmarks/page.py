@@ -113,7 +113,7 @@ def kinds_costs(store):
             api.post("labels", json={"labels": labels}).raise_for_status()
             return opened()
 
-        api.post("undo", json={"by": "judge"}).raise_for_status()
+        api.post("undo", json={"by": "judge"}).raise_for_status()  # those of an earlier run on a kept store
         costs = [opened(), opened(), after_naming(10), after_naming(10), after_naming(80)]
         peak = int(Path(f"/proc/{server.pid}/status").read_text().split("VmHWM:")[1].split()[0])
         return [*costs, f"{peak / 2**20:.2f} GiB", timed("oddest")]

@@ -29,6 +29,7 @@ from lsml_dask.storage.generations import Generation
 Labels = Mapping[str, str | None]  # those made on the page, by id. None takes back what the generation published.
 
 MAX_COUNT = 1000
+_LANDMARKS = 768  # fewer than `predict` may take, since someone is waiting
 _LIKELY = 0.5  # a guess with less confidence is not shown as one
 _POSSIBLE = 0.1  # and with less than this, it is not worth checking
 _WORTH_OFFERING = 0.7  # as the name of a group
@@ -207,7 +208,7 @@ class Kinds:
         width = self._descriptors.shape[1]
         check_class_count(len(fitted.names), width)
         sample = self._samples(sample_size(width, len(fitted.names)))
-        fit = fit_classifier(sample, fitted.labels) if fitted.names else None
+        fit = fit_classifier(sample, fitted.labels, _LANDMARKS) if fitted.names else None
         given_rows = named.labels.rows[named.labels.is_given]
         return _State(named, fitted, fit, sample, given_rows, ~np.isin(sample.rows, given_rows))
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageEnhance
 
 from lsml_dask.compute.workspace import Workspace
+from lsml_dask.features.pixels import preview
 from lsml_dask.index.copies import SKETCH_VECTORS, lowest_linked
 from lsml_dask.neighbors import likeness
 from lsml_dask.neighbors.picture_copies import find_picture_copies, sketched
@@ -21,6 +22,7 @@ from tests.support import SMALL_CELLS, encoded, index
 
 EDITS = {
     "small": lambda image: image.resize((image.width * 2 // 3, image.height * 2 // 3)),
+    "thumbnail": lambda image: image.resize((image.width * 3 // 10, image.height * 3 // 10)),
     "rough": lambda image: Image.open(io.BytesIO(encoded(image, "JPEG", quality=40))),
     "bright": lambda image: ImageEnhance.Brightness(image).enhance(1.25),
     "grey": lambda image: image.convert("L"),
@@ -47,7 +49,7 @@ def page(number):
 
 
 def small(images):
-    return np.array([image.convert("RGB").resize((32, 32), Image.Resampling.BOX) for image in images])
+    return np.array([preview(np.asarray(image.convert("RGB"))) for image in images])
 
 
 def grouped(pixels, **graph):
@@ -120,8 +122,9 @@ def test_nights_find_copies_of_the_base_and_of_earlier_nights(tmp_path, store, l
     steps = []
     assert night({}, method="none", progress=lambda stage, step, *_: steps.append(step)) == expected
     assert steps and not {"sketches", "copies"} & set(steps)
-    assert lsml("forget", store, "x.png").status == 0 and night({}) == expected[:2]
+    assert lsml("forget", store, "x.png").status == 0
     assert np.count_nonzero(~Store.open(store).generation().base[SKETCH_VECTORS][:].any(axis=1)) == 1
+    assert night({}) == expected[:2]
 
 
 def test_photographs_that_were_edited_and_saved_again(data, tmp_path, store):
@@ -129,8 +132,8 @@ def test_photographs_that_were_edited_and_saved_again(data, tmp_path, store):
     paths = sorted(data.glob("corel1k/*/*.jpg"))[::4]
     for path in paths:
         shutil.copy(path, photos)
-    for path, edit in zip(paths[::4], list(EDITS.values()) * 10, strict=False):
+    for path, edit in zip(paths[::4], list(EDITS.values()) * 9, strict=True):
         with Image.open(path) as image:
             edit(image).save(photos / f"{path.stem}~.jpg")
     index(photos, store, method="none")
-    assert groups_in(store) == sorted([path.name, f"{path.stem}~.jpg"] for path in paths[::4][:60])
+    assert groups_in(store) == sorted([path.name, f"{path.stem}~.jpg"] for path in paths[::4])

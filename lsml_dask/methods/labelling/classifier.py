@@ -25,7 +25,7 @@ from lsml_dask.methods.labelling.trial import Trial, Unlabelled, freedom_of
 from lsml_dask.neighbors.nearest import exact_nearest
 
 _CLASS_VALUES = 1 << 26  # bounds the classes' means
-_UNLABELLED_LANDMARKS = 1024
+_UNLABELLED_LANDMARKS = 400
 _VOTES = 16
 _FEW_OPEN = 3  # unlabelled items a class are too few to measure its scores on
 _GUESS_TRUST = 0.05  # of a label that a model guessed, where a person's has 1
@@ -78,13 +78,14 @@ def check_class_count(count: int, width: int) -> None:
     check_limit(count, limit, "different labels", "Predict coarser ones, in another view.")
 
 
-def fit_classifier(sample: Sample, labels: Labels) -> Fit:
+def fit_classifier(sample: Sample, labels: Labels, max_landmarks: int = MAX_LANDMARKS) -> Fit:
+    """Fit a classifier, judge the labels, and guess for the sample. The time goes with the square of the landmarks."""
     scale, points = sample.scaled
     sizes = np.bincount(labels.classes)
     is_open = ~np.isin(sample.rows, labels.rows)
     is_judge = is_open if is_open.sum() > _FEW_OPEN * len(sizes) else np.ones(len(sample), bool)
 
-    regression = _first_fit(sample, labels)
+    regression = _first_fit(sample, labels, min(max_landmarks, len(sample)))
     values = regression.landmarks(points)
     scores = regression.scorer.scores(points, values)
     unseen = _as_unseen(scores, sample, labels, regression)
@@ -116,7 +117,7 @@ def _at(signs: Signs, places: Array) -> Signs:
     return {name: sign[places] for name, sign in signs.items()}
 
 
-def _first_fit(sample: Sample, labels: Labels) -> Regression:
+def _first_fit(sample: Sample, labels: Labels, most: int) -> Regression:
     """Fit the labels alone. The landmarks are labelled items and, for the sake of the second fit, some others."""
     scale, points = sample.scaled
     width = points.shape[1]
@@ -124,7 +125,6 @@ def _first_fit(sample: Sample, labels: Labels) -> Regression:
     if len(labels.rows) * width <= MAX_VALUES:
         labelled = labelled[:]
     others = np.random.default_rng(0).permutation(np.flatnonzero(~np.isin(sample.rows, labels.rows)))
-    most = min(MAX_LANDMARKS, len(sample))
     landmarks = np.vstack([labelled[in_turns(labels.classes)[:most]], points[others[:_UNLABELLED_LANDMARKS]]])[:most]
     return Regression(landmarks, labelled, labels.classes, np.where(labels.is_given, 1, _GUESS_TRUST))
 
