@@ -1,32 +1,23 @@
-"""Ingest with pretrained models beside plain torch loops, on one core and on a GPU, and what `dino` gives up."""
+"""Ingest with pretrained models beside a plain torch loop on one core, and what `dino` gives up."""
 
-import os
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import psutil
 from PIL import Image
 
 from benchmarks import datasets
-from benchmarks.harness import main, one_core, scores, taught_with
+from benchmarks.harness import RATIOS, main, one_core, scores, taught_with
 from lsml_dask import build_index
-from lsml_dask.compute.cards import card_names
-from lsml_dask.compute.cluster import local_client
-from lsml_dask.compute.workspace import usable_cores
 from lsml_dask.features.registry import on_device, parse_extractor
 from lsml_dask.sources.images.decode import decode
 from lsml_dask.storage.locations import open_files
 from lsml_dask.storage.segments import Segment
 
-AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
-HEADER = "Work", "Peer", "Ours", "Peer's", "Ratio"
 SHORT_SIDE = 112
 SIDE = 98
 CAMERA = 4000, 3000
@@ -141,7 +132,7 @@ def forward_pass(arguments, device):
 
 def model_ingest(arguments):
     paths = datasets.corel_files(arguments.data)[0]
-    yield HEADER
+    yield RATIOS
     with tempfile.TemporaryDirectory() as folder, one_core():
         forward = forward_pass(arguments, "cpu")
 
@@ -168,46 +159,6 @@ def model_ingest(arguments):
     yield row("`photo`, 12-megapixel JPEGs", "decoding and the forward pass", photo_large, plain_large)
 
 
-class Files:
-    """A dataset for torch's DataLoader."""
-
-    def __init__(self, paths, draft):
-        self.paths = paths
-        self.draft = draft
-
-    def __len__(self):
-        return len(self.paths)
-
-    def __getitem__(self, number):
-        return small_bytes(self.paths[number], self.draft)
-
-
-def loader_rate(files, forward, workers, draft=True):
-    import torch
-
-    options = {"batch_size": 128 if draft else 16, "num_workers": workers, "pin_memory": True}
-    batches = iter(torch.utils.data.DataLoader(Files(files, draft), multiprocessing_context="fork", **options))
-    return rate(lambda _: list(map(forward, batches)), files, time.perf_counter)
-
-
-def model_gpu(arguments):
-    if not card_names():
-        return
-    paths = datasets.corel_files(arguments.data)[0]
-    workers = usable_cores()
-    yield HEADER
-    with tempfile.TemporaryDirectory() as folder, local_client(workers) as client:
-        small = linked(paths, Path(folder, "small"), 2032 * workers)
-        large = linked(camera_files(paths, Path(folder, "made"), 8), Path(folder, "large"), 256 * workers)
-        forward = forward_pass(arguments, "cuda")
-        ours = partial(ingest_rate, features="photo", arguments=arguments, clock=time.perf_counter, client=client)
-        peer = partial(loader_rate, forward=forward, workers=workers)
-        for work, files in {"`photo`, Corel's files": small, "`photo`, 12-megapixel JPEGs": large}.items():
-            rates = best_rates([partial(ours, files, device="cuda"), partial(peer, files)], turns=2)
-            yield row(work, "a DataLoader loop with `draft`", *rates)
-        yield row(work, "the same without `draft`", rates[0], peer(large[: 32 * workers], draft=False))
-
-
 def details(paths, folder):
     """Save a random part of each picture, of 40% of its width and height, and yield its path."""
     rng = np.random.default_rng(0)
@@ -231,27 +182,9 @@ def model_quality(arguments):
             yield name, "{:.3f} / {:.3f}".format(*scores(vectors, labels, taught_with())), f"{found:.0%}"
 
 
-def model_agreement(arguments):
-    import torch
-
-    from lsml_dask.features.hardware import half_type
-
-    paths = datasets.corel_files(arguments.data)[0]
-    extractor = extractor_for("dino+look", arguments)
-    with mock.patch.dict(os.environ, AVX2), ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        reference = pool.submit(described, extractor, paths).result()
-    devices = {"A CPU in bfloat16": "cpu"} if half_type(torch.device("cpu")) else {}
-    devices |= {"A GPU": "cuda"} if card_names() else {}
-    yield "Device", "Facet", "Mean cosine with a CPU's vector in float32", "Least"
-    for name, device in devices.items():
-        products = described(on_device(extractor, device), paths) * reference
-        for facet, columns in zip(["`dino`", "`look`"], np.split(products, 2, axis=1), strict=True):
-            yield name, facet, f"{columns.sum(axis=1).mean():.5f}", f"{columns.sum(axis=1).min():.5f}"
-
-
 def add_arguments(parser):
     parser.add_argument("--model", default="facebook/dinov2-small", help="DINOv2-small, or a folder with a copy of it")
 
 
 if __name__ == "__main__":
-    main(__doc__, [model_ingest, model_gpu, model_quality, model_agreement], add_arguments)
+    main(__doc__, [model_ingest, model_quality], add_arguments)
