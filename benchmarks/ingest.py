@@ -11,8 +11,8 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from benchmarks import datasets
-from benchmarks.harness import main, one_core
-from benchmarks.models import HEADER, processor_seconds
+from benchmarks.harness import RATIOS, main, one_core
+from benchmarks.models import processor_seconds
 from lsml_dask import build_index
 from lsml_dask.storage.locations import open_files
 
@@ -87,7 +87,7 @@ def save_distinct(images, folder, times, **options):
 
 
 def camera_files(arguments):
-    yield HEADER
+    yield RATIOS
     on_its_side = Image.Exif()
     on_its_side[ExifTags.Base.Orientation] = 6
     kinds = {
@@ -103,7 +103,7 @@ def camera_files(arguments):
 
 
 def ingest(arguments):
-    yield HEADER
+    yield RATIOS
     yield beside_decoding("CCV ingest of Corel", arguments.data / "corel1k")
 
 
