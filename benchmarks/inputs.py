@@ -12,8 +12,8 @@ from unittest import mock
 import httpx
 
 from benchmarks import datasets
-from benchmarks.harness import best_seconds, main, one_core, write_rows
-from benchmarks.ingest import HEADER, in_turns, ingest_seconds, mosaics, save_distinct
+from benchmarks.harness import RATIOS, best_seconds, main, one_core, write_rows
+from benchmarks.ingest import in_turns, ingest_seconds, mosaics, save_distinct
 from tests.proxy import Proxy
 from tests.servers import S3_KEYS, seaweed
 from tests.web_host import WebHost
@@ -48,7 +48,7 @@ def distant_s3(folder):
 
 
 def distant_bucket(arguments):
-    yield HEADER
+    yield RATIOS
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as server, distant_s3(Path(server)):
         sources = "s3://photos/camera", folder
         for source in sources:
@@ -60,7 +60,7 @@ def distant_bucket(arguments):
 
 
 def addresses(arguments):
-    yield HEADER
+    yield RATIOS
     host = WebHost(LATENCY)
     paths = datasets.corel_files(arguments.data)[0]
     host.answers = {f"/{number}.jpg": [path.read_bytes()] for number, path in enumerate(paths)}

@@ -154,8 +154,14 @@ def _column_rows(root: str, parts: list[_Part], names: list[str]) -> Iterator[Ex
 
 def _packed(parts: list[_Part], bounds: Array, rows: Numbering, size: int) -> list[tuple[Numbering, list[_Piece]]]:
     """Cut rows into batches. A piece keeps to one stretch of `size` rows in its shard, and small ones share a batch."""
-    stretches = np.concatenate([np.arange(start, stop, size) for start, stop in pairwise(bounds.tolist())])
-    cuts = np.unique(rows.rank(stretches))
+    if not len(rows):
+        return []
+    first, last = rows[np.array([0, len(rows) - 1])].tolist()  # only between them, or one row would cost as all do
+    stretches = [
+        np.arange(start + max(first - start, 0) // size * size, min(stop, last + 1), size)
+        for start, stop in pairwise(bounds.tolist())
+    ]
+    cuts = np.unique(rows.rank(np.concatenate(stretches)))
     batches: list[tuple[list[Numbering], list[_Piece]]] = []
     room = 0
     for stretch in rows.split(cuts[cuts < len(rows)]):

@@ -12,6 +12,7 @@ from lsml_dask import LsmlError, open_index
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.numbering import Numbering
 from lsml_dask.settings import Settings
+from lsml_dask.sources import arrays
 from lsml_dask.sources.kinds import list_source
 from lsml_dask.sources.shards import Shard
 from lsml_dask.storage import schema
@@ -223,3 +224,9 @@ def test_a_tensor_column_gives_its_array(tmp_path, kind):
     listing = list_source(Workspace(), str(tmp_path / "x.parquet"), Settings(), os.devnull)
     ((_, batch),) = listing.batches(Numbering.counting(12, 3), 100)
     np.testing.assert_array_equal(batch.load(0, 0).contents, expected[3:15])
+
+
+def test_naming_one_row_of_a_huge_array_costs_no_memory_for_the_others():
+    row = Numbering.counting(1, 10**12 - 5)
+    ((covered, (piece,)),) = arrays._packed(["shard"], np.array([0, 10**12]), row, 1)
+    assert covered.equals(row) and piece.rows.equals(row)
