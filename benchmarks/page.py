@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from benchmarks import datasets
-from benchmarks.harness import best_seconds, main, page, watched
+from benchmarks.harness import best_seconds, main, page
 from lsml_dask import build_index
 
 ITEMS = 1_000_000
@@ -122,18 +122,15 @@ def kinds_costs(store):
 def kinds_speed(arguments):
     columns = {}
     for count in (ITEMS // 10, ITEMS):
-        with built(arguments.keep, count) as (source, store):
-            costs = kinds_costs(store)
-            build_index(source, store, no_refit=True, workers=0)
-            ran = watched("predict", store, source.with_suffix(".predicted.parquet"), "--workers", 0)
-            columns[f"{count:,} items"] = [*costs, f"{ran.seconds:.0f} s", ran.peak]
+        with built(arguments.keep, count) as (_, store):
+            columns[f"{count:,} items"] = kinds_costs(store)
     yield "Work", *columns
     titles = [
         "Open Kinds, the first time",
         "Open it again",
         *(f"Open it after naming {n} groups" for n in (10, 20, 100)),
     ]
-    titles += ["The server's peak memory by then", "The oddest, the first time", "`lsml predict`", "Its peak memory"]
+    titles += ["The server's peak memory by then", "The oddest, the first time"]
     yield from zip(titles, *columns.values(), strict=True)
 
 

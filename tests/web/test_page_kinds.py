@@ -138,7 +138,7 @@ def test_one_box_finds_names_and_looks_and_words_start_a_kind(page, photos, stor
     page.get_by_role("link", name="Kinds").click()
     page.get_by_label("Start a kind from words").fill("red jug")
     press(page, "Enter")
-    expect(page.locator(".group")).to_contain_text("A model chose these")
+    expect(page.locator("#kind-items")).to_contain_text("A model chose these")
     assert not entries_of(store)
     page.get_by_role("button", name="Name these 24").click()
     all_saved(page)
