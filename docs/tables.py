@@ -47,18 +47,12 @@ def arrays():
 
 
 def headline():
-    columns = "Euclidean", "Smoothing alone", "Learned"
-    yield "Data and feedback", "Before", "Smoothing alone, with no feedback", "After"
-    for title, section, data in [
-        ("1,000 Corel photographs, 600 clicks", "clicks", "Corel, CCV"),
-        ("The same, 150 random pairs", "retrieval", "Corel, 150 pairs"),
-        ("11,554 PIE faces, 600 clicks", "clicks", "PIE"),
-        ("The same, 1,500 random pairs", "retrieval", "PIE, 1,500 pairs"),
-        ("10,000 CIFAR-10 photographs by DINOv2, 600 clicks", "clicks", "CIFAR-10, DINOv2"),
-        ("60,000 Fashion-MNIST items, 1,500 random pairs", "retrieval", "Fashion-MNIST (60,000), 1,500 pairs"),
-    ]:
-        row = {row["Data"]: row for row in rows_of(section)}[data]  # of two with one name, the last is `auto`'s
-        yield title, *(row[column] for column in columns)
+    rows = {(row["Archive and notion"], row["Feedback"]): row for row in rows_of("notions")}
+    yield "100 clicks that go by", "Before", "Smoothing alone", "With `dino`", "With `photo`", "Subject / look / colour"
+    for title, notion in [("what the picture shows", "subject"), ("how it was printed", "process")]:
+        row = rows[f"Prints by {notion}", "100 clicks"]
+        purities = (row[column].split(" / ")[0] for column in ("No feedback", "Smoothing alone", "`dino`", "`photo`"))
+        yield title, *purities, row["Shares"]
 
 
 def current_pages():
