@@ -147,7 +147,9 @@ def _first_id(batch: Named) -> str:
     return batch.ids()[0]
 
 
-def _ids(batches: list[tuple[Numbering, Named]], example: Callable[[], str] | None) -> Iterator[tuple[int, list[str]]]:
+def _ids(
+    batches: Sequence[tuple[Numbering, Named]], example: Callable[[], str] | None
+) -> Iterator[tuple[int, list[str]]]:
     """Yield the ids of files, and those of an array's rows only if an example shows that they are files' names."""
     if example is None or FILE_SUFFIX.search(example()):
         yield from ((int(rows.firsts[0]), batch.ids()) for rows, batch in batches)
