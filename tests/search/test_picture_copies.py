@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageEnhance
 
 from lsml_dask.compute.workspace import Workspace
-from lsml_dask.features.pixels import preview
+from lsml_dask.features.pixels import previews
 from lsml_dask.index.copies import SKETCH_VECTORS, lowest_linked
 from lsml_dask.neighbors import likeness
 from lsml_dask.neighbors.picture_copies import find_picture_copies, sketched
@@ -49,7 +49,7 @@ def page(number):
 
 
 def small(images):
-    return np.array([preview(np.asarray(image.convert("RGB"))) for image in images])
+    return np.array([previews(np.asarray(image.convert("RGB")))[0] for image in images])
 
 
 def grouped(pixels, **graph):
