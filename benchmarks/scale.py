@@ -12,7 +12,7 @@ from PIL import Image
 
 from benchmarks import datasets, recording
 from benchmarks.harness import CAPPED, Watched, learn, main, pair, scores, taught_with, watched, write_rows
-from benchmarks.simulation import Recording, alone, extrapolated, light_cluster, simulate
+from benchmarks.simulation import Recording
 from lsml_dask.compute.workspace import usable_cores
 from lsml_dask.evaluate import sample_labels, sample_pairs
 from lsml_dask.neighbors import space
@@ -21,8 +21,6 @@ from lsml_dask.settings import GraphOptions
 HEADER = "Work", "Time", "Largest process", "Details"
 SMALL = 400_000
 LARGE = 4_000_000
-SIMULATED_ITEMS = 100_000_000
-SIMULATED_WORKERS = 128
 
 
 def stages(run):
@@ -111,26 +109,6 @@ def scaling(arguments):
         yield change, "speed of the whole command", f"{large.seconds / spread.seconds:.1f}×"
 
 
-def simulated(arguments):
-    """Check the simulation against a run that it was recorded from, and then play a larger run on more workers."""
-    cores = usable_cores()
-    smaller, larger = (refit(count, 60, cores) for count in sizes())
-    items, steps = smaller.recording
-    largest = extrapolated(smaller.recording, larger.recording, SIMULATED_ITEMS)
-
-    def row(items, workers, how, seconds, played):
-        return f"{items:,}", str(workers), how, f"{seconds:,.0f} s", f"{alone(played) / seconds:.1f}×"
-
-    yield "Items", "Workers", "How", "Time", "Against one worker"
-    yield row(items, cores, "measured", smaller.run.working_seconds, steps)
-    with light_cluster(cores) as client:
-        yield row(items, cores, "simulated from that run", sum(simulate(client, steps)), steps)
-    yield row(SIMULATED_ITEMS, 1, "added up, from runs on {:,} and {:,}".format(*sizes()), alone(largest), largest)
-    with light_cluster(SIMULATED_WORKERS) as client:
-        seconds = sum(simulate(client, largest))
-    yield row(SIMULATED_ITEMS, SIMULATED_WORKERS, "simulated from those runs", seconds, largest)
-
-
 def regions(arguments):
     vectors, labels = datasets.fashion()
     taught = taught_with(sample_labels(labels, 300))
@@ -194,4 +172,4 @@ def files(arguments):
 
 
 if __name__ == "__main__":
-    main(__doc__, [growth, scaling, simulated, regions, reranked, smooth_metric, files])
+    main(__doc__, [growth, scaling, regions, reranked, smooth_metric, files])

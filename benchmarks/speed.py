@@ -1,22 +1,18 @@
-"""The methods' own work beside its peers, in the same run and on the same cores, and small everyday runs."""
+"""The methods' own work beside its peers, in the same run and on the same cores."""
 
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks import datasets
-from benchmarks.harness import RATIOS, best_in_turn, best_seconds, main, one_core, taught_with, watched, write_rows
-from lsml_dask import LSML, build_index
+from benchmarks.harness import RATIOS, best_in_turn, best_seconds, main, one_core, taught_with
+from lsml_dask import LSML
 from lsml_dask.arrays import spans
 from lsml_dask.compute.workspace import Workspace
 from lsml_dask.evaluate import sample_labels, sample_pairs
 from lsml_dask.methods.lsml import local, solves
 from lsml_dask.methods.lsml.targets import averaged_targets
 from lsml_dask.methods.smooth2d.terms import graph_scatter
-from lsml_dask.neighbors.cells import kmeans
-from lsml_dask.neighbors.nearest import exact_nearest
 from lsml_dask.neighbors.space import Space
 
 
@@ -104,39 +100,5 @@ def kernels(arguments):
         yield from case(arguments)
 
 
-def small_runs(photos, folder):
-    store = folder / "photos"
-    paths, labels = datasets.corel_files(photos.parent)
-    build_index(photos, store, method="none")
-    seconds = best_seconds(lambda: watched("index", photos, "--store", store))
-    yield "`lsml index` on 1,000 photographs, with nothing new", f"{seconds:.1f} s"
-
-    def reindex(count):
-        pairs = [[str(paths[row].relative_to(photos)) for row in pair] for pair in sample_pairs(labels, count)]
-        file = write_rows(folder / "pairs.csv", "a,b", pairs)
-        return best_seconds(lambda: build_index(photos, store, pairs=file, method="auto", refit="always"), 1)
-
-    yield (
-        "Learning 150 pairs among them in a running process, as the page does",
-        f"{min(map(reindex, (149, 150))):.1f} s",
-    )
-
-
-def grouped_lists(folder):
-    vectors = datasets.fashion()[0]
-    columns = {"cluster": exact_nearest(vectors, kmeans(vectors, 40, 0), 1).rows[:, 0]}
-    build_index(vectors, folder / "vectors", metadata=columns, method="none", dim=0, workers=0)
-    for name, flags in {"": [], ", grouped by 40 clusters": ["--group-by", "cluster"]}.items():
-        run = watched("neighbors", folder / "vectors", folder / "lists.parquet", "-k", 12, *flags)
-        yield f"`lsml neighbors -k 12` on 60,000 items{name}", f"{run.seconds:.1f} s"
-
-
-def everyday(arguments):
-    yield "Work", "Time"
-    with tempfile.TemporaryDirectory() as folder:
-        yield from small_runs(arguments.data / "corel1k", Path(folder))
-        yield from grouped_lists(Path(folder))
-
-
 if __name__ == "__main__":
-    main(__doc__, [kernels, everyday])
+    main(__doc__, [kernels])
