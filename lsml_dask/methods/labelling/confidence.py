@@ -52,9 +52,9 @@ def shift_for(signs: Signs, trial: Trial, class_count: int) -> float:
     if class_count == 1:
         return np.inf
     expected = np.average(expit(_weighed(RIGHT, signs)), weights=_taught(signs) + 1e-9)
-    seen, supposed = log_odds(np.array([(trial.right + 1) / (trial.count + 2), expected]), 0.01)
+    seen, supposed = log_odds(np.array([(trial.right + 1) / (trial.tried + 2), expected]), 0.01)
     seen += _LEAVING_COST / trial.labels_each**0.5
-    count = trial.count * (1 - 1 / trial.labels_each) ** 4
+    count = trial.tried * (1 - 1 / trial.labels_each) ** 4
     return float((seen - supposed) * count / (count + _TRIAL_WORTH))
 
 

@@ -49,7 +49,7 @@ class Reader:
             "score": np.log(first[guessed].clip(0.01)),
             "standard score": standard[guessed],
             "odds": odds,
-            "tried odds": odds * (self.trial.count / (self.trial.count + _FEW_TRIED)),
+            "tried odds": odds * (self.trial.tried / (self.trial.tried + _FEW_TRIED)),
             "lead": best - final.max(axis=1),
             "pull": share,
             "reach": np.log(reach + 0.01),

@@ -25,7 +25,7 @@ class Unlabelled(NamedTuple):
 
 class Trial(NamedTuple):
     labels_each: float  # the harmonic mean over the classes
-    count: float  # of the labels that were left out, by their weights
+    tried: float  # of the labels that were left out, by their weights
     right: float  # and of those that then got their class
     temperature: float
     ranks: Array  # for some: the share of the unlabelled items of their class that outscored them
