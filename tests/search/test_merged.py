@@ -14,7 +14,7 @@ from lsml_dask.search import merged
 def test_each_cell_holds_what_is_left_of_it_in_each_layer(layers, cells, share_gone, most_rows, seed):
     rng = np.random.default_rng(seed)
     starts = [np.append(0, rng.choice([0, 0, 1, 7], cells).cumsum()) for _ in range(layers)]
-    tables = [100 * layer + np.arange(own[-1]) for layer, own in enumerate(starts)]
+    tables = [100 * layer + np.arange(bounds[-1]) for layer, bounds in enumerate(starts)]
     gone = [np.flatnonzero(rng.random(len(table)) < share_gone) for table in tables]
     by_cell = [
         [tables[n][at] for n in range(layers) for at in range(*starts[n][cell : cell + 2]) if at not in gone[n]]
