@@ -101,7 +101,7 @@ def _regression(verdicts: Verdicts, penalty: float, prior: Array | float = 0.0) 
         change = parameters[:facets] - prior
         slope = -(verdicts.weights * scipy.special.expit(-design @ parameters)) @ design
         slope[:facets] += penalty * change
-        return loss(parameters) + penalty * change @ change / 2, slope
+        return loss(parameters) + penalty * float(change @ change) / 2, slope
 
     bounds = [(0, None)] * facets + [(None, None)] * intercepts.shape[1]
     best = scipy.optimize.minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds).x
