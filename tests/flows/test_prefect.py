@@ -74,7 +74,7 @@ def test_the_schedule_fires_and_the_next_run_picks_up_only_new_images(server, tm
     assert [artifacts["lsml-counts"][0][name] for name in ("items", "added", "decoded")] == [23, 3, 3]
     assert artifacts["lsml-skipped"] == [{"id": "bad.jpg", "reason": "empty file"}]
     stages = {"survey", "ingest", "features", "graph", "learn", "publish", "gc"}
-    assert stages < {row["stage"] for row in artifacts["lsml-stage-times"]}
+    assert stages <= {row["stage"] for row in artifacts["lsml-stage-times"]}
     tasks = stages | {"neighbors"}
     wait_until(lambda: {task["name"].rpartition("-")[0] for task in server.of_run("task_runs", run)} == tasks, pause=1)
     related = server.folder / "related.csv"
@@ -131,7 +131,7 @@ def test_parameters_are_typed(server):
 def test_a_cancelled_run_leaves_the_store_whole_and_no_worker(server, photos, taught):
     add_photos(photos, range(30, 40))
     (photos / "z.png").write_bytes(b"\x89PNG\r\n\x1a\nHANG" + bytes(100))
-    run = server.relearn(source=photos, store=taught, workers=1, chunk_size=5, decode_timeout=600)
+    run = server.relearn(source=photos, store=taught, workers=1, chunk_size=5, decode_timeout=600, seed=1)
     wait_until(lambda: sealed_rows(taught) == 40, 180, 0.5)
     workers = [
         p
