@@ -4,8 +4,9 @@ BIN := .venv/bin
 COMPILE := $(BIN)/python -m compileall -q lsml_dask storage flows && $(BIN)/python -c "import lsml_dask.run.job, lsml_dask.compute.kernels as k; k.compile_all()"
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin:$(CURDIR)/.tools/node_modules/.bin
 
-# Two test processes fill two cores, and BLAS threads that spin for a third make a small eigh twenty times slower.
-PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
+# Three test processes fill two cores, since tests wait for disks and servers. BLAS threads that spin beside them make a
+# small eigh twenty times slower.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3
 
 .PHONY: coverage demo install lint test test-all test-external
 

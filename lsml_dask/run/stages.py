@@ -1,6 +1,7 @@
 """One run on one view: take the source in, make a plan, carry it out, and commit."""
 
 import logging
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -136,16 +137,19 @@ class Stages:
         embedded = self._stage("learn", learn, task, reduced)
 
         def publish() -> tuple[Generation, float]:
+            began = time.perf_counter()
             draft = publication.draft_generation(self._run.store.view)
             learning, layout = write_fit(task, draft, reduced, embedded)
             rows = Numbering.counting(len(task.edition.inventory))
-            fitted = publication.finish(draft, task.edition, rows, learning, layout, drift=0, **self._told())
+            told = self._told(publish=round(time.perf_counter() - began, 3))
+            fitted = publication.finish(draft, task.edition, rows, learning, layout, drift=0, **told)
             return self._publish(publication, fitted, changes)
 
         return self._stage("publish", publish)
 
-    def _told(self) -> dict[str, Any]:
-        return {"notes": self._run.journal.notes, "seconds": self._run.journal.seconds}
+    def _told(self, **unfinished: float) -> dict[str, Any]:
+        """Return what the manifest keeps of the journal, with the seconds so far of a stage that is still running."""
+        return {"notes": self._run.journal.notes, "seconds": self._run.journal.seconds | unfinished}
 
     def _publish(self, publication: Publication, generation: Generation, changes: Changes) -> tuple[Generation, float]:
         """Commit the generation, and return it with its churn. New exclusions take effect in every view with it."""

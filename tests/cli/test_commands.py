@@ -114,5 +114,5 @@ def test_help_begins_with_what_a_newcomer_needs_and_leaves_out_no_flag(lsml):
 
 
 def test_a_log_gets_no_progress(photos, store, lsml):
-    ran = lsml("index", photos, "--store", store)
+    ran = lsml("index", photos, "--store", store, "--labels-from-folders", "--method", "lsml")
     assert (ran.status, ran.err) == (0, "")

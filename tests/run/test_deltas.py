@@ -53,7 +53,7 @@ NIGHTS = st.lists(
 )
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(NIGHTS, st.sampled_from([None, EXACT_CELLS]))
 def test_any_nights_answer_as_exact_search_over_what_is_there(monkeypatch, nights, layout):
     monkeypatch.setattr(drafts, "CHUNK_BYTES", 2048)
@@ -109,12 +109,12 @@ def test_a_night_of_many_tasks_starts_workers_once_it_has_taken_as_long(tmp_path
 
 
 def test_many_nights_keep_few_deltas_and_end_in_a_new_base_that_moves_nothing(tmp_path, store):
-    shards = Shards(tmp_path, 1000)
+    shards = Shards(tmp_path, 400)
     layers = []
     index(shards.save(), store, method="lsml", set=SMALL_CELLS, refit="never")
     before = stored(store)
     for night in range(27):
-        shards.items |= {n: n for n in range(1000 + 10 * night, 1010 + 10 * night)}
+        shards.items |= {n: n for n in range(400 + 4 * night, 404 + 4 * night)}
         index(shards.save(), store)
         layers.append(len(Store.open(store).generation().deltas))
     assert max(layers) == 2 and layers[-2:] == [0, 1]

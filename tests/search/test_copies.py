@@ -1,6 +1,5 @@
 """Copies among vectors are grouped in every kind of generation, and other items are not."""
 
-import shutil
 import subprocess
 import sys
 
@@ -19,8 +18,8 @@ from lsml_dask.neighbors.space import Space
 from lsml_dask.settings import GraphOptions
 from lsml_dask.storage import schema
 from lsml_dask.storage.store import Store
-from tests.promises.test_formats import FIXTURES, fixture_photos
-from tests.support import SMALL_CELLS, blobs, index, picture
+from tests.promises.test_formats import fixture_photos
+from tests.support import SMALL_CELLS, blobs, frozen_store, index, picture
 
 POINTS = blobs(600, 24)[0]
 
@@ -161,7 +160,7 @@ def test_a_dissimilar_mark_parts_two_with_or_without_a_refit(tmp_path, store):
 
 
 def test_format_1_finds_them_when_asked_and_stores_them_at_its_next_run(tmp_path):
-    old = shutil.copytree(FIXTURES / "format-1-no-refit", tmp_path / "old")
+    old = frozen_store("format-1-no-refit", tmp_path)
     assert groups_in(old) == []
     photos = fixture_photos(tmp_path / "photos", range(1, 14))
     picture(9, (12, 8)).save(photos / "copy.png")

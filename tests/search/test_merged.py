@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lsml_dask.search import merged
+from lsml_dask.index import merged
 
 
 @settings(max_examples=200)
