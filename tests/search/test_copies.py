@@ -163,9 +163,11 @@ def test_format_1_finds_them_when_asked_and_stores_them_at_its_next_run(tmp_path
     old = frozen_store("format-1-no-refit", tmp_path)
     assert groups_in(old) == []
     photos = fixture_photos(tmp_path / "photos", range(1, 14))
-    picture(9, (12, 8)).save(photos / "copy.png")
+    # Both are new: the fixture's pictures are so tiny that its small copies of them are made otherwise today.
+    picture(50, (12, 8)).save(photos / "new.bmp")
+    picture(50, (12, 8)).save(photos / "copy.png")
     index(photos, old, no_refit=True)
-    assert not lacks_sketches(Store.open(old).generation()) and groups_in(old) == [["9é.bmp", "copy.png"]]
+    assert not lacks_sketches(Store.open(old).generation()) and groups_in(old) == [["copy.png", "new.bmp"]]
 
 
 def test_reading_the_groups_compiles_nothing(taught):
