@@ -23,7 +23,7 @@ import numpy as np
 from benchmarks.harness import publish
 from lsml_dask import build_index, open_index
 from lsml_dask.erase.forget import erase, plan_erasure
-from lsml_dask.errors import CommitConflict, LsmlError
+from lsml_dask.errors import CommitConflict, DamagedStore, InputError, LsmlError
 from lsml_dask.run.rollback import rollback
 from lsml_dask.settings import Request
 from lsml_dask.storage import schema
@@ -65,8 +65,10 @@ def act(action, view, choice, source, location, receipt):
             done = rollback(store, oldest, learning_only=action == "unlearn", request=Request(workers=0))
             receipt.write_text(f"rollback {view} {done.generation}")
     except LsmlError as error:
-        if action == "index" and not isinstance(error, CommitConflict):
-            raise  # the others may also find that their view or generation is not there, or that a run is writing
+        # Any but a run may also find that its view or generation is not there, or that a run is writing.
+        may_lose = action != "index" and (isinstance(error, InputError | DamagedStore) or "is writing" in str(error))
+        if not (may_lose or isinstance(error, CommitConflict)):
+            raise
         os._exit(LOST_THE_RACE)
 
 

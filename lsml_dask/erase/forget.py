@@ -73,9 +73,9 @@ def plan_erasure(store: Store, names: Sequence[str]) -> Erasure:
     needed = sorted({path for generations in kept.values() for each in generations for path in each.references()})
     tainted = set(compress(needed, overlapped(lambda path: is_tainted(store, path, traces, root), needed)))
     in_use = {*needed, head.exclusions, *(view.clicks for view in head.all_views.values())}
-    others = [
-        path for path in store.folders(GENERATIONS, DELTAS, SEGMENTS, TABLES, EXCLUSIONS, VIEWS) if path not in in_use
-    ]
+    folders = store.folders(GENERATIONS, DELTAS, SEGMENTS, TABLES, EXCLUSIONS, VIEWS)
+    # Some object stores go on listing a folder whose files have all been deleted.
+    others = [path for path in folders if path not in in_use and any(store.files.walk(path))]
     spared = compress(others, overlapped(lambda path: is_spared(store, path, traces), others))
 
     rewritten: dict[str, list[int]] = {}

@@ -190,10 +190,15 @@ def test_the_tab_key_reaches_a_result_and_leaves_the_grid_in_a_few_steps(page, s
     assert shown(page)[:21] == [*first, focused(page)]
 
 
+OVERFLOWING = """[...document.querySelectorAll("body *")]
+  .filter((element) => element.getBoundingClientRect().right > innerWidth)
+  .map((element) => element.outerHTML.slice(0, 100))"""
+
+
 @pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (320, "dark")])
 def test_every_state_passes_axe_and_fits_the_width(page, photos, store, server, axe, width, scheme):
     index_with_metadata(photos, store, dim=10, method="none")
-    index(photos, store, method="lsml", labels_from_folders=True)
+    index(photos, store, method="lsml", labels={name_of(number): "abc"[number % 3] for number in range(3, 18)})
     index(photos, store, view="other", method="none")
     server.start(store)
     page.set_viewport_size({"width": width, "height": 640})
@@ -205,7 +210,7 @@ def test_every_state_passes_axe_and_fits_the_width(page, photos, store, server, 
         audit = page.evaluate("axe.run({resultTypes: ['violations'], rules: {'target-size': {enabled: true}}})")
         faults = [(rule["id"], node) for rule in audit["violations"] for node in rule["nodes"][:2]]
         assert not [(rule, node["target"], node["failureSummary"]) for rule, node in faults], visible
-        assert page.evaluate("document.documentElement.scrollWidth") <= width, visible
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, (visible, page.evaluate(OVERFLOWING))
 
     search(page, server, QUERY, "&k=4&column=maker&where=year>1901")
     page.evaluate(axe)
