@@ -1,6 +1,6 @@
 """The feedback that a generation keeps: what its chain learned from, and what stood when it was published."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from hashlib import blake2b
 
 import numpy as np
@@ -16,8 +16,8 @@ WAITING_MARKS = "marks on items that were away at the last refit"
 
 def write_feedback(draft: Draft, group: str, feedback: Feedback) -> None:
     """Store feedback by row, without its weights. Only the first array is written if it is empty."""
-    arrays = feedback.labelled, feedback.classes, feedback.similar, feedback.dissimilar, feedback.triplets
-    for spec, data in zip((*schema.FEEDBACK_ROWS, schema.CLASS_NAMES), (*arrays, feedback.names), strict=True):
+    arrays: list[Sized] = [feedback.labelled, feedback.classes, *marks_of(feedback), feedback.names]
+    for spec, data in zip((*schema.FEEDBACK_ROWS, schema.CLASS_NAMES), arrays, strict=True):
         if len(data) or spec == schema.LABELLED:
             draft.write(spec.under(group), data)
 
