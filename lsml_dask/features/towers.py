@@ -39,6 +39,7 @@ class PictureTower:
             self._half = half_type(self._device) if precision == "bfloat16" else None
             if precision == "bfloat16":
                 _round_weights(model, self._half)
+                _read_pixels_in_float32(model, self._device.type)
             self._model = model.to(device)
         self.missing = _needed(absent)
         self._preprocessing = preprocessing
@@ -155,6 +156,13 @@ def _round_weights(model: Any, half: Any) -> None:
         for module in model.modules():
             if isinstance(module, torch.nn.Linear):
                 module.to(half)
+
+
+def _read_pixels_in_float32(model: Any, device_type: str) -> None:
+    """Keep the layer that reads the pixels out of autocast. bfloat16 is too coarse for the faint shades of a sky."""
+    for module in model.modules():
+        if isinstance(module, torch.nn.Conv2d) and module.in_channels == 3:
+            module.forward = torch.autocast(device_type, enabled=False)(module.forward)  # type: ignore[method-assign]
 
 
 def _image_processor(folder: Path, size: int | None) -> Any:
