@@ -26,6 +26,7 @@ from lsml_dask.storage.store import Store
 
 ARCHIVES = 16  # of each set
 FACE_ARCHIVES = 5  # raw pixels of faces are less like the features that people use
+WIDTH = 200
 ITEMS = 500  # of each task, whose guesses are learned from
 # The weight of a task in which not every kind is taught, where another has 1:
 OPEN_FOR_RIGHT = 0.15
@@ -77,7 +78,7 @@ def draw_archive(vectors, classes, rng):
     count = total if rng.random() < 0.5 else int(np.exp(rng.uniform(np.log(2), np.log(total + 1))))
     sizes = (rng.permutation(total) < count) * np.exp(rng.normal(size=total) * rng.choice([0, 0, 0.8]))
     chances = sizes[classes] / sizes[classes].sum()
-    size = min(max(rng.choice([100, 500, 1000, 1000, 2000, 4000]), 30 * count), np.count_nonzero(chances))
+    size = min(max(rng.choice([200, 1000, 1000, 2000, 4000, 6000]), 30 * count), np.count_nonzero(chances))
     rows = rng.choice(len(classes), size, False, chances)
     kinds = numbered(classes[rows])
     match rng.choice(["plain", "merged", "noisy"], p=[0.85, 0.075, 0.075]):
@@ -86,8 +87,17 @@ def draw_archive(vectors, classes, rng):
         case "noisy":
             is_wrong = rng.random(size) < rng.choice([0.1, 0.3, 1])
             kinds[is_wrong] = rng.permutation(kinds[is_wrong])
-    embeddings = PCA(min(60, size), svd_solver="randomized", random_state=0).fit_transform(vectors[rows])
-    return Sample(vectors[rows], embeddings, MAX_ROWS), numbered(kinds)
+    points = confounded(vectors[rows], vectors, rng) if rng.random() < 0.35 else vectors[rows]
+    embeddings = PCA(min(60, size), svd_solver="randomized", random_state=0).fit_transform(points)
+    return Sample(points, embeddings, MAX_ROWS), numbered(kinds)
+
+
+def confounded(points, others, rng):
+    """Make features that are partly about something else: each item gets another's vector beside its own, and noise."""
+    beside = others[rng.integers(len(others), size=len(points))]
+    points = np.hstack([points, np.float32(rng.uniform(0.4, 1)) * beside])
+    deviation = np.float32(rng.uniform(0, 1.2)) * np.sqrt(points.var(axis=0).mean())
+    return points + deviation * rng.standard_normal(points.shape, np.float32)
 
 
 def draw_labels(sample, kinds, rng):
@@ -117,9 +127,10 @@ def draw_labels(sample, kinds, rng):
 
 
 def drawn_tasks(sets, rng):
-    for vectors, classes, archive_count in sets:
+    for full_vectors, classes, archive_count in sets:
+        vectors = datasets.reduced(full_vectors, min(full_vectors.shape[1], WIDTH))
         for _ in range(archive_count):
-            sample, kinds = draw_archive(vectors.astype(np.float32), numbered(classes), rng)
+            sample, kinds = draw_archive(vectors, numbered(classes), rng)
             for rows in map(np.sort, draw_labels(sample, kinds, rng)):
                 taught, given = np.unique(kinds[rows], return_inverse=True)
                 fit = fit_classifier(sample, Labels(rows, given, np.ones(len(rows), bool)))

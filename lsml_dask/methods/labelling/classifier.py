@@ -105,8 +105,11 @@ def fit_classifier(sample: Sample, labels: Labels, max_landmarks: int = MAX_LAND
 
     reader = Reader(first, final, Pull.of(sample, entries, labels.classes[chosen]), trial)
     classes, signs = reader.read(points, values, sample.plain.near)
-    by_class = class_signs(sample.plain, classes, len(sizes))
-    of_archive = archive_signs(_at(signs | _at(by_class, classes), is_judge), trial, sizes, len(sample))
+    by_class = class_signs(sample.plain, classes, sizes)
+    agrees = reader.pull.masses.argmax(axis=1) == classes
+    of_archive = archive_signs(
+        _at(signs | _at(by_class, classes), is_judge), agrees[is_judge], trial, sizes, len(sample)
+    )
     by_class |= {name: np.full(len(sizes), sign) for name, sign in of_archive.items()}
     signs |= _at(by_class, classes)
     shift = shift_for(_at(signs, is_judge), trial, len(sizes))

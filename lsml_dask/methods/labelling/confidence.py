@@ -12,30 +12,40 @@ from lsml_dask.methods.labelling.signs import Signs, log_odds
 from lsml_dask.methods.labelling.trial import Trial
 
 RIGHT = {
-    "pull": 2.86,
-    "odds": 0.26,
-    "tried odds": 0.19,
-    "size": -1.05,
-    "mean size": -4.77,
-    "cohesion": 0.36,
-    "mean score": -0.79,
-    "mean lead": 2.01,
-    "low labels": 0.48,
-    "classes, if labels are few": 0.33,
-    "one": -4.38,
+    "pull": 2.81,
+    "odds": 0.28,
+    "tried odds": 0.17,
+    "score": -0.18,
+    "size": -0.54,
+    "cohesion": 0.28,
+    "labels": -0.1,
+    "mean score": -1.3,
+    "agreement": 0.55,
+    "low labels": 0.37,
+    "one": -4.52,
 }
 ALL_TAUGHT = {
-    "label rank": -1.45,
-    "mean reach": 0.79,
-    "mean score": -1.16,
-    "mean pull": 4.09,
-    "labelled": 0.8,
-    "classes": 0.7,
-    "one": -0.54,
+    "label rank": -1.28,
+    "mean reach": -1.79,
+    "spread of reach": -5.03,
+    "spread of score": 6.12,
+    "mean pull": 4.64,
+    "mean lead": 4.7,
+    "mean size": -7.73,
+    "classes": 1.21,
+    "single class": -6.38,
+    "one": -3.98,
 }
-TAUGHT = {"reach": 0.69, "standard score": 0.42, "mean pull": 2.19, "label rank": -0.3, "labelled": 0.18, "one": -0.92}
+TAUGHT = {
+    "reach": 0.74,
+    "standard score": 0.55,
+    "mean pull": 1.67,
+    "label rank": -0.47,
+    "labelled": 0.11,
+    "one": -0.63,
+}
 
-_TRIAL_WORTH = 15  # so many left-out labels count as much as the weights do
+_TRIAL_WORTH = 40  # so many left-out labels count as much as the weights do
 _LEAVING_COST = 0.7  # in log odds, over the root of the labels a class
 
 

@@ -57,25 +57,33 @@ class Reader:
         }
 
 
-def class_signs(graph: Graph, classes: Array, class_count: int) -> Signs:
-    """Return, by class, how many points of the graph were guessed so, and how far their neighbours agree."""
+def class_signs(graph: Graph, classes: Array, label_counts: Array) -> Signs:
+    """Return, by class, how many labels it has, how many points were guessed so, and how far their neighbours agree."""
+    class_count = len(label_counts)
     counts = np.bincount(classes, minlength=class_count).clip(1)
     agreeing = (classes[graph.others] == classes[:, None]).sum(axis=1) / max(graph.others.shape[1], 1)
     return {
+        "labels": np.log(label_counts / label_counts.min()),
         "size": np.log(counts * class_count / len(classes)),
         "cohesion": log_odds(np.bincount(classes, agreeing, class_count) / counts, 0.02),
     }
 
 
-def archive_signs(signs: Signs, trial: Trial, label_counts: Array, sample_size: int) -> dict[str, float]:
+def archive_signs(signs: Signs, agrees: Array, trial: Trial, label_counts: Array, sample_size: int) -> dict[str, float]:
     """Return the signs that are the same for every item, given those of the sample's unlabelled items.
+
+    `agrees` says of each item whether its guess is also the class that pulls it most. Two methods agree where the task
+    is easy, and that needs no label to see.
 
     If every kind is taught, a left-out label ranks anywhere in its class. If all rank high, other kinds lie below them.
     """
     weights = trial.rank_weights
-    return {f"mean {name}": signs[name].mean() for name in ("score", "lead", "pull", "reach", "size")} | {
+    return {
+        **{f"mean {name}": signs[name].mean() for name in ("score", "lead", "pull", "reach", "size")},
+        **{f"spread of {name}": signs[name].std() for name in ("score", "reach")},
+        "agreement": float(log_odds(agrees.mean(), 0.01)),
         "classes": np.log(len(label_counts)),
-        "classes, if labels are few": np.log(len(label_counts)) / trial.labels_each,
+        "single class": len(label_counts) == 1,
         "labelled": np.log(min(label_counts.sum() / sample_size, 1)),
         "low labels": np.log1p(weights @ (trial.ranks > 0.5)),
         "label rank": weights @ (0.5 - trial.ranks) / np.sqrt(weights.sum() + 1),
