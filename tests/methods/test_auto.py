@@ -45,22 +45,23 @@ def test_whitening_goes_first_where_classes_share_strong_variations_as_faces_sha
 
 
 @pytest.mark.parametrize(
-    ("gains", "chosen"),
+    ("gains", "is_whole", "chosen"),
     [
-        ({"kernel-rca,lsml": 0.72, "rca,lsml": 0.7}, "rca,lsml"),
-        ({"kernel-rca,lsml": 0.9, "rca,lsml": 0.7}, "kernel-rca,lsml"),
-        ({"lsml": 0.72, "rca,lsml": 0.7, "rca": 0.3}, "rca,lsml"),
-        ({"lsml": 0.72, "rca,lsml": 0.7, "rca": 0}, "lsml"),
-        ({"lsml": 0.9, "rca,lsml": 0.7, "rca": 0.3}, "lsml"),
+        ({"kernel-rca,lsml": 0.72, "rca,lsml": 0.7}, False, "rca,lsml"),
+        ({"kernel-rca,lsml": 0.72, "rca,lsml": 0.7}, True, "kernel-rca,lsml"),
+        ({"kernel-rca,lsml": 0.9, "rca,lsml": 0.7}, False, "kernel-rca,lsml"),
+        ({"lsml": 0.72, "rca,lsml": 0.7, "rca": 0.3}, False, "rca,lsml"),
+        ({"lsml": 0.72, "rca,lsml": 0.7, "rca": 0}, False, "lsml"),
+        ({"lsml": 0.9, "rca,lsml": 0.7, "rca": 0.3}, False, "lsml"),
     ],
 )
-def test_a_tie_goes_to_a_proven_linear_step_ahead_of_lsml(gains, chosen):
+def test_a_tie_goes_to_a_proven_linear_step_ahead_of_lsml(gains, is_whole, chosen):
     noises = np.random.default_rng(0).normal(0, 0.3, (len(gains), 200))
     samples = [gain + noise - noise.mean() for gain, noise in zip(gains.values(), noises, strict=True)]
     learners = {name: Learner.of(name, {}) for name in ("kernel-rca", "rca", "lsml")}
     chains = [[learners[name] for name in text.split(",")] for text in gains]
     tried = [trials.Trial(chain, sample, sample, sample) for chain, sample in zip(chains, samples, strict=True)]
-    assert chain_name(_best(tried, mostly_near=False).chain) == chosen
+    assert chain_name(_best(tried, mostly_near=False, is_whole=is_whole).chain) == chosen
 
 
 def test_judged_results_teach_though_plain_distance_ranks_them_first():

@@ -96,7 +96,7 @@ def choose(space: Space, feedback: Feedback, overrides: Overrides, unmixed: Spac
     # Where most items have a label, it matters most that those hold, which only LSML sees to.
     binding = local if 2 * len(feedback.labelled) >= space.length and feedback.has_similar else []
     eligible = [trial for trial in by_partners if not binding or trial.chain[-1:] == binding]
-    if best := _best(eligible, sample.mostly_near):
+    if best := _best(eligible, sample.mostly_near, sample.is_whole):
         scores = _scores(by_partners, "rank", best.chain)
         return Choice(best.chain, Effect.BETTER, scores, notes, _is_blind(sample, by_partners, []))
 
@@ -162,14 +162,14 @@ def _does_harm(chain: list[Learner], trials: list[Trial]) -> bool:
     return any(trial.chain == chain and _beyond(-trial.gains) for trial in trials)
 
 
-def _best(trials: list[Trial], mostly_near: bool) -> Trial | None:
+def _best(trials: list[Trial], mostly_near: bool, is_whole: bool) -> Trial | None:
     """Return the best that is proven. Where most pairs are near, the others must prove it better than the usual too."""
     proven = sorted(filter(_is_proven, trials), key=lambda trial: -trial.gains.mean())
     if not proven:
         return None
-    # A kernel fitted to the sample does less for the whole collection than its trial suggests.
     linear = [trial for trial in proven if trial.chain[0].name != _KERNEL]
-    best = _unless_tied(proven[0], linear)
+    # A kernel that is fitted to a part of the collection does less for the whole than its trial suggests.
+    best = proven[0] if is_whole else _unless_tied(proven[0], linear)
     # LSML's own gain is so large and so noisy that it hides that of a step which is proven to help by itself.
     if best.chain[0].method.is_local:
         heads = [trial.chain for trial in linear]

@@ -49,6 +49,7 @@ class Sample:
         self._workspace = space.workspace
         rows, self._feedback = holdout.sample_around(feedback, space.length, space.workspace.seed)
         self._rows = rows
+        self.is_whole = len(rows) == space.length
         self._points = space.workspace.share(space.table[rows])
         pairs = holdout.query_first(self._feedback)
         near = picked = np.zeros(0, bool)
