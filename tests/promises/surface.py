@@ -175,6 +175,7 @@ def objects(photos, store):
 def routes(store):
     api = TestClient(create_app(Store.open(store), Request(workers=0)), base_url="http://127.0.0.1:8000")
     marks = [{"a": name_of(0), "b": name_of(n), "similar": mark} for n, mark in ((3, True), (1, False), (2, None))]
+    labels = [{"id": name_of(n), "label": "blue", "by": "curator"} for n in (2, 5)]
     for method, path, parameters, body in [
         ("POST", "feedback", {}, {"json": {"judgements": marks}}),
         ("GET", "status", {}, {}),
@@ -192,8 +193,15 @@ def routes(store):
         ("POST", "image", {"side": 16}, {"content": encoded(picture(50))}),
         ("GET", "judgements", {"since": 0}, {}),
         ("GET", "judgements.csv", {}, {}),
+        ("POST", "captions", {}, {"json": {"ids": [name_of(0)], "columns": ["folder"]}}),
+        ("POST", "labels", {}, {"json": {"labels": labels}}),
+        *(("GET", path, {}, {}) for path in ("labels", "labels.csv", "kinds", "doubted", "oddest", "copies")),
+        ("GET", "predicted", {"label": "one class"}, {}),
+        ("POST", "undo", {}, {"json": {"by": "curator"}}),
+        ("GET", "groups", {"count": 2}, {}),
         ("POST", "reindex", {}, {"json": {"method": "none"}}),
         ("GET", "changes", {"since": 1, "count": 2}, {}),
+        ("GET", "check", {"against": 1, "count": 2}, {}),
         ("POST", "rollback", {}, {"json": {"generation": 1}}),
     ]:
         response = api.request(method, f"/api/{path}", params=parameters, **body)

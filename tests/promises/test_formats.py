@@ -75,6 +75,7 @@ QUERIES = {
     "format-1-no-refit": ("9é.bmp", picture(99, (12, 8))),
     "format-2": ("9é.bmp", picture(99, (12, 8))),
     "format-2-tables": ("v30", np.array([3.0, 9, 1, 4, 7])),
+    "format-3": ("9é.bmp", picture(99, (12, 8))),
 }
 
 
@@ -184,3 +185,26 @@ def test_format_2_keeps_its_tables_its_copies_its_label_names_and_its_marks(tmp_
     assert index(old, old, refit="always", seed=1).method == "contrastive,lsml"
     assert lsml("info", old, "--json").json["taught"] == {"labels": 4, "similar": 2, "dissimilar": 1, "triplets": 1}
     check()
+
+
+def test_format_3_keeps_its_facets_its_names_its_exclusions_and_what_it_forgot(tmp_path, lsml):
+    """A curator marked and named `3é.bmp`, which then became `moved.bmp`. `5é.bmp` was forgotten."""
+    old = frozen_store("format-3", tmp_path)
+    photos = fixture_photos(tmp_path / "photos", range(42))
+    (photos / "3é.bmp").rename(photos / "moved.bmp")
+    (photos / "5é.bmp").rename(photos / "back.bmp")
+
+    def check():
+        assert lsml("info", old, "--json").json["shares"] == pytest.approx({"ccv": 0.75, "pixels": 0.25})
+        assert [found.id for found in open_index(old).query(id="0é.bmp", where="tags=blue")] == ["20é.bmp"]
+        assert "moved.bmp" not in dict(open_index(old).query(id="0é.bmp", k=10))
+        assert lsml("predict", old, tmp_path / "out.csv").status == 0
+        given = pd.read_csv(tmp_path / "out.csv", index_col="id").given.dropna().to_dict()
+        assert given == {"moved.bmp": "théière", "4é.bmp": "jug"}
+        assert "moved.bmp" in stored(old) and not {"5é.bmp", "back.bmp", "39é.bmp"} & stored(old).keys()
+
+    check()
+    outcome = index(photos, old, refit="always")
+    assert (outcome.added, outcome.removed, outcome.refitted) == (1, 0, True)
+    check()
+    assert lsml("verify", old).status == 0
