@@ -8,6 +8,9 @@ export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin:$(CURDIR)/.tools/no
 # small eigh twenty times slower.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3
 
+# The tests write very many small files, and flush each. That is far quicker in memory, if 2 GB are free there.
+IN_MEMORY := $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 2000000 { print "TMPDIR=/dev/shm" }')
+
 .PHONY: coverage demo install lint test test-all test-external
 
 demo: install
@@ -22,10 +25,10 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 test: .venv/installed-dev
-	$(PYTEST) --dist worksteal -m "not external"
+	$(IN_MEMORY) $(PYTEST) --dist worksteal -m "not external"
 
 coverage: .venv/installed-dev
-	$(PYTEST) --dist worksteal -m "not external" --cov
+	$(IN_MEMORY) $(PYTEST) --dist worksteal -m "not external" --cov
 
 # These need server programs, a browser, a model and root. .ci/run installs the programs.
 test-external: .venv/installed-dev-all
