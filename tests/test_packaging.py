@@ -45,7 +45,8 @@ def test_the_lower_bounds_install_and_run_the_flow_on_workers_and_s3(wheel, buck
     python = tmp_path / "venv/bin/python"
     subprocess.run([*uv, "venv", "--python", sys.executable, tmp_path / "venv"], check=True)
     lowest = [requirement.replace(">=", "==") for requirement in declared]
-    subprocess.run([*uv, "pip", "install", "--native-tls", "--python", python, wheel.filename, *lowest], check=True)
+    install = [*uv, "pip", "install", "--python", python, wheel.filename, *lowest]
+    subprocess.run(install, env=os.environ | {"UV_SYSTEM_CERTS": "1"}, check=True)
 
     environment = os.environ | {"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": "", "PREFECT_HOME": str(tmp_path / "home")}
     flags = "--store", f"{bucket}/store", "--labels-from-folders", "--method", "lsml", "--workers", "1", "--prefect"
