@@ -19,6 +19,7 @@ from lsml_dask.index.publishing import Publication
 from lsml_dask.neighbors.nearest import as_points
 from lsml_dask.numbering import Numbering
 from lsml_dask.storage import schema
+from lsml_dask.storage.aliases import Aliases
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.manifests import Account, Learning
 
@@ -111,9 +112,18 @@ def rows_in_fit(generation: Generation, keys: Array, stamps: Array) -> Array:
 
 
 def without_items(
-    workspace: Workspace, publication: Publication, generation: Generation, items: Numbering, /, **facts: Any
+    workspace: Workspace,
+    publication: Publication,
+    generation: Generation,
+    items: Numbering,
+    /,
+    aliases: Aliases | None = None,
+    **facts: Any,
 ) -> Generation:
-    """Write a generation again without some of its items. `facts` set fields of its manifest, such as its number."""
+    """Write a generation again without some of its items, and with these aliases if any are given.
+
+    `facts` set fields of its manifest, such as its number.
+    """
     manifest = generation.manifest
     staying = Numbering.counting(manifest.items).without(items).numbers()
     if not len(staying):
@@ -130,5 +140,7 @@ def without_items(
     }
     account = Account(**counts, drift=manifest.drift + len(items), notes=manifest.notes)
     edition = replace(Edition.of(generation).only(staying), account=account)
+    if aliases is not None:
+        edition = replace(edition, aliases=aliases)
     rows = rows_in_order(generation).take(staying)
     return _as_deltas(workspace, publication, generation, edition, Lineage(rows, rows), facts)

@@ -90,7 +90,8 @@ def rollback(
 
     opened = _open(store, view)
     done = roll_back(opened, generation, learning_only=learning_only)
-    if newer := feedback_since(opened.generation(done.generation)):
+    current = opened.generation(done.generation)
+    if newer := feedback_since(current):
         say(
             f"warning: The next `lsml index` will read the later feedback again, and may undo this rollback: "
             f"{'; '.join(newer)}. Mend the feedback first, or run it with --no-refit."
@@ -100,8 +101,8 @@ def rollback(
     elif learning_only:
         print(f"Generation {done.generation} is current: today's items, as generation {generation} had learned them.")
     else:
-        but = "" if done.generation == generation else f" It is generation {generation} without what is now excluded."
-        print(f"Generation {done.generation} is current.{but}")
+        how = "" if done.generation == generation else f" {current.manifest.reason}"
+        print(f"Generation {done.generation} is current.{how}")
         if done.returned or done.left:
             print(f"Items that return to the index: {done.returned:,}. Items that leave it: {done.left:,}.")
 

@@ -1,4 +1,4 @@
-"""Note which items have new ids tonight, so that their feedback follows them."""
+"""Note which items get new ids in a run or a rollback, so that their feedback follows them."""
 
 import time
 from contextlib import suppress
@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from lsml_dask.arrays import Array
+from lsml_dask.compute.workspace import Workspace
 from lsml_dask.errors import DamagedStore
 from lsml_dask.ids import keys_of
-from lsml_dask.index.editions import Inventory
+from lsml_dask.index.editions import Inventory, rows_in_order
 from lsml_dask.index.taught import published_feedback
 from lsml_dask.ingest.recognising import Changes, changes_since
 from lsml_dask.numbering import Numbering
@@ -18,6 +19,7 @@ from lsml_dask.storage import clicks, schema
 from lsml_dask.storage.aliases import Aliases
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.manifests import Recipe
+from lsml_dask.storage.store import Store
 
 
 @dataclass(frozen=True)
@@ -63,18 +65,36 @@ def aliases_so_far(run: Run) -> Aliases:
 
 
 def aliases_tonight(run: Run, inventory: Inventory, changes: Changes, returns: list[Return]) -> Aliases:
-    """Add tonight's renames to the aliases, and those of items that are back under another id."""
     aliases = aliases_so_far(run)
     if run.previous is None:
         return aliases
+    return _with_renames(run.store, aliases, run.previous, inventory, changes, returns)
+
+
+def aliases_after_rollback(workspace: Workspace, store: Store, current: Generation, target: Generation) -> Aliases:
+    """Going back to the target's ids is one more rename. What was said under the later ids then follows it too."""
+    try:
+        inventory = Inventory.of(target)
+        changes = changes_since(workspace, current, inventory, target.manifest.recipe)
+        back = changes.old_rows.missing()
+        returns = [Return(back[:], target, rows_in_order(target).take(back)[:])] if len(back) else []
+        return _with_renames(store, current.aliases, current, inventory, changes, returns)
+    except DamagedStore:  # which is a good reason to roll back
+        return target.aliases
+
+
+def _with_renames(
+    store: Store, aliases: Aliases, last: Generation, inventory: Inventory, changes: Changes, returns: list[Return]
+) -> Aliases:
+    """Add the renames since the last generation, and those of items that are back under another id."""
     renames = [np.empty((0, 2), np.uint64)]
     if len(changes.renamed):
-        before = run.previous[schema.KEYS][changes.old_rows[changes.renamed[:]]]
+        before = last[schema.KEYS][changes.old_rows[changes.renamed[:]]]
         renames.append(np.column_stack([before, inventory.column(schema.KEYS, changes.renamed)[:]]))
     for found in returns:
         before = aliases.follow(found.earlier[schema.KEYS][found.rows], found.earlier.manifest.created)
         after = inventory.column(schema.KEYS, Numbering.of(found.items))[:]
-        is_given_up = (before != after) & (run.previous.rows_of(before) < 0)
+        is_given_up = (before != after) & (last.rows_of(before) < 0)
         renames.append(np.column_stack([before, after])[is_given_up])
     before, after = np.concatenate(renames).T
     aliases = aliases.renamed(before, after, time.time())
@@ -83,10 +103,10 @@ def aliases_tonight(run: Run, inventory: Inventory, changes: Changes, returns: l
     is_reused = np.isin(aliases.earlier, after)
     if not is_reused.any():
         return aliases
-    return aliases.where(~is_reused | np.isin(aliases.earlier, _keys_with_feedback(run, run.previous.fitted)))
+    return aliases.where(~is_reused | np.isin(aliases.earlier, _keys_with_feedback(store, last.fitted)))
 
 
-def _keys_with_feedback(run: Run, fitted: Generation) -> Array:
-    entries = clicks.read_batches(run.store, 1, clicks.count_batches(run.store))
+def _keys_with_feedback(store: Store, fitted: Generation) -> Array:
+    entries = clicks.read_batches(store, 1, clicks.count_batches(store))
     taught = fitted[schema.KEYS][published_feedback(fitted).taught]
     return np.concatenate([keys_of(name for entry in entries for name in entry.ids), taught])

@@ -17,6 +17,7 @@ from lsml_dask.ingest.recognising import changes_since
 from lsml_dask.run.context import open_workspace
 from lsml_dask.run.journal import Journal, StageProgress
 from lsml_dask.run.remembered import OF_THE_ITEMS, Resolved
+from lsml_dask.run.renames import aliases_after_rollback
 from lsml_dask.settings import Request, Settings
 from lsml_dask.storage import schema
 from lsml_dask.storage.generations import Generation
@@ -63,12 +64,24 @@ def rollback(
         globs = stored_exclusions(store, head)
         if learning_only:
             target = _relearned(workspace, publication, target, current)
-        elif len(excluded := excluded_items(workspace, target, globs)):
-            reason = f"Rolled back to generation {number}, without the items that have been excluded since."
-            target = without_items(workspace, publication, target, excluded, reason=reason)
+        else:
+            target = _restored(workspace, publication, target, current, globs)
         returned, left = _differences(workspace, current, target)
         commit = publication.commit([target], **with_exclusions(publication, globs))
     return RolledBack(target.manifest.generation, commit.number, returned, left)
+
+
+def _restored(
+    workspace: Workspace, publication: Publication, target: Generation, current: Generation, globs: list[str]
+) -> Generation:
+    """Return the target as it is or, if items have been excluded or renamed since, a copy that knows of that."""
+    excluded = excluded_items(workspace, target, globs)
+    aliases = aliases_after_rollback(workspace, publication.store, current, target)
+    if not len(excluded) and np.array_equal(aliases.table, target.aliases.table):
+        return target
+    but = ", without what is now excluded" if len(excluded) else ""
+    reason = f"Rolled back to generation {target.manifest.generation}{but}."
+    return without_items(workspace, publication, target, excluded, aliases, reason=reason)
 
 
 def _relearned(workspace: Workspace, publication: Publication, target: Generation, current: Generation) -> Generation:

@@ -79,6 +79,42 @@ def test_clicks_follow_two_pictures_that_swap_their_names(photos, taught):
     assert b in results(taught, other)
 
 
+def test_a_click_under_a_passing_name_outlasts_a_rollback(photos, taught, lsml):
+    (photos / "a").rename(photos / "second")
+    index(photos, taught, keep=7)
+    save_batch(Store.open(taught), [Judgement(name_of(1), "second/000.png", False)])
+    (photos / "second").rename(photos / "third")
+    index(photos, taught, no_refit=True)
+    lsml("rollback", taught, 1)
+    assert name_of(0) in results(taught, name_of(1))
+    index(photos, taught, no_refit=True)
+    found = results(taught, name_of(1))
+    assert "third/003.png" in found and "third/000.png" not in found
+
+
+def test_a_rollback_past_a_swap_of_names_leaves_each_click_on_its_picture(photos, taught, lsml):
+    a, b, other = map(name_of, (20, 21, 22))
+    for old, new in ((a, "held"), (b, a), ("held", b)):
+        (photos / old).rename(photos / new)
+    index(photos, taught)
+    save_batch(Store.open(taught), [Judgement(other, a, False)])
+    lsml("rollback", taught, 1)
+    index(photos, taught, no_refit=True)
+    assert b in results(taught, other) and a not in results(taught, other)
+
+
+def test_a_rollback_brings_back_a_renamed_and_deleted_picture_with_its_clicks(photos, taught, lsml):
+    (photos / name_of(0)).rename(photos / "new.png")
+    index(photos, taught, keep=7)
+    save_batch(Store.open(taught), [Judgement(name_of(1), "new.png", False)])
+    (photos / "new.png").unlink()
+    index(photos, taught, no_refit=True)
+    lsml("rollback", taught, 1)
+    picture(0).save(photos / name_of(0))
+    index(photos, taught, no_refit=True)
+    assert name_of(0) in stored(taught) and name_of(0) not in results(taught, name_of(1))
+
+
 def test_marks_pass_between_placeholders_only_where_the_file_name_stays(photos, store):
     for name in ("a/none-1.png", "a/none-2.png", "b/none-3.png"):
         picture(99).save(photos / name)
