@@ -195,15 +195,16 @@ def _environment_restored() -> Iterator[None]:
     """Put back the variables that dask sets in this process for its workers to inherit, such as OMP_NUM_THREADS."""
     import dask
 
-    before = {name: os.environ.get(name) for name in dask.config.get("distributed.nanny.pre-spawn-environ")}
+    named = {"PYTHONHASHSEED", *dask.config.get("distributed.nanny.pre-spawn-environ")}
+    before = dict(os.environ)
     try:
         yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
+        for name in [name for name in os.environ if name in named or "DASK" in name]:
+            if name in before:
+                os.environ[name] = before[name]
             else:
-                os.environ[name] = value
+                del os.environ[name]
 
 
 @contextmanager

@@ -61,7 +61,8 @@ def test_local_workers_fit_the_limits_that_dask_reads_from_the_container(monkeyp
 
 
 def test_local_workers_leave_the_callers_environment_as_it_was(monkeypatch):
-    monkeypatch.delenv("MKL_NUM_THREADS", raising=False)
+    for name in ["MKL_NUM_THREADS", "PYTHONHASHSEED", *(name for name in os.environ if "DASK" in name)]:
+        monkeypatch.delenv(name, raising=False)  # an earlier test's own cluster may have set them
     monkeypatch.setenv("OMP_NUM_THREADS", "7")
     before = dict(os.environ)
     with local_client(1) as client:
