@@ -2,6 +2,7 @@
 
 import json
 import math
+import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -129,7 +130,8 @@ class Draft:
 
     def seal(self, manifest: Manifest) -> None:
         """Finish the folder. Until its manifest exists, it does not count."""
-        markers = {str(parent / "zarr.json") for key in self.written for parent in PurePosixPath(key).parents}
+        folders = map(PurePosixPath, {posixpath.dirname(key) for key in self.written})
+        markers = {str(group / "zarr.json") for folder in folders for group in (folder, *folder.parents)}
         self.put(dict.fromkeys(markers - self.written.keys(), _GROUP))  # every folder that is no array is a group
         self.files.sync(f"{self.path}/{key}" for key in self.written)
         manifest = manifest.model_copy(update={"path": self.path, "files": self.written})

@@ -16,6 +16,7 @@ _NO_RESULT = cloudpickle.dumps(None)
 _SCHEDULING_SECONDS = 0.003  # what one task costs the client and the scheduler
 _LONGEST_SECONDS = 8  # of a task, so that progress shows and a lost worker costs little
 _LEAST_ALLOWANCE_SECONDS = 0.25
+_MOST_UNTIMED_JOBS = 8
 _SMALL_BYTES = 1 << 20
 _MEMORY = 0.75  # how much of its weight a measurement keeps when the next comes
 
@@ -40,6 +41,7 @@ class Bundler:
 
     def __init__(self, jobs: int) -> None:
         self._waiting = [(0, jobs)]  # a heap of the runs of jobs that no task has
+        self._count = jobs
         self._left = jobs
         # Sums over the finished tasks, in which the latest count most.
         self._jobs = 0.0
@@ -79,19 +81,24 @@ class Bundler:
         return Bundle(first, stop, (stop - first) * self._job_seconds)
 
     def _size(self, threads: int) -> int:
-        """Return the number of jobs for the next bundle, which is one until a job has been timed.
+        """Return the number of jobs for the next bundle.
 
         A bundle takes most of a worker's share of what is left, so bundles shrink and the workers end together. But
         scheduling is serial: work of W seconds in tasks of t takes t + cW/t, which is least at t = √(cW). No task is
         shorter than half as long again, since the later ones are shorter still.
         """
         if not self._job_seconds:
-            return 1
+            return self._untimed_size(threads)
         work = self._left * self._job_seconds
         share = min(0.8 * work / threads, _LONGEST_SECONDS)
         seconds = max(share, 1.5 * math.sqrt(_SCHEDULING_SECONDS * min(work, threads * _LONGEST_SECONDS)))
         most_for_bytes = _SMALL_BYTES / 2 * self._jobs / self._bytes
         return max(1, round(min(seconds / self._job_seconds, most_for_bytes)))
+
+    def _untimed_size(self, threads: int) -> int:
+        """Deal out a short step whole. If its jobs turn out to be slow, each task hands back all but its first."""
+        share = math.ceil(self._count / threads)
+        return share if share <= _MOST_UNTIMED_JOBS else 1
 
     def _take_back(self, first: int, stop: int) -> None:
         if first < stop:
@@ -118,7 +125,8 @@ def run_bundle(call: bytes, jobs: bytes, expected: float) -> Done | bytes | None
     while waiting:
         results.append(cloudpickle.dumps(function(waiting.popleft(), *shared)))
         size += len(results[-1])
-        if size > _SMALL_BYTES or time.perf_counter() - began > allowance(expected) or _is_cancelled():
+        has_room = size + len(results[-1]) <= _SMALL_BYTES  # for another such result
+        if not has_room or time.perf_counter() - began > allowance(expected) or _is_cancelled():
             break
     done = Done(results, time.perf_counter() - began)
     if not waiting and set(results) == {_NO_RESULT} and expected / 1.5 < done.seconds < 1.5 * expected:

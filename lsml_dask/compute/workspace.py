@@ -16,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 
 from lsml_dask.arrays import BLOCK_BYTES, Array, Table, WritableTable, spans
 from lsml_dask.compute.scratch import Litter, Scratch
+from lsml_dask.numbering import Numbering
 from lsml_dask.settings import GraphOptions
 from lsml_dask.storage.overlap import result_of
 
@@ -29,6 +30,7 @@ _TEXT_ROWS = 1 << 17
 _LONG_RUN_TASKS = 500
 _MAX_LIGHT_ROWS = 1 << 19
 _MAX_LIGHT_BYTES = 32 << 20
+_MAX_TRAVELLING_RUNS = 1024  # of a numbering that is small enough to go with each task
 
 
 class Executor(Protocol):
@@ -174,7 +176,7 @@ class Workspace:
 
     def share(self, table: Table) -> Table:
         """Put a table that this process holds where tasks can read it, so that it does not travel with each."""
-        if self.scratch is None:
+        if self.scratch is None or (isinstance(table, Numbering) and len(table.firsts) <= _MAX_TRAVELLING_RUNS):
             return table
         parts = spans(table.shape[0], min(_MAX_LIGHT_ROWS, max(1, BLOCK_BYTES // max(table[:1].nbytes, 1))))
         shared = self.table(table.shape, table.dtype, parts)

@@ -64,13 +64,13 @@ def fit_centroids(workspace: Workspace, table: Table) -> Centroids:
 
 def _refined(workspace: Workspace, index: CellIndex, inboxes: list[Inbox]) -> Centroids:
     """Do one round of Lloyd's method over all cells, which mends the seams between districts."""
-    centres = index.vectors[:]
+    centres = np.array(index.vectors[:])
     sums = np.zeros(centres.shape)
     counts = np.zeros(len(centres))
     for found in workspace.map("cells", _means, inboxes, index):
         sums[found.cells] += found.means * found.counts[:, None]
         counts[found.cells] += found.counts
-    centres = as_points(np.where(counts[:, None] > 0, sums / counts[:, None].clip(1), centres))
+    np.divide(sums, counts[:, None], out=centres, where=counts[:, None] > 0)  # an empty cell keeps its centre
     return Centroids(replace(index, vectors=workspace.share(centres)), counts / counts.sum())
 
 

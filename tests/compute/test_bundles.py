@@ -42,6 +42,11 @@ def test_workers_end_together_even_if_the_first_jobs_mislead(seconds):
     assert play(seconds, 16)[0] < 1.1 * sum(seconds) / 16
 
 
+def test_a_short_step_is_dealt_once_and_loses_no_time_if_its_jobs_are_slow():
+    assert len(play([0.01] * 700, 128)[1]) <= 128
+    assert play([30.0] * 700, 128)[0] == 6 * 30
+
+
 def test_a_long_step_has_short_tasks_and_large_results_come_singly():
     assert max(map(len, play([0.5] * 2000, 2)[1])) == 16
     assert max(map(len, play([0.001] * 50, 2, result=bytes(1 << 20))[1])) == 1
