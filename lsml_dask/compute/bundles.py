@@ -15,6 +15,7 @@ import cloudpickle
 _NO_RESULT = cloudpickle.dumps(None)
 _SCHEDULING_SECONDS = 0.003  # what one task costs the client and the scheduler
 _LONGEST_SECONDS = 8  # of a task, so that progress shows and a lost worker costs little
+_MOST_OF_A_SHARE = 0.8
 _LEAST_ALLOWANCE_SECONDS = 0.25
 _MOST_UNTIMED_JOBS = 8
 _SMALL_BYTES = 1 << 20
@@ -90,7 +91,7 @@ class Bundler:
         if not self._job_seconds:
             return self._untimed_size(threads)
         work = self._left * self._job_seconds
-        share = min(0.8 * work / threads, _LONGEST_SECONDS)
+        share = min(_MOST_OF_A_SHARE * work / threads, _LONGEST_SECONDS)
         seconds = max(share, 1.5 * math.sqrt(_SCHEDULING_SECONDS * min(work, threads * _LONGEST_SECONDS)))
         most_for_bytes = _SMALL_BYTES / 2 * self._jobs / self._bytes
         return max(1, round(min(seconds / self._job_seconds, most_for_bytes)))
@@ -107,8 +108,11 @@ class Bundler:
 
 
 def allowance(expected: float) -> float:
-    """Return the seconds after which a task begins no further job, and hands the rest back to be dealt anew."""
-    return max(2 * expected, _LEAST_ALLOWANCE_SECONDS)
+    """Return the seconds after which a task begins no further job, and hands the rest back to be dealt anew.
+
+    That is when it has had a worker's whole share, beyond which the others would wait for it.
+    """
+    return max(expected / _MOST_OF_A_SHARE, _LEAST_ALLOWANCE_SECONDS)
 
 
 def run_bundle(call: bytes, jobs: bytes, expected: float) -> Done | bytes | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lsml_dask.arrays import Array, Table, WritableTable, block_rows, groups, spans
-from lsml_dask.compute.exchange import Inbox, Sent, deliver, send
+from lsml_dask.compute.exchange import MAX_SENDERS, Inbox, Sent, deliver, send
 from lsml_dask.compute.workspace import Shelf, Workspace
 from lsml_dask.neighbors.cells import group_means, toured_kmeans
 from lsml_dask.neighbors.index import DISTRICT_PROBES, CellIndex
@@ -15,6 +15,7 @@ from lsml_dask.neighbors.nearest import as_points, exact_nearest
 
 MAX_CENTROID_VALUES = 8 << 20  # a task that sorts rows into cells may read them all
 _FLAT_CELLS = 1024  # up to here, finding a query's districts first saves nothing
+_LEAST_CELLS_A_PART = 4096
 _SAMPLE_PER_CELL = 32
 _SAMPLE_PER_DISTRICT = 256
 
@@ -22,12 +23,6 @@ _SAMPLE_PER_DISTRICT = 256
 class Centroids(NamedTuple):
     centres: CellIndex
     shares: Array  # of the sample, in each cell
-
-
-class _Means(NamedTuple):
-    cells: Array
-    means: Array
-    counts: Array
 
 
 def fit_centroids(workspace: Workspace, table: Table) -> Centroids:
@@ -64,14 +59,13 @@ def fit_centroids(workspace: Workspace, table: Table) -> Centroids:
 
 def _refined(workspace: Workspace, index: CellIndex, inboxes: list[Inbox]) -> Centroids:
     """Do one round of Lloyd's method over all cells, which mends the seams between districts."""
-    centres = np.array(index.vectors[:])
-    sums = np.zeros(centres.shape)
-    counts = np.zeros(len(centres))
-    for found in workspace.map("cells", _means, inboxes, index):
-        sums[found.cells] += found.means * found.counts[:, None]
-        counts[found.cells] += found.counts
-    np.divide(sums, counts[:, None], out=centres, where=counts[:, None] > 0)  # an empty cell keeps its centre
-    return Centroids(replace(index, vectors=workspace.share(centres)), counts / counts.sum())
+    shelf = workspace.shelf()
+    parts = spans(len(index), max(_LEAST_CELLS_A_PART, math.ceil(len(index) / MAX_SENDERS)))
+    sent = workspace.run("cells", _send_means, inboxes, index, parts[0].stop, shelf)
+    jobs = list(zip(deliver(workspace, shelf, sent, len(parts)), parts, strict=True))
+    centres = workspace.table(index.vectors.shape, np.float32, parts)
+    counts = np.concatenate(workspace.run("cells", _move_centres, jobs, index.vectors, centres))
+    return Centroids(replace(index, vectors=centres), counts / counts.sum())
 
 
 def _strided(part: slice, stride: int) -> slice:
@@ -104,7 +98,20 @@ def _fit(inbox: Inbox, cells_a_point: float, seed: int) -> dict[int, Array]:
     }
 
 
-def _means(inbox: Inbox, index: CellIndex) -> _Means:
+def _send_means(inbox: Inbox, index: CellIndex, part_cells: int, shelf: Shelf) -> Sent:
     points = as_points(inbox.read()["point"])
     cells, which, counts = np.unique(index.nearest(points, 1).rows[:, 0], return_inverse=True, return_counts=True)
-    return _Means(cells, group_means(points, which, len(cells)), counts)
+    return send(shelf, cells // part_cells, cell=cells, mean=group_means(points, which, len(cells)), count=counts)
+
+
+def _move_centres(job: tuple[Inbox, slice], old: Table, new: WritableTable) -> Array:
+    """Move some centres to the mean of their points, if they have any, and return how many each has."""
+    inbox, part = job
+    records = inbox.read()
+    cells = records["cell"] - part.start
+    centres = np.array(old[part])
+    counts = np.bincount(cells, records["count"], len(centres))
+    sums = np.zeros(centres.shape)
+    np.add.at(sums, cells, records["mean"] * records["count"][:, None])
+    new[part] = np.divide(sums, counts[:, None], out=centres, where=counts[:, None] > 0)
+    return counts
