@@ -135,7 +135,7 @@ def test_no_task_reads_more_as_the_collection_grows(tmp_path, monkeypatch, metho
     small = most_read(8192)
     large = most_read(32768)
     # These are far below their caps at this size.
-    sampled = {"nearness", "_sample", "_send_by_district", "_fit", "_means", "_fit_rule"}
+    sampled = {"nearness", "_sample", "_send_by_district", "_fit", "_send_means", "_fit_rule"}
     assert {name for name in large if large[name] - small.get(name, 0) > 32768 - 8192} <= sampled | {"client"}
 
 
