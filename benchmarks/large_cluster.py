@@ -1,33 +1,49 @@
-"""Print how long a refit of 100 million vectors takes on 128 simulated workers, from recordings of smaller ones."""
+"""A refit of 100 million vectors on 128 simulated workers, from recordings of smaller ones. It needs 36 GB of disk."""
 
-from benchmarks.harness import publish
-from benchmarks.scale import refit, sizes
-from benchmarks.simulation import alone, extrapolated, light_cluster, simulate
+import tempfile
+from pathlib import Path
+
+from benchmarks import recording
+from benchmarks.harness import main
+from benchmarks.scale import LARGE, Collection
+from benchmarks.simulation import Recording, alone, extrapolated, light_cluster, simulate
 from lsml_dask.compute.workspace import usable_cores
 
+RECORDED_ITEMS = LARGE, 3 * LARGE
 SIMULATED_ITEMS = 100_000_000
 SIMULATED_WORKERS = 128
 
 
-def simulated():
+def recorded(count):
+    """Index so many vectors with a worker for each core, and return the run and its recording."""
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "steps.json")
+        flags = "--workers", usable_cores(), "--memory-limit", "1.5GiB"
+        run = Collection(folder, count).index(*flags, program=recording.program(log))
+        return run, Recording(count, recording.read(log))
+
+
+def row(played, workers, how, seconds):
+    return f"{played.items:,}", str(workers), how, f"{seconds:,.0f} s", f"{alone(played.steps) / seconds:.1f}×"
+
+
+def simulated_row(played, workers, how):
+    with light_cluster(workers) as client:
+        return row(played, workers, how, sum(simulate(client, played.steps)))
+
+
+def simulated(arguments):
     """Check the simulation against a run that it was recorded from, and then play a larger run on more workers."""
     cores = usable_cores()
-    smaller, larger = (refit(count, 60, cores) for count in sizes())
-    items, steps = smaller.recording
-    largest = extrapolated(smaller.recording, larger.recording, SIMULATED_ITEMS)
-
-    def row(items, workers, how, seconds, played):
-        return f"{items:,}", str(workers), how, f"{seconds:,.0f} s", f"{alone(played) / seconds:.1f}×"
-
+    (first_run, smaller), (second_run, larger) = map(recorded, RECORDED_ITEMS)
+    largest = Recording(SIMULATED_ITEMS, extrapolated(smaller, larger, SIMULATED_ITEMS))
     yield "Items", "Workers", "How", "Time", "Against one worker"
-    yield row(items, cores, "measured", smaller.run.working_seconds, steps)
-    with light_cluster(cores) as client:
-        yield row(items, cores, "simulated from that run", sum(simulate(client, steps)), steps)
-    yield row(SIMULATED_ITEMS, 1, "added up, from runs on {:,} and {:,}".format(*sizes()), alone(largest), largest)
-    with light_cluster(SIMULATED_WORKERS) as client:
-        seconds = sum(simulate(client, largest))
-    yield row(SIMULATED_ITEMS, SIMULATED_WORKERS, "simulated from those runs", seconds, largest)
+    yield row(smaller, cores, f"measured; largest process {first_run.peak}", first_run.working_seconds)
+    yield simulated_row(smaller, cores, "simulated from that run")
+    yield row(larger, cores, f"measured; largest process {second_run.peak}", second_run.working_seconds)
+    yield row(largest, 1, "added up from the measured runs", alone(largest.steps))
+    yield simulated_row(largest, SIMULATED_WORKERS, "simulated from the measured runs")
 
 
 if __name__ == "__main__":
-    publish("simulated", simulated(), "", dry_run=True)
+    main(__doc__, [simulated])

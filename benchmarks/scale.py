@@ -10,9 +10,8 @@ from unittest.mock import patch
 import numpy as np
 from PIL import Image
 
-from benchmarks import datasets, recording
+from benchmarks import datasets
 from benchmarks.harness import CAPPED, Watched, learn, main, pair, scores, taught_with, watched, write_rows
-from benchmarks.simulation import Recording
 from lsml_dask.compute.workspace import usable_cores
 from lsml_dask.evaluate import sample_labels, sample_pairs
 from lsml_dask.neighbors import space
@@ -47,10 +46,6 @@ class Collection:
         taught = "--labels", self.taught, "--method", "lsml", "--dim", self.width
         return watched("index", self.source, "--store", store or self.store, *taught, "--json", *flags, **options)
 
-    def recorded(self, *flags):
-        log = self.source.with_name("steps.json")
-        return self.index(*flags, program=recording.program(log)), recording.read(log)
-
 
 def indexed(name, run, store):
     details = f"{stages(run)}; {run.bytes_read / 1e9:.1f} GB read; store {gigabytes(store):.2f} GB"
@@ -59,7 +54,6 @@ def indexed(name, run, store):
 
 class Refit(NamedTuple):
     run: Watched
-    recording: Recording
     row: tuple[str, ...]
 
 
@@ -68,20 +62,13 @@ def refit(count, width, workers):
     """Index so many vectors from nothing."""
     with tempfile.TemporaryDirectory() as folder:
         collection = Collection(folder, count, width)
-        run, steps = collection.recorded("--workers", workers, "--memory-limit", "1.5GiB")
-        row = indexed(f"{count:,} × {width}, {workers} workers", run, collection.store)
-        return Refit(run, Recording(count, steps), row)
-
-
-def sizes():
-    """Return the two sizes that are run with a worker for each core."""
-    return (LARGE, 750_000 * usable_cores()) if usable_cores() > 4 else (SMALL, LARGE)
+        run = collection.index("--workers", workers, "--memory-limit", "1.5GiB")
+        return Refit(run, indexed(f"{count:,} × {width}, {workers} workers", run, collection.store))
 
 
 def growth(arguments):
     cores = usable_cores()
-    smaller, larger = sizes()
-    runs = (SMALL, 60, 2), (LARGE, 60, 2), (smaller, 60, cores), (larger, 60, cores), (smaller, 128, cores)
+    runs = (SMALL, 60, 2), (LARGE, 60, 2), (LARGE, 60, cores), (SMALL, 128, 2)
     yield HEADER
     yield from (refit(*run).row for run in dict.fromkeys(runs))
 
@@ -97,8 +84,8 @@ def scaling(arguments):
     yield change, "the client's memory for each added item", f"{client_bytes:.0f} B"
     yield change, "time", f"{large.seconds / small.seconds:.1f}×"
 
-    narrow, wide = (refit(sizes()[0], width, cores).run for width in (60, 128))
-    change = f"60 axes to 128, which is 2.13×, on {sizes()[0]:,} items"
+    narrow, wide = (refit(SMALL, width, 2).run for width in (60, 128))
+    change = f"60 axes to 128, which is 2.13×, on {SMALL:,} items"
     yield change, "time, start-up aside", f"{wide.working_seconds / narrow.working_seconds:.2f}×"
     yield change, "the largest process", f"{wide.peak_bytes / narrow.peak_bytes:.2f}×"
 

@@ -4,6 +4,7 @@ The dispatcher, the scheduler, the workers and their messages are real. Storage 
 """
 
 import asyncio
+import gc
 import logging
 import subprocess
 import sys
@@ -120,6 +121,7 @@ def host(address, count):
     async def serve():
         options = {"nthreads": 1, "memory_limit": 0, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
         workers = await asyncio.gather(*(Worker(address, **options) for _ in range(count)))
+        gc.disable()  # one collection would halt all these workers at once, where real ones have a process each
         await asyncio.gather(*(worker.finished() for worker in workers))
 
     with dask.config.set(LOCAL_CONFIG):
