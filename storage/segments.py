@@ -3,7 +3,9 @@
 import time
 from typing import Any
 
-from lsml_dask.arrays import Table
+import numpy as np
+
+from lsml_dask.arrays import Array, Table
 from lsml_dask.storage import schema
 from lsml_dask.storage.commits import SEGMENTS
 from lsml_dask.storage.contents import content_columns
@@ -25,6 +27,18 @@ class Segment(Folder[SegmentManifest]):
     def column(self, spec: schema.Spec) -> Table:
         is_missing = spec in (schema.DIGESTS, schema.CONTENTS) and spec not in self
         return missing_column(spec, self.column) if is_missing else self[spec]
+
+    def contents(self) -> Array:
+        """Return a row for each item, with the hashes that tell it whatever it is called."""
+        return np.column_stack([self.column(spec)[:] for spec in content_columns(self.manifest.recipe)])
+
+    def rows_with(self, keys: Array, contents: Array) -> Array:
+        """Return the rows that have one of these keys or contents, and have not been erased."""
+        stored_keys = self[schema.KEYS][:]
+        is_found = np.isin(stored_keys, keys)
+        if len(contents):
+            is_found |= np.isin(self.contents(), contents).any(axis=1)
+        return np.flatnonzero(is_found & (stored_keys != 0))
 
     @property
     def entry(self) -> SegmentEntry:

@@ -106,20 +106,27 @@ def _batches_without(store: Store, head: Commit, traces: Traces) -> dict[str, Do
 def erase(erasure: Erasure) -> None:
     """Carry an erasure out, and look through the store again until nothing of the items is found."""
     store = erasure.store
+    _clear_work(store)
     for _ in range(_PASSES):
-        # A run that began meanwhile will lose its commit, but may still write copies of what it has read.
-        if running := live_runs(store):
-            raise LsmlError(
-                f"A run ({running.popitem()[1]}) is writing to this store, and may hold copies. Let it end first, and "
-                "run this again."
-            )
-        for path in store.folders(WORK):
-            store.files.delete(path)
+        if not erasure.is_done:
+            _rewrite(erasure)
+        # A run that began meanwhile will lose its commit, but may still write copies, even behind the search.
+        _clear_work(store)
+        erasure = plan_erasure(store, erasure.names)
         if erasure.is_done:
             return
-        _rewrite(erasure)
-        erasure = plan_erasure(store, erasure.names)
     raise LsmlError(f"{store.url} still holds traces of these items, since something keeps writing them. Run again.")
+
+
+def _clear_work(store: Store) -> None:
+    """Delete the scratch files of all runs, or refuse to go on if one of them is alive."""
+    if running := live_runs(store):
+        raise LsmlError(
+            f"A run ({running.popitem()[1]}) is writing to this store, and may hold copies. Let it end first, and "
+            "run this again."
+        )
+    for path in store.folders(WORK):
+        store.files.delete(path)
 
 
 def _rewrite(erasure: Erasure) -> None:

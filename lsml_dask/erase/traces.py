@@ -15,7 +15,6 @@ from lsml_dask.ids import SPELLING_MASK, Lookup, fingerprints, keys_of
 from lsml_dask.index.finding import spellings
 from lsml_dask.storage import clicks, schema
 from lsml_dask.storage.commits import SEGMENTS, Commit, Forgotten, as_hex, from_hex
-from lsml_dask.storage.contents import content_columns
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.overlap import overlapped
 from lsml_dask.storage.segments import Segment
@@ -94,13 +93,11 @@ def _array(hashes: Iterable[int]) -> Array:
 
 
 def _rows_of(segment: Segment, keys: Array, contents: Array) -> list[_Row]:
-    is_found = np.isin(stored_keys := segment[schema.KEYS][:], keys)
-    if not (is_found.any() or len(contents)):
+    rows = segment.rows_with(keys, contents)
+    if not len(rows):
         return []
-    hashes = np.column_stack([segment.column(spec)[:] for spec in content_columns(segment.manifest.recipe)])
-    rows = np.flatnonzero((is_found | np.isin(hashes, contents).any(axis=1)) & (stored_keys != 0))
     columns = (segment[spec][rows].tolist() for spec in (schema.IDS, schema.KEYS, schema.STAMPS))
-    found = zip(*columns, hashes[rows].tolist(), strict=True)
+    found = zip(*columns, segment.contents()[rows].tolist(), strict=True)
     return [_Row(name, key, stamp, frozenset(filter(None, content))) for name, key, stamp, content in found]
 
 

@@ -81,7 +81,8 @@ class Stock:
         """Take stock for a run that has the rows `taken` of the segments `used`, and needs more."""
         passed_over = {*head.condemned, *(entry.path for entry in used)}
         paths = [path for path in store.folders(SEGMENTS) if path not in passed_over]
-        others = filter(None, _each(workspace, store, _shelved, paths, recipe, head.forgotten_keys))
+        forgotten = head.forgotten_keys, head.forgotten_contents
+        others = filter(None, _each(workspace, store, _shelved, paths, recipe, *forgotten))
         # An item that was decoded anew is in two segments, and the later one counts.
         ranked = sorted(others, key=lambda found: (not found.is_exact, len(found.lacking), -found.created))
         shelved = [*(Shelved(entry, (), True) for entry in used), *ranked]
@@ -150,8 +151,11 @@ def _each_segment(segments: list[Segment], function: Callable[..., Any], *shared
     return overlapped(lambda segment: function(segment, *shared), segments, is_url(segments[0].files.url))
 
 
-def _shelved(segment: Segment, wanted: Recipe, forgotten: Array) -> Shelved | None:
-    """Describe a segment as stock, if it has any of the wanted facets and none of the forgotten ids."""
+def _shelved(segment: Segment, wanted: Recipe, forgotten_keys: Array, forgotten_contents: Array) -> Shelved | None:
+    """Describe a segment as stock, if it has any of the wanted facets and no forgotten item.
+
+    A run that lost its commit to `forget` may have left such an item behind, under an id that nothing else knows.
+    """
     with suppress(DamagedStore):  # unfinished, half deleted, or damaged: its items are simply described again
         recipe = segment.manifest.recipe
         lacking = lacking_facets(recipe, wanted)
@@ -161,7 +165,7 @@ def _shelved(segment: Segment, wanted: Recipe, forgotten: Array) -> Shelved | No
         for spec in segment.columns:  # those that the stock is searched by must be readable
             if spec.dtype == "uint64" and spec in segment:
                 segment[spec][:]
-        if not np.isin(segment[schema.KEYS][:], forgotten).any():
+        if not len(segment.rows_with(forgotten_keys, forgotten_contents)):
             return Shelved(segment.entry, lacking, same_facets(recipe, wanted), segment.manifest.created)
     return None
 

@@ -83,6 +83,9 @@ def open_workspace(
     """Announce a writer, and give it workers and scratch files. The workers must see the `needed` locations."""
     with ExitStack() as stack:
         scratch = Scratch(store.files, stack.enter_context(announced(store)))
+        # `forget` could not see this writer until now. If it came between, this one would store the items again.
+        if (now := store.head()).forgotten != head.forgotten:
+            raise store.conflict(now, "index")
         if not head.number:
             probe(store.files, scratch.path)
         needed = needed | {f"the store {store.url}": f"{store.url}/{scratch.path}/{HEARTBEAT}"}

@@ -5,21 +5,24 @@ import itertools
 import os
 import shutil
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import numpy as np
 import pytest
 import zarr
 
 from lsml_dask import open_index
+from lsml_dask.erase import forget
 from lsml_dask.erase.forget import erase, plan_erasure
-from lsml_dask.errors import LsmlError
+from lsml_dask.errors import CommitConflict, LsmlError
 from lsml_dask.ids import keys_of
 from lsml_dask.index.gathered import of_segments
+from lsml_dask.run import context
 from lsml_dask.storage import schema
 from lsml_dask.storage.clicks import Judgement, Label, save_batch
 from lsml_dask.storage.collect import collect
 from lsml_dask.storage.disk import Disk
+from lsml_dask.storage.runs import announced
 from lsml_dask.storage.store import Store
 from lsml_dask.storage.verify import verify
 from tests.support import (
@@ -223,6 +226,54 @@ def test_it_is_erased_under_every_name_and_stays_out_under_a_new_one(photos, tau
 
     lsml("forget", taught, VICTIM, "--undo")
     assert index(photos, taught).added == 1
+
+
+def test_what_a_losing_run_left_under_a_new_name_does_not_bring_it_back(photos, taught, tmp_path, lsml):
+    known = traces(taught, VICTIM)
+    loser = shutil.copytree(taught, tmp_path / "loser")
+    lsml("forget", taught, VICTIM)
+    (photos / VICTIM).rename(photos / "moved.png")
+    before = set(loser.glob("segments/*"))
+    index(photos, loser)
+    (written,) = set(loser.glob("segments/*")) - before
+    shutil.copytree(written, taught / "segments" / written.name)
+
+    index(photos, taught)
+    assert len(open_index(taught)) == 29 and "moved.png" not in stored(taught)
+    lsml("forget", taught, VICTIM)
+    assert not holders(taught, "moved.png", *known)
+
+
+def test_a_run_that_it_overtakes_before_that_run_shows_itself_writes_nothing(photos, taught, monkeypatch):
+    known = traces(taught, VICTIM)
+
+    def overtaken(store):
+        erase(plan_erasure(store, [VICTIM]))
+        return announced(store)
+
+    monkeypatch.setattr(context, "announced", overtaken)
+    with pytest.raises(CommitConflict, match="forget"):
+        index(photos, taught, view="other", features="pixels")
+    assert_erased(taught, VICTIM, known)
+
+
+def test_a_run_that_ends_during_its_last_search_is_not_overlooked(taught, monkeypatch):
+    """The search may have passed the place where that run then writes."""
+    store = Store.open(taught)
+    running = ExitStack()
+
+    def as_a_run_begins(store):
+        running.enter_context(announced(store))
+        return announced(store)
+
+    def as_it_ends(*arguments):
+        with running:
+            return plan_erasure(*arguments)
+
+    monkeypatch.setattr(forget, "announced", as_a_run_begins)
+    monkeypatch.setattr(forget, "plan_erasure", as_it_ends)
+    with running, pytest.raises(LsmlError, match="Let it end first"):
+        erase(plan_erasure(store, [VICTIM]))
 
 
 def test_a_picture_that_took_over_its_old_name_stays(photos, taught, lsml):
