@@ -76,7 +76,9 @@ def plan_erasure(store: Store, names: Sequence[str]) -> Erasure:
     folders = store.folders(GENERATIONS, DELTAS, SEGMENTS, TABLES, EXCLUSIONS, VIEWS)
     # Some object stores go on listing a folder whose files have all been deleted.
     others = [path for path in folders if path not in in_use and any(store.files.walk(path))]
-    spared = compress(others, overlapped(lambda path: is_spared(store, path, traces), others))
+    # What is condemned stays so, since the command that condemned it may still be deleting it.
+    adoptable = [path for path in others if path not in head.condemned]
+    spared = compress(adoptable, overlapped(lambda path: is_spared(store, path, traces), adoptable))
 
     rewritten: dict[str, list[int]] = {}
     dropped: dict[str, list[int]] = {}
@@ -120,12 +122,13 @@ def erase(erasure: Erasure) -> None:
 
 def _clear_work(store: Store) -> None:
     """Delete the scratch files of all runs, or refuse to go on if one of them is alive."""
+    folders = store.folders(WORK)  # listed first, so that the owner of each is seen
     if running := live_runs(store):
         raise LsmlError(
             f"A run ({running.popitem()[1]}) is writing to this store, and may hold copies. Let it end first, and "
             "run this again."
         )
-    for path in store.folders(WORK):
+    for path in folders:
         store.files.delete(path)
 
 

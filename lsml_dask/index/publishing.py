@@ -11,7 +11,7 @@ from lsml_dask.index.editions import Edition
 from lsml_dask.index.taught import write_feedback
 from lsml_dask.numbering import Numbering
 from lsml_dask.storage import schema
-from lsml_dask.storage.commits import GENERATIONS, Commit
+from lsml_dask.storage.commits import GENERATIONS, SEGMENTS, Commit
 from lsml_dask.storage.drafts import Draft
 from lsml_dask.storage.generations import Generation
 from lsml_dask.storage.manifests import GenerationManifest, Layout, Learning
@@ -30,9 +30,13 @@ class Publication:
     may_be_committed: bool = False
 
     def draft(self, kind: str, prefix: str = "") -> Draft:
-        """Begin a folder, which is deleted again unless the commit needs it."""
+        """Begin a folder, which is deleted again unless the commit needs it.
+
+        A segment is left for gc, because any other run may adopt it as soon as it is sealed.
+        """
         draft = self.store.draft(kind, prefix)
-        self.drafted.append(draft.path)
+        if kind != SEGMENTS:
+            self.drafted.append(draft.path)
         return draft
 
     def next_number(self, view: str) -> int:

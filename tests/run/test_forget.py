@@ -17,6 +17,7 @@ from lsml_dask.erase.forget import erase, plan_erasure
 from lsml_dask.errors import CommitConflict, LsmlError
 from lsml_dask.ids import keys_of
 from lsml_dask.index.gathered import of_segments
+from lsml_dask.index.publishing import Publication
 from lsml_dask.run import context
 from lsml_dask.storage import schema
 from lsml_dask.storage.clicks import Judgement, Label, save_batch
@@ -245,16 +246,17 @@ def test_what_a_losing_run_left_under_a_new_name_does_not_bring_it_back(photos, 
 
 
 def test_a_run_that_it_overtakes_before_that_run_shows_itself_writes_nothing(photos, taught, monkeypatch):
-    known = traces(taught, VICTIM)
+    index(add_photos(photos, [30]), taught, view="other")
+    known = traces(taught, name_of(30))
 
     def overtaken(store):
-        erase(plan_erasure(store, [VICTIM]))
+        erase(plan_erasure(store, [name_of(30)]))
         return announced(store)
 
     monkeypatch.setattr(context, "announced", overtaken)
     with pytest.raises(CommitConflict, match="forget"):
-        index(photos, taught, view="other", features="pixels")
-    assert_erased(taught, VICTIM, known)
+        index(photos, taught)
+    assert_erased(taught, name_of(30), known)
 
 
 def test_a_run_that_ends_during_its_last_search_is_not_overlooked(taught, monkeypatch):
@@ -274,6 +276,41 @@ def test_a_run_that_ends_during_its_last_search_is_not_overlooked(taught, monkey
     monkeypatch.setattr(forget, "plan_erasure", as_it_ends)
     with running, pytest.raises(LsmlError, match="Let it end first"):
         erase(plan_erasure(store, [VICTIM]))
+
+
+def test_losing_its_commit_takes_no_segment_from_the_run_that_won(photos, taught, monkeypatch):
+    """That run may have adopted the clean copy of a segment. Here the original is too damaged to serve it."""
+    store = Store.open(taught)
+    (original,) = store.folders("segments")
+
+    def after_a_run(publication, *arguments, **state):
+        monkeypatch.undo()
+        manifest = (taught / original / "manifest.json").rename(taught / "aside")
+        assert index(photos, taught, view="other").decoded == 1
+        manifest.rename(taught / original / "manifest.json")
+        return publication.commit(*arguments, **state)
+
+    monkeypatch.setattr(Publication, "commit", after_a_run)
+    with pytest.raises(CommitConflict):
+        erase(plan_erasure(store, [VICTIM]))
+    assert verify(store).ok
+
+
+def test_no_run_adopts_a_segment_that_an_earlier_gc_is_still_deleting(photos, taught, monkeypatch):
+    store = Store.open(taught)
+    index(add_photos(photos, [30]), taught, view="other")
+    Store.open(taught, "other").drop_view()
+    with monkeypatch.context() as patch:
+        patch.setattr(Disk, "delete", lambda *_: None)
+        collect(store, 2, 0)
+    condemned = store.head().condemned
+    assert any(path.startswith("segments") for path in condemned)
+
+    erase(plan_erasure(store, [VICTIM]))
+    index(photos, taught)
+    for path in condemned:
+        store.files.delete(path)
+    assert verify(store).ok
 
 
 def test_a_picture_that_took_over_its_old_name_stays(photos, taught, lsml):
