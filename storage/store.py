@@ -4,13 +4,13 @@ import os
 import re
 import time
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Self
 
-from lsml_dask.errors import CommitConflict, InputError
+from lsml_dask.errors import CommitConflict, DamagedStore, InputError
 from lsml_dask.storage.commits import (
     COMMITS,
     DEFAULT_VIEW,
@@ -132,6 +132,16 @@ class Store:
             f"Another run ({other.action}) committed to {self.url} first, so this {action} was not committed. Run it "
             "again: what it has decoded will be reused."
         )
+
+    @contextmanager
+    def racing(self, head: Commit, action: str) -> Iterator[None]:
+        """Report a missing file as a lost race, if a commit after `head` has condemned anything."""
+        try:
+            yield
+        except (DamagedStore, FileNotFoundError):
+            if (now := self.head()).condemned != head.condemned:
+                raise self.conflict(now, action) from None
+            raise
 
     def drop_view(self) -> Commit:
         """Remove this view from the store. gc then deletes what only it needed."""

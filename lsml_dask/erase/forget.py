@@ -67,6 +67,11 @@ class Erasure:
 def plan_erasure(store: Store, names: Sequence[str]) -> Erasure:
     """Find all that the store holds of these items."""
     head = store.published()
+    with store.racing(head, "forget"):
+        return _plan(store, head, names)
+
+
+def _plan(store: Store, head: Commit, names: Sequence[str]) -> Erasure:
     traces = find_traces(store, head, names)
     kept = {name: [store.at(entry.path) for entry in view.kept] for name, view in head.all_views.items()}
     root = next(iter(store.current_generations(head).values())).manifest.root
@@ -136,7 +141,7 @@ def _rewrite(erasure: Erasure) -> None:
     store = erasure.store
     head = erasure.head
     traces = erasure.traces
-    with announced(store), publishing(store, head, "forget") as publication:
+    with announced(store), store.racing(head, "forget"), publishing(store, head, "forget") as publication:
         scrubber = Scrubber(publication, traces, erasure.tainted, erasure.root)
         current: list[Generation] = []
         history: dict[str, str | None] = {}

@@ -94,12 +94,8 @@ def open_workspace(
         if isinstance(executor, LocalWorkers) and store.view in head.all_views:
             executor.patience = _PATIENCE_SECONDS
         spare_workers(workspace, True)
-        try:
+        with store.racing(head, "index"):
             yield workspace
-        except (DamagedStore, FileNotFoundError):
-            if (now := store.head()).condemned != head.condemned:  # that took the file, and the commit is lost anyway
-                raise store.conflict(now, "index") from None
-            raise
         with suppress(LsmlError, OSError):  # the run has succeeded, and its folder is removed in any case
             workspace.tidy()
 

@@ -296,6 +296,21 @@ def test_losing_its_commit_takes_no_segment_from_the_run_that_won(photos, taught
     assert verify(store).ok
 
 
+def test_an_erasure_whose_files_another_deletes_is_told_to_run_again(taught, monkeypatch):
+    store = Store.open(taught)
+
+    def after_another(*arguments):
+        monkeypatch.undo()
+        monkeypatch.setattr(forget, "live_runs", lambda _: {})  # as when both looked at the same moment
+        erase(plan_erasure(store, [name_of(8)]))
+        return Disk.copy(*arguments)
+
+    monkeypatch.setattr(Disk, "copy", after_another)
+    with pytest.raises(CommitConflict, match="Run it again"):
+        erase(plan_erasure(store, [VICTIM]))
+    assert verify(store).ok and len(open_index(taught)) == 29
+
+
 def test_no_run_adopts_a_segment_that_an_earlier_gc_is_still_deleting(photos, taught, monkeypatch):
     store = Store.open(taught)
     index(add_photos(photos, [30]), taught, view="other")
