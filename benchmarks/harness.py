@@ -32,7 +32,8 @@ from lsml_dask.settings import GraphOptions
 from lsml_dask.sources.images import isolated
 
 LSML = [sys.executable, "-m", "lsml_dask"]
-CAPPED = "--workers", 2, "--memory-limit", "1.5GiB"
+MEMORY_CAP = "--memory-limit", "1.5GiB"
+CAPPED = "--workers", 2, *MEMORY_CAP
 RATIOS = "Work", "Peer", "Ours", "Peer's", "Ratio"
 NO_PAIRS = np.empty((0, 2), int)
 

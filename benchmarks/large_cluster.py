@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import recording
-from benchmarks.harness import main
+from benchmarks.harness import MEMORY_CAP, main
 from benchmarks.scale import LARGE, Collection
 from benchmarks.simulation import Recording, alone, extrapolated, light_cluster, simulate
 from lsml_dask.compute.workspace import usable_cores
@@ -18,7 +18,7 @@ def recorded(count):
     """Index so many vectors with a worker for each core, and return the run and its recording."""
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "steps.json")
-        flags = "--workers", usable_cores(), "--memory-limit", "1.5GiB"
+        flags = "--workers", usable_cores(), *MEMORY_CAP
         run = Collection(folder, count).index(*flags, program=recording.program(log))
         return run, Recording(count, recording.read(log))
 

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks import datasets
-from benchmarks.harness import CAPPED, Watched, learn, main, pair, scores, taught_with, watched, write_rows
+from benchmarks.harness import CAPPED, MEMORY_CAP, Watched, learn, main, pair, scores, taught_with, watched, write_rows
 from lsml_dask.compute.workspace import usable_cores
 from lsml_dask.evaluate import sample_labels, sample_pairs
 from lsml_dask.neighbors import space
@@ -62,7 +62,7 @@ def refit(count, width, workers):
     """Index so many vectors from nothing."""
     with tempfile.TemporaryDirectory() as folder:
         collection = Collection(folder, count, width)
-        run = collection.index("--workers", workers, "--memory-limit", "1.5GiB")
+        run = collection.index("--workers", workers, *MEMORY_CAP)
         return Refit(run, indexed(f"{count:,} × {width}, {workers} workers", run, collection.store))
 
 
